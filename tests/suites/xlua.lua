@@ -1,0 +1,85 @@
+--- The xlua and dok packages.
+local t = ...
+local xlua, dok = require 'xlua', require 'dok'
+
+t.test('formatTime keeps the two largest units', function()
+   for seconds, text in pairs{[0] = '0ms', [1.5] = '1s500ms', [61.5] = '1m1s', [3601] = '1h1s', [90061] = '1D1h'} do
+      t.equal(xlua.formatTime(seconds), text)
+   end
+end)
+
+t.test('progress draws each bar to its end once, and not at every step', function()
+   local code = 'require "xlua" for _ = 1, 2 do for i = 1, 5000 do xlua.progress(i, 5000) end end'
+      .. ' xlua.progress(5000, 5000) xlua.progress(0, 0)'
+   local output = t.shell(t.interpreter() .. ' -e ' .. t.quote(code))
+   t.equal(select(2, output:gsub('= 5000/5000 =+>%] Tot: [^\n\r]*\n', '')), 2)
+   t.equal(select(2, output:gsub('%. 1/5000 %.+%] ETA: ', '')), 2)
+   t.contains(output, ' 0/0 ')
+   assert(select(2, output:gsub('\r', '')) < 1000)
+end)
+
+local function crop(...)
+   return dok.unpack({...}, 'crop', 'cuts a picture',
+      {arg = 'width', type = 'number', help = 'in pixels', req = true},
+      {arg = 'height', type = 'number', defaulta = 'width'},
+      {arg = 'label', type = 'string'},
+      {arg = 'centred', type = 'boolean', default = true})
+end
+
+local function described(_, width, height, label, centred)
+   return table.concat({width, height, tostring(label), tostring(centred)}, ' ')
+end
+
+t.test('unpack takes arguments by position or by name', function()
+   t.equal(described(crop(3)), '3 3 nil true')
+   t.equal(described(crop(3, nil, 'a', false)), '3 3 a false')
+   t.equal(described(crop{height = 2, width = 4, centred = false}), '4 2 nil false')
+   t.equal(crop{width = 4}.height, 4)
+   t.equal(crop{5, 6}.width[2], 6)
+   t.equal(torch.type(crop(torch.CmdLine()).width), 'torch.CmdLine')
+end)
+
+t.test('a missing argument is named, with the usage', function()
+   t.raises(function() crop{height = 1} end, 'missing argument: width', 'cuts a picture', 'in pixels', 'default = true')
+end)
+
+t.test('unpack_class sets fields', function()
+   local object = {}
+   xlua.unpack_class(object, {{b = 2}}, 'Thing', nil, {arg = 'a', default = 1}, {arg = 'b'})
+   t.close({object.a, object.b, #object}, {1, 2, 0})
+end)
+
+t.test('usage lists each way to call', function()
+   local text = dok.usage('f', nil, 'f(1)', {type = 'number', req = true}, '', {type = 'string'})
+   t.equal(text:gsub(' ', ''), 'f\nusage:\nf(\nnumber--\n)\nf(\n[string]--\n)\nf(1)')
+end)
+
+t.test('errors name their domain', function()
+   t.raises(function() dok.error('too wide', 'crop') end, '<crop> too wide')
+   t.raises(function() xlua.error('too wide', 'crop', 'crop(width)') end, '<crop> too wide\ncrop(width)')
+   local caught
+   xlua.trycatch(function() error('thrown', 0) end, function(problem) caught = problem end)
+   t.equal(caught, 'thrown')
+end)
+
+t.test('a missing module gives false and a warning', function()
+   t.equal(xlua.require('dok'), dok)
+   t.equal(xlua.installed('dok'), true)
+   t.equal(xlua.installed('no_such_module'), false)
+   local output, status = t.shell(t.interpreter() .. [[ -l xlua -e 'assert(xlua.require("no_such_module") == false)']])
+   t.equal(status, 0)
+   t.contains(output, 'warning: <no_such_module>')
+end)
+
+t.test('envparams converts variables to the types of the defaults', function()
+   local code = t.quote('local p = xlua.envparams{a = 1, b = true, c = "x"} print(p.a + 1, p.b, p.c)')
+   local command = t.interpreter() .. ' -l xlua -e ' .. code
+   t.equal(t.shell('a=2 b=False ' .. command), '3\tfalse\tx\n')
+   t.contains(t.shell('b=maybe ' .. command), 'b must be a boolean, got maybe')
+end)
+
+t.test('strings split and lists splice', function()
+   t.equal(table.concat(('a/b'):split('/'), ' '), 'a b')
+   local kept, taken = rawget(table, 'splice')({1, 2, 3, 4}, 2, 2)
+   t.close({kept, taken}, {{1, 4}, {2, 3}})
+end)
