@@ -1,0 +1,70 @@
+--- What `th` does: sets the module paths, loads trepl, and carries out the command line. Returns the exit status.
+-- `words[0]` is the real path of the executable, PREFIX/bin/th.
+local words = ...
+
+local USAGE = [=[
+Usage: th [options] [script.lua [arguments]]
+
+  -e CODE     run CODE
+  -l MODULE   require MODULE
+  -h, --help  show this text
+]=]
+
+-- Our own modules come first, then those of LUA_PATH and LUA_CPATH or LuaJIT's defaults, then the system's.
+local function setModulePaths()
+   local prefix = words[0]:match('^(.*)/[^/]*/[^/]*$') or ''
+   local machine = ({x64 = 'x86_64', arm64 = 'aarch64'})[jit.arch] or jit.arch
+   local function sources(root) return ('%s/share/lua/5.1/?.lua;%s/share/lua/5.1/?/init.lua'):format(root, root) end
+   local function libraries(folder) return folder .. '/lua/5.1/?.so' end
+   package.path = table.concat({sources(prefix), package.path, sources('/usr/local'), sources('/usr')}, ';')
+   package.cpath = table.concat({
+      libraries(prefix .. '/lib'), package.cpath,
+      libraries('/usr/local/lib'), libraries('/usr/lib/' .. machine .. '-linux-gnu'), libraries('/usr/lib'),
+   }, ';')
+end
+
+local actions = {
+   ['-e'] = function(code) assert(loadstring(code, '=(command line)'))() end,
+   ['-l'] = function(name) require(name) end,
+}
+
+local function refuse(problem)
+   io.stderr:write('th: ', problem, '\n', USAGE)
+   return 2
+end
+
+local function main()
+   local steps, position = {}, 1
+   while words[position] and words[position]:find('^%-') do
+      local word = words[position]
+      local action, operand = actions[word:sub(1, 2)], word:sub(3)
+      if word == '-h' or word == '--help' then
+         io.write(USAGE)
+         return 0
+      end
+      if not action then return refuse('unknown option ' .. word) end
+      if operand == '' then position, operand = position + 1, words[position + 1] end
+      if not operand then return refuse(word .. ' needs an argument') end
+      steps[#steps + 1] = function() action(operand) end
+      position = position + 1
+   end
+   local script = words[position]
+   if not script and #steps == 0 then return refuse('nothing to run') end
+
+   -- As in any Lua, the script is arg[0] and the words before it have negative indices.
+   local arguments = {}
+   for index = 0, #words do arguments[index - position] = words[index] end
+   rawset(_G, 'arg', arguments)
+
+   setModulePaths()
+   require 'trepl'
+   for _, step in ipairs(steps) do step() end
+   if script then assert(loadfile(script))(unpack(arguments)) end
+   return 0
+end
+
+local finished, outcome = xpcall(main, function(problem) return debug.traceback(tostring(problem), 2) end)
+if finished then return outcome end
+io.stdout:flush()
+io.stderr:write('th: ', tostring(outcome), '\n')
+return 1
