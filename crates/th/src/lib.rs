@@ -1,0 +1,31 @@
+//! Tensors with Torch7's rules, on any device.
+//!
+//! A [`Tensor`] is a strided view of a [`Storage`]; its element type and device are run-time values.
+//! Each function in [`ops`] is a contract: it checks its operands, sizes its result, and then asks
+//! the device's [`Backend`] for one or more primitives. [`cpu`] is the reference backend.
+
+pub mod cpu;
+pub mod device;
+mod dtype;
+mod element;
+mod error;
+pub mod formula;
+mod layout;
+pub mod ops;
+pub mod random;
+mod storage;
+mod tensor;
+
+pub use device::{Backend, Device, Place};
+pub use dtype::{DType, Family, Kind};
+pub use element::{Element, Float, Number};
+pub use error::{Error, Result};
+pub use half::f16;
+pub use layout::{Cursor, Dims, Layout, Shape};
+pub use storage::{Memory, Storage, live_bytes};
+pub use tensor::{Tensor, View};
+
+/// Locks a mutex whose data stays valid even if a holder panicked.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,89 @@
+//! The CPU backend: the host's own tensors, the reference for every kernel, and the stand-in for a GPU.
+
+mod map;
+mod memory;
+mod product;
+mod reduce;
+pub mod threads;
+
+pub use map::evaluate;
+
+use crate::device::Reduction;
+use crate::formula::Formula;
+use crate::{Backend, Device, Memory, Place, Result, View};
+
+/// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
+macro_rules! with_width {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_width!(@ $dtype, $T => $body, 1 u8, 2 i16, 4 i32)
+    };
+    (@ $dtype:expr, $T:ident => $body:expr, $($width:literal $type:ty),+) => {
+        match $dtype.width() {
+            $($width => { type $T = $type; $body })+
+            _ => { type $T = i64; $body }
+        }
+    };
+}
+pub(crate) use with_width;
+
+pub struct Cpu(Place);
+
+pub const HOST: Device = &Cpu(Place::Host);
+
+/// CPU devices that pose as GPUs, so that ops refuse the mixes that a GPU would.
+pub fn stand_ins(count: usize) -> Vec<Device> {
+    (0..count).map(|index| Box::leak(Box::new(Cpu(Place::Cuda(index)))) as Device).collect()
+}
+
+impl Backend for Cpu {
+    fn place(&self) -> Place {
+        self.0
+    }
+
+    fn is_addressable(&self) -> bool {
+        true
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        let failure = crate::Error::OutOfMemory { place: self.0, wanted: bytes, free: None };
+        Ok(Box::new(memory::Allocation::new(bytes).ok_or(failure)?))
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn transfer(&self, out: &View, source: &View) -> Result<()> {
+        self.copy(out, source)
+    }
+
+    fn copy(&self, out: &View, source: &View) -> Result<()> {
+        map::copy(out, source)
+    }
+
+    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+        map::map(formula, out, inputs, scalars)
+    }
+
+    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+        reduce::reduce(how, out, positions, source, kept)
+    }
+
+    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+        product::multiply(out, beta, alpha, a, b)
+    }
+
+    fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
+        with_width!(out.dtype(), T => out.iter::<T>().zip(picked(source, mask)).for_each(|(to, from)| to.set(from.get())));
+        Ok(())
+    }
+
+    fn decompress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
+        with_width!(out.dtype(), T => picked(out, mask).zip(source.iter::<T>()).for_each(|(to, from)| to.set(from.get())));
+        Ok(())
+    }
+}
+
+fn picked<'a, T: crate::Element>(of: &'a View, mask: &'a View) -> impl Iterator<Item = &'a std::cell::Cell<T>> {
+    of.iter().zip(mask.iter::<u8>()).filter(|(_, bit)| bit.get() != 0).map(|(cell, _)| cell)
+}

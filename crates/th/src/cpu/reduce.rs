@@ -1,0 +1,164 @@
+//! Reductions. Sums are kept in 64 bits, and grouped in a way that does not depend on the thread count.
+
+use super::threads;
+use crate::device::Reduction;
+use crate::formula::vectorised;
+use crate::{Cursor, DType, Element, Layout, Number, Result, View, lock, with_dtype};
+use std::cell::Cell;
+use std::sync::Mutex;
+
+/// Elements in the pieces that a long group is cut into.
+const PIECE: usize = 1 << 16;
+/// Independent partial results within a piece, which become vector lanes.
+const LANES: usize = 16;
+/// Neighbouring groups that are advanced together when their elements lie apart.
+const COLUMNS: usize = 256;
+
+pub fn reduce(how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+    let (groups, group) = source.split(kept);
+    let job = Job { out, source, groups, group };
+    match how {
+        Reduction::Sum { divisor } => with_dtype!(Numbers, source.dtype(), T => {
+            type Sum = <T as Number>::Sum;
+            let mean = |sum: Sum| if T::IS_FLOAT { Sum::from_f64(sum.to_f64() / divisor) } else { sum };
+            job.fold(Sum::ZERO, T::cast, Sum::plus, &mean)
+        }),
+        Reduction::Product => with_dtype!(Numbers, source.dtype(), T => {
+            job.fold(<T as Number>::Sum::ONE, T::cast, Number::times, &|product| product)
+        }),
+        Reduction::Powers { p, divisor, root } => with_dtype!(Floats, source.dtype(), T => {
+            let finish = |sum: f64| (sum / divisor).powf(root);
+            match p {
+                0.0 => job.fold(0.0, |x: T| f64::from(x != 0.0), f64::plus, &finish),
+                1.0 => job.fold(0.0, |x: T| x.to_f64().abs(), f64::plus, &finish),
+                2.0 => job.fold(0.0, |x: T| x.to_f64() * x.to_f64(), f64::plus, &finish),
+                _ => job.fold(0.0, |x: T| x.to_f64().abs().powf(p), f64::plus, &finish),
+            }
+        }),
+        Reduction::Min => with_dtype!(Numbers, source.dtype(), T => job.pick(positions, |x: T, best| x >= best)),
+        Reduction::Max => with_dtype!(Numbers, source.dtype(), T => job.pick(positions, |x: T, best| x <= best)),
+    }
+}
+
+struct Job<'a> {
+    out: &'a View,
+    source: &'a View,
+    /// Where each group starts.
+    groups: Layout,
+    /// Where a group's elements lie from its start.
+    group: Layout,
+}
+
+impl Job<'_> {
+    fn store<T: Element, A: Element>(&self, index: usize, value: A) {
+        match self.out.dtype() {
+            DType::Double => self.out.cells::<f64>()[index].set(value.cast()),
+            _ => self.out.cells::<T>()[index].set(value.cast()),
+        }
+    }
+
+    /// Calls `each` with the runs that make up `len` elements of a group, from `skip` on: their cells and step.
+    #[inline(always)]
+    fn runs<T: Element>(
+        &self,
+        start: usize,
+        skip: usize,
+        mut len: usize,
+        mut each: impl FnMut(&[Cell<T>], usize, usize),
+    ) {
+        let (cells, mut cursor) = (self.source.cells::<T>(), Cursor::new(&self.group, skip));
+        while len > 0 {
+            let (run, step) = cursor.run();
+            let count = run.min(len);
+            each(&cells[start + cursor.offset()..], count, step);
+            cursor.advance(count);
+            len -= count;
+        }
+    }
+
+    fn fold<T: Element, A: Element>(
+        &self,
+        identity: A,
+        term: impl Fn(T) -> A + Sync,
+        join: impl Fn(A, A) -> A + Sync,
+        finish: &(dyn Fn(A) -> A + Sync),
+    ) -> Result<()> {
+        let len = self.group.len();
+        let add = |totals: &mut [A], cells: &[Cell<T>]| {
+            totals.iter_mut().zip(cells).for_each(|(total, cell)| *total = join(*total, term(cell.get())));
+        };
+        let piece = |start: usize, index: usize| {
+            let mut total = identity;
+            self.runs(start, index * PIECE, PIECE.min(len - index * PIECE), |cells, count, step| {
+                let whole = if step == 1 { count - count % LANES } else { 0 };
+                if whole > 0 {
+                    let lanes = vectorised(
+                        #[inline(always)]
+                        || {
+                            let mut lanes = [identity; LANES];
+                            for block in cells[..whole].chunks_exact(LANES) {
+                                add(&mut lanes, block);
+                            }
+                            lanes
+                        },
+                    );
+                    total = lanes.into_iter().fold(total, &join);
+                }
+                total = (whole..count).fold(total, |total, i| join(total, term(cells[i * step].get())));
+            });
+            total
+        };
+        let long_group = |start: usize| {
+            let pieces = Mutex::new(vec![identity; len.div_ceil(PIECE)]);
+            threads::split(len.div_ceil(PIECE), PIECE, &|range| {
+                for index in range {
+                    let total = piece(start, index);
+                    lock(&pieces)[index] = total;
+                }
+            });
+            lock(&pieces).iter().copied().fold(identity, &join)
+        };
+        let side_by_side = self.groups.len() > 1 && self.groups.strides().last() == Some(&1);
+        threads::split(self.groups.len(), len, &|mut range| {
+            let mut starts = Cursor::new(&self.groups, range.start);
+            let mut totals = [identity; COLUMNS];
+            while !range.is_empty() {
+                let count = if side_by_side { starts.run().0.min(range.len()).min(COLUMNS) } else { 1 };
+                let (totals, start) = (&mut totals[..count], starts.offset());
+                if side_by_side {
+                    totals.fill(identity);
+                    let cells = &self.source.cells()[start..];
+                    self.group.offsets().for_each(|row| add(totals, &cells[row..]));
+                } else {
+                    totals[0] = if len <= PIECE { piece(start, 0) } else { long_group(start) };
+                }
+                totals.iter().zip(&mut range).for_each(|(&total, index)| self.store::<T, A>(index, finish(total)));
+                starts.advance(count);
+            }
+        });
+        Ok(())
+    }
+
+    /// Finds the first NaN of each group, or else the first element that no other beats.
+    fn pick<T: Number>(&self, positions: Option<&View>, loses: impl Fn(T, T) -> bool + Sync) -> Result<()> {
+        threads::split(self.groups.len(), self.group.len(), &|range| {
+            for (index, start) in range.clone().zip(Cursor::new(&self.groups, range.start)) {
+                let (mut best, mut position, mut seen) = (self.source.cells::<T>()[start].get(), 0, 0);
+                self.runs(start, 0, self.group.len(), |cells: &[Cell<T>], count, step| {
+                    for i in 0..count {
+                        let x = cells[i * step].get();
+                        if !loses(x, best) && !best.is_nan() {
+                            (best, position) = (x, seen + i);
+                        }
+                    }
+                    seen += count;
+                });
+                self.store::<T, T>(index, best);
+                if let Some(positions) = positions {
+                    positions.cells()[index].set(position as i64 + 1);
+                }
+            }
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,165 @@
+//! What a device supplies, and which device is current.
+
+use crate::formula::Formula;
+use crate::{Error, Kind, Memory, Result, View, cpu, invalid};
+use std::cell::Cell;
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Where a device's memory is, as Lua sees it. The CPU stand-in claims to be `Cuda`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Host,
+    Cuda(usize),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.write_str("the host"),
+            Self::Cuda(index) => write!(f, "GPU {}", index + 1),
+        }
+    }
+}
+
+/// How a group of elements becomes one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reduction {
+    /// `sum(x) / divisor`; integers ignore the divisor.
+    Sum {
+        divisor: f64,
+    },
+    /// `(sum(|x|^p) / divisor)^root`, where `0^0` counts as 0. Floats only.
+    Powers {
+        p: f64,
+        divisor: f64,
+        root: f64,
+    },
+    Product,
+    /// The first smallest element, or the first NaN.
+    Min,
+    /// The first largest element, or the first NaN.
+    Max,
+}
+
+/// The primitives that every op is composed of.
+///
+/// The contracts in [`crate::ops`] have checked what each method lists, and that every view is on
+/// this device and not empty. An output overlaps an input only where the method allows it.
+pub trait Backend: Send + Sync {
+    fn place(&self) -> Place;
+
+    /// Whether the host can read and write this device's addresses.
+    fn is_addressable(&self) -> bool;
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
+
+    /// Waits for all that was asked of the device.
+    fn synchronize(&self) -> Result<()>;
+
+    /// Copies contiguous elements of one type; either view may be on another device.
+    /// Host memory is free for other use on return.
+    fn transfer(&self, out: &View, source: &View) -> Result<()>;
+
+    /// Copies and converts between views with equal element counts.
+    fn copy(&self, out: &View, source: &View) -> Result<()>;
+
+    /// Evaluates a formula over views with equal element counts. `out` may be one of the inputs.
+    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()>;
+
+    /// Reduces all but the first `kept` dimensions of `source`. `out` is contiguous, and of the
+    /// source's type or Double. `positions`, contiguous Longs, gets where Min or Max was, from 1.
+    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()>;
+
+    /// `out = beta * out + alpha * a * b` for each of a batch: the views are 3-D, and each matrix is
+    /// row-major or column-major. With `beta` 0, `out` is not read.
+    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()>;
+
+    /// Packs into `out` the elements of `source` whose mask is 1. `out` has that many.
+    fn compress(&self, _out: &View, _source: &View, _mask: &View) -> Result<()> {
+        Err(self.lacks("selecting by mask"))
+    }
+
+    /// Spreads the first elements of `source` over those of `out` whose mask is 1. There are enough.
+    fn decompress(&self, _out: &View, _source: &View, _mask: &View) -> Result<()> {
+        Err(self.lacks("copying by mask"))
+    }
+
+    /// The error for a primitive that this device does not have.
+    fn lacks(&self, what: &str) -> Error {
+        invalid!("{what} is not available on {}: copy the tensor to the host first", self.place())
+    }
+}
+
+pub type Device = &'static dyn Backend;
+
+static ACCELERATORS: OnceLock<Vec<Device>> = OnceLock::new();
+
+thread_local! {
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Supplies the devices behind the Cuda classes. The first call in a process counts.
+pub fn install(devices: Vec<Device>) {
+    ACCELERATORS.get_or_init(|| devices);
+}
+
+pub fn accelerators() -> &'static [Device] {
+    ACCELERATORS.get().map_or(&[], Vec::as_slice)
+}
+
+/// The device behind the Cuda classes that has this index.
+pub fn accelerator(index: usize) -> Result<Device> {
+    accelerators().get(index).copied().ok_or_else(|| match accelerators().len() {
+        0 => invalid!("Cuda types need `require 'cutorch'`"),
+        count => invalid!("invalid device {}, expected 1 to {count}", index.wrapping_add(1) as isize),
+    })
+}
+
+/// The index of this thread's current accelerator.
+pub fn current() -> usize {
+    CURRENT.get()
+}
+
+pub fn set_current(index: usize) -> Result<()> {
+    accelerator(index).map(|_| CURRENT.set(index))
+}
+
+/// Where new storages of a kind go.
+pub fn for_kind(kind: Kind) -> Result<Device> {
+    if kind.cuda { accelerator(current()) } else { Ok(cpu::HOST) }
+}
+
+/// How exactly an accelerator multiplies floats in convolutions and matrix products.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    Fp32,
+    /// Factors may be rounded to 10 bits of mantissa, for tensor cores.
+    Tf32,
+}
+
+static TF32: AtomicBool = AtomicBool::new(false);
+
+impl Precision {
+    /// The mode of the whole process.
+    pub fn current() -> Self {
+        if TF32.load(Ordering::Relaxed) { Self::Tf32 } else { Self::Fp32 }
+    }
+
+    pub fn make_current(self) {
+        TF32.store(self == Self::Tf32, Ordering::Relaxed);
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Fp32 => "fp32",
+            Self::Tf32 => "tf32",
+        }
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let found = [Self::Fp32, Self::Tf32].into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| invalid!("unknown precision '{name}', expected 'fp32' or 'tf32'"))
+    }
+}

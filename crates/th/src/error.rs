@@ -1,0 +1,38 @@
+//! The one error type. Messages speak in Lua's terms: positions count from 1, types have class names.
+//! The Lua boundary puts the name of the function in front.
+
+use crate::Place;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The caller's arguments or data are at fault.
+    #[error("{0}")]
+    Invalid(String),
+    /// Nothing was written, so the caller may free memory and try again.
+    #[error("out of memory on {place}: {wanted} bytes wanted{}", free.map_or(String::new(), |n| format!(", {n} free")))]
+    OutOfMemory { place: Place, wanted: usize, free: Option<usize> },
+    /// A driver or one of its libraries failed or is missing.
+    #[error("{0}")]
+    Device(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// Formats an [`Error::Invalid`].
+#[macro_export]
+macro_rules! invalid {
+    ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+)) };
+}
+
+/// Returns an [`Error::Invalid`] unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {{
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::invalid!($($message)+));
+        }
+    }};
+}

@@ -1,0 +1,120 @@
+//! Pointwise ops, each declared once: the CPU loop and the CUDA source come from one row.
+
+use crate::{DType, Element, Family, Result};
+
+/// The most inputs that a formula takes.
+pub const MAX_INPUTS: usize = 3;
+
+/// One stretch of contiguous host elements for a [`Loop`].
+pub struct Run<'a> {
+    pub out: *mut u8,
+    pub inputs: [*const u8; MAX_INPUTS],
+    pub len: usize,
+    pub scalars: &'a [f64],
+}
+
+/// # Safety
+/// Each pointer that the formula uses covers `len` elements of the type that it declares.
+pub type Loop = unsafe fn(&Run);
+
+/// A formula's operands have the op's element type, `T`, unless it declares another.
+pub struct Formula {
+    pub name: &'static str,
+    pub family: Family,
+    pub inputs: &'static [(&'static str, Option<DType>)],
+    pub scalars: &'static [&'static str],
+    pub output: Option<DType>,
+    /// A C++ expression of the inputs and scalars, and of what `cuda/thc/prelude.cuh` defines.
+    pub cuda: &'static str,
+    /// The loop for an element type.
+    pub cpu: fn(DType) -> Result<Loop>,
+}
+
+/// Declares formulas, and `ALL`, the list of them. A row reads
+/// `NAME(inputs; scalars) -> output: Family => rust, "cuda";`, where types other than `T` are optional.
+#[macro_export]
+macro_rules! formulas {
+    ($($(#[$doc:meta])* $name:ident($($input:ident $(: $type:ty)?),* $(; $($scalar:ident),+)?) $(-> $output:ty)?:
+       $family:ident => $rust:expr, $cuda:literal;)+) => {
+        $($(#[$doc])* #[allow(unsafe_code)]
+        pub static $name: $crate::formula::Formula = $crate::formula::Formula {
+            name: stringify!($name),
+            family: $crate::Family::$family,
+            inputs: &[$((stringify!($input), $crate::formulas!(@dtype $($type)?))),*],
+            scalars: &[$($(stringify!($scalar)),+)?],
+            output: $crate::formulas!(@dtype $($output)?),
+            cuda: $cuda,
+            cpu: |dtype| $crate::with_dtype!($family, dtype, T => Ok::<$crate::formula::Loop, _>(|run| {
+                #[allow(unused_imports)]
+                use $crate::{Element, Float, Number};
+                let [$($($scalar),+)?] = std::array::from_fn(|i| <T as Element>::from_f64(run.scalars[i]));
+                let [$($input,)* ..] = run.inputs;
+                let element = move |_at: usize| -> $crate::formulas!(@type T $(, $output)?) {
+                    // SAFETY: the caller of a `Loop` vouches for `run`, and `generate` stays below its length.
+                    $(let $input = unsafe { *$input.cast::<$crate::formulas!(@type T $(, $type)?)>().add(_at) };)*
+                    $rust
+                };
+                // SAFETY: as above.
+                unsafe { $crate::formula::generate::<T, _>(run.out.cast(), run.len, element) }
+            })),
+        };)+
+
+        pub static ALL: &[&$crate::formula::Formula] = &[$(&$name),+];
+    };
+    (@dtype) => { None };
+    (@dtype $type:ty) => { Some(<$type as $crate::Element>::DTYPE) };
+    (@type $default:ty) => { $default };
+    (@type $default:ty, $type:ty) => { $type };
+}
+
+/// Stores `element(i)` for each `i` below `len`. Float loops use the widest vectors that the processor has.
+///
+/// # Safety
+/// `out` covers `len` elements.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, element: impl Fn(usize) -> Out + Copy) {
+    const LANES: usize = 16;
+    let whole = len - len % LANES;
+    // A block is read before it is written, so the loop vectorises even though `out` may be an input.
+    let blocks = Inlined(
+        #[inline(always)]
+        move || {
+            for start in (0..whole).step_by(LANES) {
+                let mut block = [Out::default(); LANES];
+                for (lane, value) in block.iter_mut().enumerate() {
+                    *value = element(start + lane);
+                }
+                // SAFETY: the block ends at or before `len`.
+                unsafe { out.add(start).cast::<[Out; LANES]>().write(block) };
+            }
+        },
+    );
+    if !T::IS_FLOAT {
+        blocks.0();
+    } else if whole > 0 {
+        pulp::Arch::new().dispatch(blocks);
+    }
+    for at in whole..len {
+        // SAFETY: `at` is below `len`.
+        unsafe { out.add(at).write(element(at)) };
+    }
+}
+
+/// Makes sure that a closure is compiled into each of the dispatcher's variants.
+struct Inlined<F>(F);
+
+impl<F: FnOnce() -> R, R> pulp::WithSimd for Inlined<F> {
+    type Output = R;
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) -> R {
+        self.0()
+    }
+}
+
+/// Runs `work`, which should be `#[inline(always)]`, compiled for the widest vectors that the processor has.
+#[inline(always)]
+pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(Inlined(work))
+}

@@ -1,0 +1,227 @@
+//! Sizes and strides, and how to step through them. Everything here counts elements, whatever their type.
+
+use crate::{Result, invalid};
+use smallvec::SmallVec;
+use std::fmt;
+
+pub type Dims = SmallVec<[usize; 5]>;
+
+/// Shows sizes as `3x4`.
+pub struct Shape<'a>(pub &'a [usize]);
+
+impl fmt::Display for Shape<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some((first, rest)) = self.0.split_first() else { return f.write_str("empty") };
+        write!(f, "{first}")?;
+        rest.iter().try_for_each(|size| write!(f, "x{size}"))
+    }
+}
+
+/// Every size is at least 1, and a layout with no dimensions has no elements.
+/// Its element count and its extent fit in an `isize`.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub(crate) sizes: Dims,
+    pub(crate) strides: Dims,
+}
+
+impl Clone for Layout {
+    // SmallVec's own clone goes element by element.
+    fn clone(&self) -> Self {
+        Self { sizes: Dims::from_slice(&self.sizes), strides: Dims::from_slice(&self.strides) }
+    }
+}
+
+impl Layout {
+    /// Sizes end at the first zero, as in Torch7. A stride that is `None` packs its dimension
+    /// around the next one.
+    pub fn new(sizes: &[usize], stride: impl Fn(usize) -> Option<usize>) -> Result<Self> {
+        let sizes = &sizes[..sizes.iter().position(|&size| size == 0).unwrap_or(sizes.len())];
+        let mut strides = Dims::from_elem(0, sizes.len());
+        let (mut packed, mut count, mut last) = (1, 1usize, 0usize);
+        for (dim, &size) in sizes.iter().enumerate().rev() {
+            strides[dim] = stride(dim).unwrap_or(packed);
+            packed = strides[dim].saturating_mul(size);
+            count = count.saturating_mul(size);
+            last = last.saturating_add(strides[dim].saturating_mul(size - 1));
+        }
+        if count.max(last) >= isize::MAX as usize {
+            return Err(invalid!("a size of {} is too large", Shape(sizes)));
+        }
+        Ok(Self { sizes: Dims::from_slice(sizes), strides })
+    }
+
+    pub fn contiguous(sizes: &[usize]) -> Result<Self> {
+        Self::new(sizes, |_| None)
+    }
+
+    pub fn strided(sizes: &[usize], strides: &[usize]) -> Result<Self> {
+        Self::new(sizes, |dim| Some(strides[dim]))
+    }
+
+    pub fn sizes(&self) -> &[usize] {
+        &self.sizes
+    }
+
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    pub fn shape(&self) -> Shape<'_> {
+        Shape(&self.sizes)
+    }
+
+    pub fn rank(&self) -> usize {
+        self.sizes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sizes.is_empty()
+    }
+
+    pub fn len(&self) -> usize {
+        if self.is_empty() { 0 } else { self.sizes.iter().product() }
+    }
+
+    /// `(size, stride)` of each dimension.
+    pub fn dims(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + '_ {
+        self.sizes.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// The length of the stretch of storage from the first element to the last.
+    pub fn extent(&self) -> usize {
+        self.dims().map(|(size, stride)| (size - 1) * stride).sum::<usize>() + usize::from(!self.is_empty())
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        let packs = |packed, (size, stride)| (size == 1 || stride == packed).then_some(packed * size);
+        self.dims().rev().try_fold(1, packs).is_some()
+    }
+
+    /// Whether two positions may name one element, as in an expanded or unfolded tensor.
+    pub fn may_repeat(&self) -> bool {
+        let mut dims: SmallVec<[_; 5]> = self.dims().filter(|&(size, _)| size > 1).collect();
+        dims.sort_unstable_by_key(|&(_, stride)| stride);
+        let clears = |last, (size, stride)| (stride > last).then_some(last + (size - 1) * stride);
+        dims.into_iter().try_fold(0, clears).is_none()
+    }
+
+    /// The same elements in the same order, in the fewest dimensions. Never empty: no dimensions give one element.
+    pub fn merge(dims: impl Iterator<Item = (usize, usize)>) -> Self {
+        let mut merged = Self::default();
+        for (size, stride) in dims.filter(|&(size, _)| size > 1) {
+            match (merged.sizes.last_mut(), merged.strides.last_mut()) {
+                (Some(outer), Some(step)) if *step == size * stride => (*outer, *step) = (*outer * size, stride),
+                _ => merged.push(size, stride),
+            }
+        }
+        if merged.is_empty() {
+            merged.push(1, 1);
+        }
+        merged
+    }
+
+    pub fn merged(&self) -> Self {
+        Self::merge(self.dims())
+    }
+
+    /// The first `count` dimensions and the rest, each merged.
+    pub fn split(&self, count: usize) -> (Self, Self) {
+        (Self::merge(self.dims().take(count)), Self::merge(self.dims().skip(count)))
+    }
+
+    pub(crate) fn push(&mut self, size: usize, stride: usize) {
+        self.sizes.push(size);
+        self.strides.push(stride);
+    }
+
+    /// Where each element lies, in row-major order.
+    pub fn offsets(&self) -> impl Iterator<Item = usize> + use<> {
+        Cursor::new(self, 0).take(self.len())
+    }
+}
+
+/// A position in a layout that moves in row-major order, a run or an element at a time.
+/// Operands pair by element count, so each has a cursor of its own. Past the end it starts again.
+pub struct Cursor {
+    layout: Layout,
+    index: Dims,
+    offset: usize,
+}
+
+impl Cursor {
+    pub fn new(layout: &Layout, mut position: usize) -> Self {
+        let layout = layout.merged();
+        let (mut index, mut offset) = (Dims::from_elem(0, layout.rank()), 0);
+        for (at, (size, stride)) in index.iter_mut().rev().zip(layout.dims().rev()) {
+            if position > 0 {
+                (*at, position) = (position % size, position / size);
+                offset += *at * stride;
+            }
+        }
+        Self { layout, index, offset }
+    }
+
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    /// How many elements lie at equal steps from here, and that step.
+    #[inline]
+    pub fn run(&self) -> (usize, usize) {
+        let last = self.index.len() - 1;
+        (self.layout.sizes[last] - self.index[last], self.layout.strides[last])
+    }
+
+    /// Moves on by at most the current run.
+    #[inline]
+    pub fn advance(&mut self, mut count: usize) {
+        for (at, (size, stride)) in self.index.iter_mut().rev().zip(self.layout.dims().rev()) {
+            *at += count;
+            self.offset += count * stride;
+            if *at < size {
+                return;
+            }
+            (*at, count) = (0, 1);
+            self.offset -= size * stride;
+        }
+    }
+}
+
+impl Iterator for Cursor {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let offset = self.offset;
+        self.advance(1);
+        Some(offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merging_keeps_the_order_of_elements() {
+        let layout = Layout::strided(&[2, 1, 3, 2], &[20, 7, 2, 1]).unwrap();
+        assert_eq!(layout.merged(), Layout::strided(&[2, 6], &[20, 1]).unwrap());
+        assert_eq!(layout.offsets().collect::<Vec<_>>(), [0, 1, 2, 3, 4, 5, 20, 21, 22, 23, 24, 25]);
+        assert_eq!(Cursor::new(&layout, 8).run(), (4, 1));
+    }
+
+    #[test]
+    fn expanded_and_unfolded_layouts_repeat() {
+        let repeats = |sizes: &[usize], strides: &[usize]| Layout::strided(sizes, strides).unwrap().may_repeat();
+        assert!(repeats(&[3, 2], &[0, 1]) && repeats(&[3, 2], &[1, 1]));
+        assert!(!repeats(&[3, 2], &[1, 3]) && !repeats(&[1, 2], &[0, 1]));
+    }
+
+    #[test]
+    fn sizes_that_overflow_are_refused() {
+        assert!(Layout::contiguous(&[1 << 40, 1 << 40]).is_err());
+        assert!(Layout::strided(&[1 << 40, 1 << 40], &[0, 0]).is_err());
+    }
+}

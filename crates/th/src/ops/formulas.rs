@@ -1,0 +1,79 @@
+//! The pointwise ops of `torch`. A formula named after an op with a leading C takes a tensor where the op takes a number.
+
+use crate::Number;
+
+#[inline(always)]
+fn sign<T: Number>(x: T) -> T {
+    T::from_i64(i64::from(x > T::ZERO) - i64::from(x < T::ZERO))
+}
+
+crate::formulas! {
+    FILL(; v): All => v, "v";
+    MASKED_FILL(x, mask: u8; v): All => if mask == 0 { x } else { v }, "mask ? v : x";
+
+    ABS(x): Numbers => x.magnitude(), "magnitude(x)";
+    NEG(x): Numbers => x.times(T::ZERO.minus(T::ONE)), "-x";
+    SIGN(x): Numbers => sign(x), "(x > 0) - (x < 0)";
+    CLAMP(x; low, high): Numbers => if x < low { low } else if x > high { high } else { x }, "x < low ? low : x > high ? high : x";
+
+    ADD(x; v): Numbers => x.plus(v), "x + v";
+    SUB(x; v): Numbers => x.minus(v), "x - v";
+    SUB_FROM(x; v): Numbers => v.minus(x), "v - x";
+    MUL(x; v): Numbers => x.times(v), "x * v";
+    DIV(x; v): Numbers => x.over(v), "over(x, v)";
+    FMOD(x; v): Numbers => x.fmod(v), "truncated_rest(x, v)";
+    REMAINDER(x; v): Numbers => x.remainder(v), "floored_rest(x, v)";
+    POW(x; v): Floats => x.power(v), "pow(x, v)";
+    POW_OF(x; v): Floats => v.power(x), "pow(v, x)";
+    MAX(x; v): Numbers => if x > v { x } else { v }, "x > v ? x : v";
+    MIN(x; v): Numbers => if x < v { x } else { v }, "x < v ? x : v";
+
+    CADD(x, y; k): Numbers => x.plus(k.times(y)), "x + k * y";
+    CSUB(x, y; k): Numbers => x.minus(k.times(y)), "x - k * y";
+    CMUL(x, y): Numbers => x.times(y), "x * y";
+    CDIV(x, y): Numbers => x.over(y), "over(x, y)";
+    CFMOD(x, y): Numbers => x.fmod(y), "truncated_rest(x, y)";
+    CREMAINDER(x, y): Numbers => x.remainder(y), "floored_rest(x, y)";
+    CPOW(x, y): Numbers => x.power(y), "power(x, y)";
+    CMAX(x, y): Numbers => if x > y { x } else { y }, "x > y ? x : y";
+    CMIN(x, y): Numbers => if x < y { x } else { y }, "x < y ? x : y";
+    ADDCMUL(x, y, z; k): Numbers => x.plus(k.times(y).times(z)), "x + k * y * z";
+    ADDCDIV(x, y, z; k): Numbers => x.plus(k.times(y).over(z)), "x + over(T(k * y), z)";
+    LERP(x, y; w): Floats => x + w * (y - x), "x + w * (y - x)";
+    ATAN2(x, y): Floats => x.atan2(y), "atan2(x, y)";
+
+    LT(x; v) -> u8: Numbers => u8::from(x < v), "x < v";
+    LE(x; v) -> u8: Numbers => u8::from(x <= v), "x <= v";
+    GT(x; v) -> u8: Numbers => u8::from(x > v), "x > v";
+    GE(x; v) -> u8: Numbers => u8::from(x >= v), "x >= v";
+    EQ(x; v) -> u8: Numbers => u8::from(x == v), "x == v";
+    NE(x; v) -> u8: Numbers => u8::from(x != v), "x != v";
+    CLT(x, y) -> u8: Numbers => u8::from(x < y), "x < y";
+    CLE(x, y) -> u8: Numbers => u8::from(x <= y), "x <= y";
+    CGT(x, y) -> u8: Numbers => u8::from(x > y), "x > y";
+    CGE(x, y) -> u8: Numbers => u8::from(x >= y), "x >= y";
+    CEQ(x, y) -> u8: Numbers => u8::from(x == y), "x == y";
+    CNE(x, y) -> u8: Numbers => u8::from(x != y), "x != y";
+
+    ACOS(x): Floats => x.acos(), "acos(x)";
+    ASIN(x): Floats => x.asin(), "asin(x)";
+    ATAN(x): Floats => x.atan(), "atan(x)";
+    CEIL(x): Floats => x.ceil(), "ceil(x)";
+    CINV(x): Floats => x.recip(), "1 / x";
+    COS(x): Floats => x.cos(), "cos(x)";
+    COSH(x): Floats => x.cosh(), "cosh(x)";
+    EXP(x): Floats => x.exp(), "exp(x)";
+    FLOOR(x): Floats => x.floor(), "floor(x)";
+    FRAC(x): Floats => x.fract(), "x - trunc(x)";
+    LOG(x): Floats => x.ln(), "log(x)";
+    LOG1P(x): Floats => x.ln_1p(), "log1p(x)";
+    ROUND(x): Floats => x.round(), "round(x)";
+    RSQRT(x): Floats => x.sqrt().recip(), "rsqrt(x)";
+    SIGMOID(x): Floats => (T::ONE + (-x).exp()).recip(), "1 / (1 + exp(-x))";
+    SIN(x): Floats => x.sin(), "sin(x)";
+    SINH(x): Floats => x.sinh(), "sinh(x)";
+    SQRT(x): Floats => x.sqrt(), "sqrt(x)";
+    TAN(x): Floats => x.tan(), "tan(x)";
+    TANH(x): Floats => x.tanh(), "tanh(x)";
+    TRUNC(x): Floats => x.trunc(), "trunc(x)";
+}

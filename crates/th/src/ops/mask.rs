@@ -1,0 +1,42 @@
+//! Reading and writing the elements that a Byte tensor of 0s and 1s picks.
+
+use super::formulas::MASKED_FILL;
+use super::{apply, extreme, sum};
+use crate::device::Reduction;
+use crate::{Result, Tensor, ensure};
+
+fn check(mask: &Tensor, of: &Tensor) -> Result<()> {
+    of.pairs_with(mask)?;
+    // On a GPU, looking would cost a synchronisation, so there any value but 0 picks.
+    if !mask.is_empty() && !mask.kind().cuda {
+        let largest = extreme(Reduction::Max, mask)?;
+        ensure!(largest <= 1.0, "a mask may hold only 0 and 1, got {largest}");
+    }
+    Ok(())
+}
+
+pub fn masked_fill(out: &Tensor, mask: &Tensor, value: f64) -> Result<()> {
+    check(mask, out)?;
+    apply(&MASKED_FILL, out, &[out, mask], &[value])
+}
+
+pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result<()> {
+    check(mask, source)?;
+    let device = source.device_with([mask])?;
+    out.resize_on(device, &[sum(mask)? as usize])?;
+    if out.is_empty() {
+        return Ok(());
+    }
+    out.write_packed(&[source, mask], |out| device.compress(&out.write()?, &source.read()?, &mask.read()?))
+}
+
+pub fn masked_copy(out: &Tensor, mask: &Tensor, source: &Tensor) -> Result<()> {
+    check(mask, out)?;
+    let picked = sum(mask)? as usize;
+    ensure!(picked <= source.len(), "the mask picks {picked} elements, but the source has {}", source.len());
+    if picked == 0 {
+        return Ok(());
+    }
+    let (source, mask) = (source.apart_from(out)?, mask.apart_from(out)?);
+    out.device_with([&*source, &*mask])?.decompress(&out.write()?, &source.read()?, &mask.read()?)
+}

@@ -1,0 +1,20 @@
+//! The contracts of tensor maths, written once for every device.
+//!
+//! An op checks its operands, resizes its result, and only then writes, so it can be run again
+//! after an allocation fails. Operands pair by element count and nothing broadcasts. A result may
+//! overlap an operand in any way: the operand is read as it was before the op.
+
+mod copy;
+mod create;
+pub mod formulas;
+mod mask;
+mod pointwise;
+mod product;
+mod reduce;
+
+pub use copy::*;
+pub use create::*;
+pub use mask::*;
+pub use pointwise::*;
+pub use product::*;
+pub use reduce::*;

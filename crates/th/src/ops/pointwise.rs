@@ -1,0 +1,78 @@
+//! Applies a formula to tensors.
+
+use super::formulas::{CMUL, CNE, FILL, POW, SQRT};
+use super::{copy, extreme};
+use crate::device::Reduction;
+use crate::formula::{Formula, MAX_INPUTS};
+use crate::{Result, Tensor, View, ensure};
+use smallvec::SmallVec;
+
+/// `out = formula(inputs; scalars)`, with the sizes of the first input.
+///
+/// A comparison may also write its 0s and 1s to a tensor of the inputs' type.
+pub fn map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
+    let first = inputs[0];
+    inputs[1..].iter().try_for_each(|input| first.pairs_with(input))?;
+    if first.is_empty() {
+        return out.resize(&[]);
+    }
+    out.resize_on(first.device()?, first.sizes())?;
+    match formula.output {
+        Some(dtype) if dtype != out.dtype() => {
+            let result = Tensor::new(dtype, out.device()?, out.sizes())?;
+            apply(formula, &result, inputs, scalars)?;
+            copy(out, &result)
+        }
+        _ => apply(formula, out, inputs, scalars),
+    }
+}
+
+/// Like [`map`], into a new tensor.
+pub fn mapped(formula: &'static Formula, inputs: &[&Tensor], scalars: &[f64]) -> Result<Tensor> {
+    let mut out = Tensor::empty(inputs[0].kind().with(formula.output.unwrap_or(inputs[0].dtype())));
+    map(formula, &mut out, inputs, scalars)?;
+    Ok(out)
+}
+
+/// Like [`map`], into a tensor that keeps its sizes.
+pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
+    assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
+    let dtype = inputs.first().unwrap_or(&out).dtype();
+    formula.family.check(dtype)?;
+    let declared = formula.inputs.iter().map(|input| input.1).chain([formula.output]);
+    for (operand, declared) in inputs.iter().chain([&out]).zip(declared) {
+        let wanted = out.kind().with(declared.unwrap_or(dtype));
+        ensure!(operand.kind() == wanted, "expected a {wanted}Tensor, got a {}Tensor", operand.kind());
+        out.pairs_with(operand)?;
+    }
+    if out.is_empty() {
+        return Ok(());
+    }
+    let device = out.device_with(inputs.iter().copied())?;
+    let mut views = SmallVec::<[View; MAX_INPUTS]>::new();
+    for input in inputs {
+        views.push(if input.is_set_to(out) { input.read()? } else { input.apart_from(out)?.read()? });
+    }
+    device.map(formula, &out.write()?, &views, scalars)
+}
+
+pub fn fill(out: &Tensor, value: f64) -> Result<()> {
+    apply(&FILL, out, &[], &[value])
+}
+
+/// `x` to a power, with the common ones done by cheaper formulas.
+pub fn pow(out: &mut Tensor, x: &Tensor, exponent: f64) -> Result<()> {
+    match exponent {
+        2.0 => map(&CMUL, out, &[x, x], &[]),
+        0.5 => map(&SQRT, out, &[x], &[]),
+        _ => map(&POW, out, &[x], &[exponent]),
+    }
+}
+
+/// Whether two tensors have the same sizes and values.
+pub fn equal(a: &Tensor, b: &Tensor) -> Result<bool> {
+    if a.sizes() != b.sizes() || a.is_empty() {
+        return Ok(a.sizes() == b.sizes());
+    }
+    Ok(extreme(Reduction::Max, &mapped(&CNE, &[a, b], &[])?)? == 0.0)
+}

@@ -1,0 +1,104 @@
+//! Vector and matrix products. All but `dot` are one batched matrix product under different views.
+
+use super::formulas::CMUL;
+use super::{copy, mapped, sum};
+use crate::{Dims, Layout, Result, Shape, Tensor, ensure};
+use std::borrow::Cow;
+
+/// How a matrix lies in memory, as BLAS describes it: the step between its rows, or between its columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Major {
+    Rows(usize),
+    Columns(usize),
+}
+
+impl Major {
+    /// For the last two of three dimensions, if BLAS can address them.
+    pub fn of(batch: &Layout) -> Option<Self> {
+        let (&[_, rows, columns], &[_, down, across]) = (batch.sizes(), batch.strides()) else { return None };
+        let step = |lines: usize, between: usize, len: usize, within: usize| {
+            let between = if lines == 1 { len } else { between };
+            ((within == 1 || len == 1) && between >= len).then_some(between)
+        };
+        step(rows, down, columns, across).map(Self::Rows).or(step(columns, across, rows, down).map(Self::Columns))
+    }
+}
+
+/// `out = beta * out + alpha * a * b` over batches of matrices that have their sizes already.
+pub fn multiply(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
+    let fits = matches!((out.sizes(), a.sizes(), b.sizes()), (&[h, m, n], &[i, rows, k], &[j, inner, columns])
+        if (h, h, m, n, k) == (i, j, rows, columns, inner));
+    ensure!(fits, "size mismatch, cannot multiply {} by {} into {}", a.shape(), b.shape(), out.shape());
+    ensure!(a.kind() == out.kind() && b.kind() == out.kind(), "expected every tensor to be a {}Tensor", out.kind());
+    let device = out.device_with([a, b])?;
+    let factor = |x: &Tensor| x.copied_if(Major::of(x).is_none() || x.may_overlap(out))?.read();
+    let (a, b) = (factor(a)?, factor(b)?);
+    let target = out.copied_if(Major::of(out).is_none() || out.may_repeat())?;
+    device.multiply(&target.write()?, beta, alpha, &a, &b)?;
+    if let Cow::Owned(result) = target { copy(out, &result) } else { Ok(()) }
+}
+
+#[derive(Clone, Copy)]
+pub enum Product {
+    MatrixVector,
+    MatrixMatrix,
+    Outer,
+    Batched,
+}
+
+/// The term `beta * start` that a product is added to.
+pub type Addend<'a> = Option<(f64, &'a Tensor)>;
+
+impl Product {
+    /// The dimensions that the result and each factor lack, to be `[batch, rows, columns]`.
+    fn missing(self) -> [&'static [usize]; 3] {
+        match self {
+            Self::MatrixVector => [&[0, 2], &[0], &[0, 2]],
+            Self::MatrixMatrix => [&[0], &[0], &[0]],
+            Self::Outer => [&[0], &[0, 2], &[0, 1]],
+            Self::Batched => [&[], &[], &[]],
+        }
+    }
+
+    /// `out = addend + alpha * a * b`.
+    pub fn run(self, out: &mut Tensor, addend: Addend, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
+        let [in_out, in_a, in_b] = self.missing();
+        let ranks = (3 - in_a.len(), 3 - in_b.len());
+        let (shape_a, shape_b) = (a.shape(), b.shape());
+        ensure!(
+            (a.rank(), b.rank()) == ranks,
+            "expected a {}D and a {}D tensor, got {shape_a} and {shape_b}",
+            ranks.0,
+            ranks.1
+        );
+        let lift = |x: &Tensor, missing: &[usize]| missing.iter().try_fold(x.clone(), |x, &dim| x.unsqueeze(dim));
+        let (left, right) = (lift(a, in_a)?, lift(b, in_b)?);
+        let (l, r) = (left.sizes(), right.sizes());
+        ensure!(
+            (l[0], l[2]) == (r[0], r[1]),
+            "size mismatch, expected inner sizes to agree, got {shape_a} and {shape_b}"
+        );
+        let sizes: Dims =
+            [l[0], l[1], r[2]].into_iter().enumerate().filter(|d| !in_out.contains(&d.0)).map(|d| d.1).collect();
+        if let Some((_, start)) = addend {
+            ensure!(
+                start.sizes() == &sizes[..],
+                "size mismatch, cannot add {} to a {} product",
+                start.shape(),
+                Shape(&sizes)
+            );
+        }
+        out.resize_on(a.device_with([b])?, &sizes)?;
+        let (left, right) = (left.apart_from(out)?, right.apart_from(out)?);
+        let mut beta = 0.0;
+        if let Some((scale, start)) = addend.filter(|addend| addend.0 != 0.0) {
+            copy(out, start)?;
+            beta = scale;
+        }
+        multiply(&lift(out, in_out)?, beta, alpha, &left, &right)
+    }
+}
+
+pub fn dot(a: &Tensor, b: &Tensor) -> Result<f64> {
+    sum(&mapped(&CMUL, &[a, b], &[])?)
+}

@@ -1,0 +1,145 @@
+//! The way from a tensor to its memory: a [`View`], checked against the buffer that it keeps alive.
+#![allow(unsafe_code)]
+
+use crate::storage::{Buffer, Span};
+use crate::{DType, Element, Layout, Result, Storage, Tensor, cpu, ensure, invalid, ops, with_dtype};
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::Arc;
+
+/// What a primitive gets. Every offset of the layout, counted from `address`, lies in the buffer.
+#[derive(Clone)]
+pub struct View {
+    address: usize,
+    dtype: DType,
+    addressable: bool,
+    layout: Layout,
+    _buffer: Option<Arc<Buffer>>,
+}
+
+impl Deref for View {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+impl View {
+    pub(crate) fn new(storage: &Storage, span: Span, offset: usize, layout: Layout) -> Result<Self> {
+        let (dtype, end) = (storage.kind().dtype, offset.saturating_add(layout.extent()));
+        ensure!(
+            layout.is_empty() || end <= span.len,
+            "a {} tensor reaches element {end} of a storage that has {}",
+            layout.shape(),
+            span.len
+        );
+        let address = span.buffer.as_ref().map_or(0, |buffer| buffer.address + offset.min(span.len) * dtype.width());
+        Ok(Self { address, dtype, addressable: storage.device().is_addressable(), layout, _buffer: span.buffer })
+    }
+
+    /// Where the first element is, on its device.
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The first element, for host code.
+    ///
+    /// # Panics
+    /// If the host cannot reach the memory, or `T` is not as wide as an element.
+    #[inline]
+    pub fn pointer<T: Element>(&self) -> *mut T {
+        assert!(self.addressable && size_of::<T>() == self.dtype.width());
+        self.address as *mut T
+    }
+
+    /// The memory from the first element to the last, to be indexed by the layout's offsets.
+    /// Cells, because views alias. Panics as [`Self::pointer`] does.
+    #[inline]
+    pub fn cells<T: Element>(&self) -> &[Cell<T>] {
+        if self.is_empty() {
+            return &[];
+        }
+        // SAFETY: `new` checked the extent against the buffer, which this view holds. Host buffers are
+        // aligned and initialised, and any bits are a valid element.
+        unsafe { std::slice::from_raw_parts(self.pointer::<T>().cast(), self.extent()) }
+    }
+
+    /// The elements in row-major order. Panics as [`Self::pointer`] does.
+    pub fn iter<T: Element>(&self) -> impl Iterator<Item = &Cell<T>> {
+        let cells = self.cells();
+        self.offsets().map(|offset| &cells[offset])
+    }
+}
+
+impl Tensor {
+    pub fn read(&self) -> Result<View> {
+        self.access(Storage::read)
+    }
+
+    pub fn write(&self) -> Result<View> {
+        self.access(Storage::write)
+    }
+
+    fn access(&self, accessor: fn(&Storage) -> Result<Span>) -> Result<View> {
+        let storage = self.storage().ok_or_else(|| invalid!("the tensor is empty"))?;
+        View::new(storage, accessor(storage)?, self.offset, self.layout.clone())
+    }
+
+    /// The address of the first element, or 0, for code outside this library.
+    /// It holds until the storage is resized or freed.
+    pub fn expose(&self) -> Result<usize> {
+        if self.storage.is_none() { Ok(0) } else { Ok(self.write()?.address) }
+    }
+
+    /// The first element, from any device.
+    pub fn item(&self) -> Result<f64> {
+        let first = self.first()?;
+        let view = if self.device()?.is_addressable() { first.read()? } else { first.on_host()?.read()? };
+        with_dtype!(All, view.dtype, T => Ok(view.cells::<T>()[0].get().to_f64()))
+    }
+
+    /// Sets the first element, on any device.
+    pub fn set_item(&self, value: f64) -> Result<()> {
+        let first = self.first()?;
+        if !self.device()?.is_addressable() {
+            return ops::fill(&first, value);
+        }
+        let view = first.write()?;
+        with_dtype!(All, view.dtype, T => {
+            view.cells()[0].set(T::from_f64(value));
+            Ok(())
+        })
+    }
+
+    fn first(&self) -> Result<Self> {
+        ensure!(!self.is_empty(), "the tensor is empty");
+        Ok(self.with_layout(self.offset, Layout::merge(std::iter::empty())))
+    }
+
+    /// This tensor if it is on the host, or else a copy there.
+    pub fn on_host(&self) -> Result<Self> {
+        if self.kind.cuda { self.converted(self.dtype(), cpu::HOST) } else { Ok(self.clone()) }
+    }
+
+    /// The elements in row-major order, converted to `T`, from any device.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        if self.is_empty() {
+            return Ok(Vec::new());
+        }
+        Ok(self.converted(T::DTYPE, cpu::HOST)?.read()?.cells().iter().map(Cell::get).collect())
+    }
+
+    /// A host tensor of these sizes, filled in row-major order.
+    pub fn from_values<T: Element>(sizes: &[usize], values: impl IntoIterator<Item = T>) -> Result<Self> {
+        let tensor = Self::new(T::DTYPE, cpu::HOST, sizes)?;
+        if !tensor.is_empty() {
+            tensor.write()?.cells().iter().zip(values).for_each(|(cell, value)| cell.set(value));
+        }
+        Ok(tensor)
+    }
+}

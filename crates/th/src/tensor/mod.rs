@@ -1,0 +1,161 @@
+//! A tensor: a layout over a storage.
+//!
+//! A `Tensor` is only the header. Cloning one gives an alias, and a shared reference is enough to
+//! write its elements; `&mut` is needed to change its size or storage. A storage can shrink under
+//! its tensors, so the header is checked against it at each access.
+
+mod access;
+mod views;
+
+pub use access::View;
+
+use crate::{DType, Device, Kind, Layout, Place, Result, Storage, device, ensure, invalid};
+use std::ops::Deref;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct Tensor {
+    kind: Kind,
+    storage: Option<Arc<Storage>>,
+    offset: usize,
+    layout: Layout,
+}
+
+impl Deref for Tensor {
+    type Target = Layout;
+
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+impl Tensor {
+    /// A tensor with no dimensions and no storage, which belongs to no device yet.
+    pub fn empty(kind: Kind) -> Self {
+        Self { kind, storage: None, offset: 0, layout: Layout::default() }
+    }
+
+    /// A contiguous tensor of unspecified values.
+    pub fn new(dtype: DType, device: Device, sizes: &[usize]) -> Result<Self> {
+        let mut tensor = Self::empty(Kind { dtype, cuda: device.place() != Place::Host });
+        tensor.resize_on(device, sizes)?;
+        Ok(tensor)
+    }
+
+    /// A new tensor of this one's type, on its device.
+    pub fn sibling(&self, sizes: &[usize]) -> Result<Self> {
+        Self::new(self.dtype(), self.device()?, sizes)
+    }
+
+    /// A view of a storage. Whether it fits is checked when it is used.
+    pub fn over(storage: Arc<Storage>, offset: usize, layout: Layout) -> Self {
+        Self { kind: storage.kind(), storage: Some(storage), offset, layout }
+    }
+
+    /// All of a storage, in one dimension.
+    pub fn whole(storage: &Arc<Storage>) -> Result<Self> {
+        Ok(Self::over(storage.clone(), 0, Layout::contiguous(&[storage.len()])?))
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.kind.dtype
+    }
+
+    pub fn storage(&self) -> Option<&Arc<Storage>> {
+        self.storage.as_ref()
+    }
+
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The storage's device, or else the one that a storage would go to.
+    pub fn device(&self) -> Result<Device> {
+        self.storage.as_ref().map_or_else(|| device::for_kind(self.kind), |storage| Ok(storage.device()))
+    }
+
+    /// The device of this tensor, if those of `others` that have elements are there too.
+    pub fn device_with<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Result<Device> {
+        let device = self.device()?;
+        for other in others.into_iter().filter(|other| !other.is_empty()) {
+            same_place(device, other.device()?)?;
+        }
+        Ok(device)
+    }
+
+    /// The size of a dimension that may not exist.
+    pub fn size(&self, dim: usize) -> Result<usize> {
+        self.sizes().get(dim).copied().ok_or_else(|| {
+            invalid!("dimension {} out of range of {}D tensor", dim.wrapping_add(1) as isize, self.rank())
+        })
+    }
+
+    /// Makes the tensor contiguous with these sizes, unless it has them already. The storage keeps
+    /// its contents, and grows if it must.
+    pub fn resize(&mut self, sizes: &[usize]) -> Result<()> {
+        self.resize_on(self.device()?, sizes)
+    }
+
+    /// Like [`Self::resize`], for the result of an op that runs on `device`.
+    pub fn resize_on(&mut self, device: Device, sizes: &[usize]) -> Result<()> {
+        if let Some(storage) = &self.storage {
+            same_place(device, storage.device())?;
+        }
+        if self.sizes() == sizes { Ok(()) } else { self.place(device, Layout::contiguous(sizes)?) }
+    }
+
+    /// Takes on a layout, growing the storage to hold it.
+    pub fn relay(&mut self, layout: Layout) -> Result<()> {
+        self.place(self.device()?, layout)
+    }
+
+    fn place(&mut self, device: Device, layout: Layout) -> Result<()> {
+        let needed = self.offset.saturating_add(layout.extent());
+        match &self.storage {
+            _ if layout.is_empty() => {}
+            Some(storage) => storage.grow(needed)?,
+            None => self.storage = Some(Storage::new(self.dtype(), device, needed)?),
+        }
+        self.layout = layout;
+        Ok(())
+    }
+
+    pub fn shares_storage(&self, other: &Self) -> bool {
+        self.storage.as_ref().zip(other.storage.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
+    }
+
+    /// Whether both are the same view of the same storage.
+    pub fn is_set_to(&self, other: &Self) -> bool {
+        self.shares_storage(other) && self.offset == other.offset && self.layout == other.layout
+    }
+
+    /// Whether the stretches of storage that the two cover meet.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let ends_after = |a: &Self, b: &Self| a.offset.saturating_add(a.extent()) > b.offset;
+        self.shares_storage(other) && ends_after(self, other) && ends_after(other, self)
+    }
+
+    /// Checks that `other` pairs with this tensor, element for element.
+    pub fn pairs_with(&self, other: &Self) -> Result<()> {
+        ensure!(
+            self.len() == other.len(),
+            "inconsistent tensor size, expected {} and {} to have the same number of elements",
+            self.shape(),
+            other.shape()
+        );
+        Ok(())
+    }
+}
+
+fn same_place(a: Device, b: Device) -> Result<()> {
+    ensure!(a.place() == b.place(), "expected all tensors on one device, got {} and {}", a.place(), b.place());
+    Ok(())
+}

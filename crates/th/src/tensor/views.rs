@@ -1,0 +1,124 @@
+//! Other views of a tensor's storage. Nothing here touches an element. Positions count from 0.
+
+use crate::{Dims, Layout, Result, Shape, Tensor, ensure};
+
+impl Tensor {
+    pub(crate) fn with_layout(&self, offset: usize, layout: Layout) -> Self {
+        Self { kind: self.kind, storage: self.storage.clone(), offset, layout }
+    }
+
+    /// The same first element under other sizes and strides.
+    pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
+        Ok(self.with_layout(self.offset, Layout::strided(sizes, strides)?))
+    }
+
+    pub fn narrow(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
+        let size = self.size(dim)?;
+        ensure!(
+            start < size && (1..=size - start).contains(&len),
+            "out of range: {} from position {} of dimension {}, whose size is {size}",
+            len as isize,
+            start.wrapping_add(1) as isize,
+            dim + 1
+        );
+        let mut narrowed = self.clone();
+        narrowed.offset = self.offset.saturating_add(start * self.strides()[dim]);
+        narrowed.layout.sizes[dim] = len;
+        Ok(narrowed)
+    }
+
+    /// One slice, without its dimension. A vector gives a vector of one element.
+    pub fn select(&self, dim: usize, index: usize) -> Result<Self> {
+        self.narrow(dim, index, 1)?.squeeze(dim)
+    }
+
+    pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
+        self.size(a).and(self.size(b))?;
+        let mut transposed = self.clone();
+        transposed.layout.sizes.swap(a, b);
+        transposed.layout.strides.swap(a, b);
+        Ok(transposed)
+    }
+
+    /// Dimension `i` of the result is dimension `order[i]` of this tensor.
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        ensure!(
+            order.len() == self.rank() && (0..self.rank()).all(|dim| order.contains(&dim)),
+            "expected each of the {} dimensions once",
+            self.rank()
+        );
+        let pick = |from: &[usize]| order.iter().map(|&dim| from[dim]).collect();
+        Ok(self.with_layout(self.offset, Layout { sizes: pick(self.sizes()), strides: pick(self.strides()) }))
+    }
+
+    /// Moves a dimension to the end.
+    pub fn with_last(&self, dim: usize) -> Result<Self> {
+        self.size(dim)?;
+        self.permute(&(0..self.rank()).filter(|&other| other != dim).chain([dim]).collect::<Dims>())
+    }
+
+    /// Drops a dimension if its size is 1 and it is not the only one.
+    pub fn squeeze(&self, dim: usize) -> Result<Self> {
+        let mut squeezed = self.clone();
+        if self.size(dim)? == 1 && self.rank() > 1 {
+            squeezed.layout.sizes.remove(dim);
+            squeezed.layout.strides.remove(dim);
+        }
+        Ok(squeezed)
+    }
+
+    /// Drops every dimension of size 1, but keeps one dimension.
+    pub fn squeeze_all(&self) -> Result<Self> {
+        (0..self.rank()).rev().try_fold(self.clone(), |tensor, dim| tensor.squeeze(dim))
+    }
+
+    /// Adds a dimension of size 1 before `dim`.
+    pub fn unsqueeze(&self, dim: usize) -> Result<Self> {
+        ensure!(
+            !self.is_empty() && dim <= self.rank(),
+            "cannot add dimension {} to a {} tensor",
+            dim + 1,
+            self.shape()
+        );
+        let stride = self.dims().nth(dim).map_or(1, |(size, stride)| size.saturating_mul(stride));
+        let mut grown = self.clone();
+        grown.layout.sizes.insert(dim, 1);
+        grown.layout.strides.insert(dim, stride);
+        Ok(grown)
+    }
+
+    /// Repeats dimensions of size 1, by a stride of 0.
+    pub fn expand(&self, sizes: &[usize]) -> Result<Self> {
+        let fits = |(&from, &to): (&usize, &usize)| from == to || from == 1;
+        ensure!(
+            sizes.len() == self.rank() && self.sizes().iter().zip(sizes).all(fits),
+            "cannot expand {} to {}: only dimensions of size 1 can grow",
+            self.shape(),
+            Shape(sizes)
+        );
+        let strides: Dims = self.dims().map(|(size, stride)| if size == 1 { 0 } else { stride }).collect();
+        self.restride(sizes, &strides)
+    }
+
+    /// Windows of `len` elements along `dim`, `step` apart, in a new last dimension.
+    pub fn unfold(&self, dim: usize, len: usize, step: usize) -> Result<Self> {
+        let size = self.size(dim)?;
+        ensure!(
+            (1..=size).contains(&len) && step > 0,
+            "out of range: windows of {len} with step {step} in a dimension of size {size}"
+        );
+        let mut layout = self.layout.clone();
+        layout.push(len, self.strides()[dim]);
+        layout.sizes[dim] = (size - len) / step + 1;
+        layout.strides[dim] = layout.strides[dim].saturating_mul(step);
+        self.restride(&layout.sizes, &layout.strides)
+    }
+
+    /// The elements of a contiguous tensor under other sizes.
+    pub fn view(&self, sizes: &[usize]) -> Result<Self> {
+        ensure!(self.is_contiguous(), "expected a contiguous tensor");
+        let layout = Layout::contiguous(sizes)?;
+        ensure!(layout.len() == self.len(), "wrong size for view: cannot see {} as {}", self.shape(), Shape(sizes));
+        Ok(self.with_layout(self.offset, layout))
+    }
+}
