@@ -1,0 +1,32 @@
+//! The contracts of neural-network layers, and their CPU kernels.
+//!
+//! Whatever can be said with `th`'s ops is said with them, and so runs on every device. The rest
+//! is behind [`Kernels`].
+
+pub mod activation;
+pub mod convolution;
+mod cpu;
+pub mod loss;
+
+pub use cpu::Cpu;
+
+use convolution::{Geometry, Pass, Piece, Problem};
+use th::{Result, View};
+
+/// What layers need of a device, beyond its [`th::Backend`]. All views are contiguous.
+pub trait Kernels: Sync {
+    /// The most bytes that a lowered convolution uses for its columns, unless one column is larger.
+    fn scratch_limit(&self) -> usize;
+
+    /// Lays out the input windows of a piece as `columns`: `[samples, channels x taps, positions]`.
+    /// `images` has just the piece's samples.
+    fn unfold(&self, columns: &View, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
+
+    /// The transpose of [`Self::unfold`]. The piece that has the first position overwrites `images`; later ones add.
+    fn fold(&self, images: &View, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
+
+    /// Runs one pass of a convolution, by default as matrix products.
+    fn convolve(&self, pass: Pass, problem: &Problem) -> Result<()> {
+        convolution::lowered(self, pass, problem)
+    }
+}

@@ -1,0 +1,68 @@
+//! Convolution as matrix products, on any device.
+//!
+//! The windows of `x` become the columns of a matrix, a piece at a time, so that scratch space stays
+//! within [`Kernels::scratch_limit`] however large the picture or the batch.
+
+use super::{Pass, Problem};
+use crate::Kernels;
+use std::ops::Range;
+use th::{Result, Tensor, ops};
+
+/// Some positions of `y`, in row-major order, for some samples.
+pub struct Piece {
+    pub samples: Range<usize>,
+    pub positions: Range<usize>,
+}
+
+fn chunks(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
+    // Equal chunks, so that the last is not a sliver.
+    let size = len.div_ceil(len.div_ceil(most));
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}
+
+pub fn lowered<K: Kernels + ?Sized>(kernels: &K, pass: Pass, problem: &Problem) -> Result<()> {
+    let geometry = &problem.geometry;
+    let (batch, outputs, positions) = (geometry.batch, geometry.outputs, geometry.positions());
+    let rows = geometry.inputs * geometry.taps();
+    let x = problem.x.view(&[batch, geometry.inputs, geometry.input.iter().product()])?;
+    let w = problem.w.view(&[1, outputs, rows])?;
+    let y = problem.y.view(&[batch, outputs, positions])?;
+
+    // `columns` are those of `x`, or of its gradient, for the samples and positions of `y`.
+    let multiply = |columns: &Tensor, y: &Tensor, first: bool| {
+        let samples = y.sizes()[0];
+        let each = w.expand(&[samples, outputs, rows])?;
+        match pass {
+            Pass::Forward => ops::multiply(y, 0.0, 1.0, &each, columns),
+            Pass::Data => ops::multiply(columns, 0.0, 1.0, &each.transpose(1, 2)?, y),
+            Pass::Weights => (0..samples).try_for_each(|n| {
+                let beta = f64::from(!first || n > 0);
+                ops::multiply(&w, beta, 1.0, &y.narrow(0, n, 1)?, &columns.narrow(0, n, 1)?.transpose(1, 2)?)
+            }),
+        }
+    };
+    if geometry.axes.iter().all(|axis| (axis.taps, axis.stride, axis.pad) == (1, 1, 0)) {
+        return multiply(&x, &y, true);
+    }
+
+    let most = (kernels.scratch_limit() / (rows * x.dtype().width())).max(1);
+    let (most_samples, most_positions) = ((most / positions).clamp(1, batch), most.min(positions));
+    let scratch = x.sibling(&[most_samples, rows, most_positions])?;
+    for samples in chunks(batch, most_samples) {
+        let (images, y) = (x.narrow(0, samples.start, samples.len())?, y.narrow(0, samples.start, samples.len())?);
+        for positions in chunks(positions, most_positions) {
+            let (len, first) = (positions.len(), samples.start == 0 && positions.start == 0);
+            let y = y.narrow(2, positions.start, len)?;
+            let columns = scratch.restride(&[samples.len(), rows, len], &[rows * len, len, 1])?;
+            let piece = Piece { samples: samples.clone(), positions };
+            if pass == Pass::Data {
+                multiply(&columns, &y, first)?;
+                kernels.fold(&images.write()?, &columns.read()?, geometry, &piece)?;
+            } else {
+                kernels.unfold(&columns.write()?, &images.read()?, geometry, &piece)?;
+                multiply(&columns, &y, first)?;
+            }
+        }
+    }
+    Ok(())
+}
