@@ -1,0 +1,32 @@
+//! The Lua boundary: `torch7rs.so`, with one module for each package.
+//!
+//! [`boundary`] is the only code that touches Lua's stack. The other modules are tables of
+//! signatures whose bodies convert values and call a contract; they do no maths.
+
+mod boundary;
+mod cutorch;
+mod nn;
+mod system;
+mod torch;
+
+use mlua::{Lua, Result, Table, lua_module};
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_torch(lua: &Lua) -> Result<Table> {
+    torch::open(lua)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_system(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &system::FUNCTIONS, boundary::LENIENT)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_nn(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &nn::FUNCTIONS, boundary::FUNCTION)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_cutorch(lua: &Lua) -> Result<Table> {
+    cutorch::open(lua)
+}

@@ -1,0 +1,159 @@
+//! Turns a [`Builtin`] into a Lua function.
+//!
+//! This uses Lua's C API directly, because scripts edit the metatables of tensors and search error
+//! strings, and because a call through mlua costs several times as much. A call has three phases:
+//!
+//! 1. [`read`] borrows the arguments, with API calls that neither allocate nor raise.
+//! 2. The body runs under `catch_unwind`, with no API call at all.
+//! 3. [`push`] hands over the results. An error is raised as a string once nothing is left to drop.
+//!
+//! A Lua error that crosses `catch_unwind` aborts under LuaJIT and skips destructors under Lua 5.1,
+//! and any Lua allocation can run finalizers; the phases keep both away from Rust's frames.
+#![allow(unsafe_code)]
+
+mod push;
+mod read;
+mod state;
+
+pub use state::Class;
+
+use mlua::ffi::{self, lua_State};
+use mlua::{Function, Lua, Table};
+use signature::{Builtin, Form, Library, Outputs};
+use state::State;
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use th::{DType, Error};
+
+pub const FUNCTION: Form = Form { method: false, lenient: false, kind: None };
+pub const METHOD: Form = Form { method: true, ..FUNCTION };
+pub const LENIENT: Form = Form { lenient: true, ..FUNCTION };
+
+/// The upvalue of each of our closures.
+#[derive(Clone, Copy)]
+struct Binding {
+    builtin: &'static Builtin,
+    form: Form,
+    state: &'static State,
+}
+
+/// The functions of a library, each made once for any number of tables.
+pub struct Exports(Vec<(&'static Builtin, Function)>);
+
+impl Exports {
+    pub fn new(lua: &Lua, library: &'static Library, form: Form) -> mlua::Result<Self> {
+        let state = State::of(lua);
+        let export = |builtin: &'static Builtin| {
+            let entry = if builtin.name == "__index" { index } else { enter };
+            // SAFETY: the closure gets a `Binding` as its first upvalue, as `enter` expects.
+            let function = unsafe {
+                lua.exec_raw((), |stack| {
+                    let upvalue = ffi::lua_newuserdata(stack, size_of::<Binding>());
+                    upvalue.cast::<Binding>().write(Binding { builtin, form, state });
+                    ffi::lua_pushcclosure(stack, entry, 1);
+                })
+            };
+            Ok((builtin, function?))
+        };
+        library.builtins().iter().map(export).collect::<mlua::Result<_>>().map(Self)
+    }
+
+    /// Stores the functions in a table: all, or those that are defined for an element type.
+    pub fn store(&self, table: &Table, dtype: Option<DType>) -> mlua::Result<()> {
+        let mut wanted = self.0.iter().filter(|(builtin, _)| dtype.is_none_or(|dtype| builtin.accepts(dtype)));
+        wanted.try_for_each(|(builtin, function)| table.raw_set(builtin.name, function))
+    }
+}
+
+/// A new table of a library's functions.
+pub fn functions(lua: &Lua, library: &'static Library, form: Form) -> mlua::Result<Table> {
+    let table = lua.create_table()?;
+    Exports::new(lua, library, form)?.store(&table, None)?;
+    Ok(table)
+}
+
+/// Makes the metatable that objects of a class get in this Lua state, and stores it in `classes` under its name.
+pub fn metatable(lua: &Lua, classes: &Table, class: Class) -> mlua::Result<Table> {
+    let table = lua.create_table()?;
+    // SAFETY: `finalize` is a `lua_CFunction` that checks its argument.
+    table.raw_set("__gc", unsafe { lua.create_c_function(read::finalize) }?)?;
+    classes.raw_set(class.name(), &table)?;
+    let state = State::of(lua);
+    // SAFETY: `exec_raw` pushes the table, and `luaL_ref` pops it.
+    unsafe { lua.exec_raw::<()>(&table, |stack| state.register(class, ffi::luaL_ref(stack, ffi::LUA_REGISTRYINDEX))) }?;
+    Ok(table)
+}
+
+/// `__index`: a name is looked up in the metatable, and any other key goes to the builtin.
+unsafe extern "C-unwind" fn index(stack: *mut lua_State) -> c_int {
+    // SAFETY: Lua calls this with a valid state, and no Rust value is alive.
+    unsafe {
+        if ffi::lua_type(stack, 2) == ffi::LUA_TSTRING && ffi::lua_getmetatable(stack, 1) != 0 {
+            ffi::lua_pushvalue(stack, 2);
+            ffi::lua_rawget(stack, -2);
+            return 1;
+        }
+        enter(stack)
+    }
+}
+
+unsafe extern "C-unwind" fn enter(stack: *mut lua_State) -> c_int {
+    // SAFETY: `Exports::new` made this closure. Only `Copy` values are alive where Lua may raise.
+    unsafe {
+        let binding = *ffi::lua_touserdata(stack, ffi::lua_upvalueindex(1)).cast::<Binding>();
+        if binding.state.is_due_for_collection() {
+            binding.state.collect(stack);
+        }
+        let mut outcome = attempt(stack, binding, true);
+        if let Outcome::ShortOfMemory = outcome {
+            binding.state.collect(stack);
+            outcome = attempt(stack, binding, false);
+        }
+        match outcome {
+            Outcome::Returned(count) => count,
+            _ => {
+                ffi::luaL_where(stack, 1);
+                ffi::lua_insert(stack, -2);
+                ffi::lua_concat(stack, 2);
+                ffi::lua_error(stack)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Outcome {
+    /// This many results are on the stack.
+    Returned(c_int),
+    /// The message is on the stack.
+    Failed,
+    /// The stack is unchanged.
+    ShortOfMemory,
+}
+
+unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Binding, may_retry: bool) -> Outcome {
+    let mut outputs = Outputs::new();
+    let result = {
+        let mut args = read::Arguments::new();
+        // SAFETY: no Lua code runs until `args` is dropped.
+        unsafe { read::arguments(stack, builtin.reads_lists(), &mut args) }.and_then(|()| {
+            let body = AssertUnwindSafe(|| builtin.call(form, &state.session, &args, &mut outputs));
+            catch_unwind(body).unwrap_or_else(|_| Err(th::invalid!("internal error; please report it")))
+        })
+    };
+    // SAFETY: the state is valid, and a C function has room on its stack for a few results.
+    unsafe {
+        match result {
+            Ok(()) => {
+                let count = outputs.len() as c_int;
+                outputs.into_iter().for_each(|output| push::output(stack, state, output));
+                Outcome::Returned(count)
+            }
+            Err(Error::OutOfMemory { .. }) if may_retry => Outcome::ShortOfMemory,
+            Err(error) => {
+                push::text(stack, format!("{}: {error}", builtin.name.trim_matches('_')).as_bytes());
+                Outcome::Failed
+            }
+        }
+    }
+}

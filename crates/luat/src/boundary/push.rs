@@ -1,0 +1,48 @@
+//! Puts results on Lua's stack. If Lua itself runs out of memory here, the results that remain leak.
+
+use super::read::Slot;
+use super::state::{Class, State};
+use mlua::ffi::{self, lua_State};
+use signature::Output;
+use std::ffi::c_int;
+
+pub unsafe fn text(stack: *mut lua_State, bytes: &[u8]) {
+    // SAFETY: Lua copies the bytes.
+    unsafe { ffi::lua_pushlstring(stack, bytes.as_ptr().cast(), bytes.len()) };
+}
+
+pub unsafe fn output(stack: *mut lua_State, state: &State, value: Output) {
+    // SAFETY: each arm leaves one value, and a table makes room for its key, item and metatable.
+    unsafe {
+        match value {
+            Output::Nil => ffi::lua_pushnil(stack),
+            Output::Bool(value) => ffi::lua_pushboolean(stack, value.into()),
+            Output::Number(value) => ffi::lua_pushnumber(stack, value),
+            Output::Text(bytes) => text(stack, &bytes),
+            Output::Argument(position) => ffi::lua_pushvalue(stack, position as c_int + 1),
+            Output::Object(object) => {
+                let metatable = state.metatable(Class::of(&object));
+                ffi::lua_newuserdata(stack, size_of::<Slot>()).cast::<Slot>().write(Slot::new(object));
+                ffi::lua_rawgeti(stack, ffi::LUA_REGISTRYINDEX, metatable.into());
+                ffi::lua_setmetatable(stack, -2);
+            }
+            Output::List(items) => {
+                ffi::luaL_checkstack(stack, 3, std::ptr::null());
+                ffi::lua_createtable(stack, items.len() as c_int, 0);
+                for (position, item) in (1..).zip(items) {
+                    output(stack, state, item);
+                    ffi::lua_rawseti(stack, -2, position);
+                }
+            }
+            Output::Record(fields) => {
+                ffi::luaL_checkstack(stack, 4, std::ptr::null());
+                ffi::lua_createtable(stack, 0, fields.len() as c_int);
+                for (name, item) in fields {
+                    text(stack, name.as_bytes());
+                    output(stack, state, item);
+                    ffi::lua_rawset(stack, -3);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Borrows values from Lua's stack. Nothing here allocates in Lua or raises.
+
+use mlua::ffi::{self, lua_State};
+use signature::{Object, Value};
+use smallvec::SmallVec;
+use std::ffi::{CStr, c_int};
+use th::{Error, Place, Result, ensure};
+
+/// Tables nest no deeper than this, which also stops one that contains itself.
+const MAX_DEPTH: usize = 64;
+
+pub type Arguments<'a> = SmallVec<[Value<'a>; 16]>;
+
+/// The memory of a userdata of ours. Its size and its mark tell it from those of other libraries.
+#[repr(C)]
+pub struct Slot {
+    mark: u64,
+    /// Empty once finalized: a finalizer of the script's own may still reach it.
+    object: Option<Object>,
+}
+
+impl Slot {
+    const MARK: u64 = u64::from_le_bytes(*b"torch7rs");
+
+    pub fn new(object: Object) -> Self {
+        Self { mark: Self::MARK, object: Some(object) }
+    }
+
+    unsafe fn at(stack: *mut lua_State, index: c_int) -> Option<*mut Self> {
+        // SAFETY: the mark is read only from a userdata that is large enough.
+        unsafe {
+            let slot = ffi::lua_touserdata(stack, index).cast::<Self>();
+            let ours =
+                !slot.is_null() && ffi::lua_rawlen(stack, index) == size_of::<Self>() && (*slot).mark == Self::MARK;
+            ours.then_some(slot)
+        }
+    }
+}
+
+/// `__gc`.
+pub unsafe extern "C-unwind" fn finalize(stack: *mut lua_State) -> c_int {
+    // SAFETY: finalizers never run while a call borrows its arguments.
+    unsafe {
+        if let Some(slot) = Slot::at(stack, 1) {
+            (*slot).object = None;
+        }
+    }
+    0
+}
+
+/// # Safety
+/// The values are valid until Lua code or the collector next runs.
+pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments) -> Result<()> {
+    // SAFETY: each index is on the stack.
+    unsafe {
+        for index in 1..=ffi::lua_gettop(stack) {
+            args.push(value(stack, index, lists.then_some(MAX_DEPTH))?);
+        }
+    }
+    Ok(())
+}
+
+/// Tables are opened if `depth` is given, down to that depth.
+#[inline]
+unsafe fn value<'a>(stack: *mut lua_State, index: c_int, depth: Option<usize>) -> Result<Value<'a>> {
+    // SAFETY: each accessor is used on its own type. Strings and userdata do not move, and the
+    // stack, or a table on it, keeps them alive.
+    unsafe {
+        let tag = ffi::lua_type(stack, index);
+        let object = || Slot::at(stack, index).and_then(|slot| (*slot).object.as_ref());
+        Ok(match (tag, depth) {
+            (ffi::LUA_TNIL, _) => Value::Nil,
+            (ffi::LUA_TBOOLEAN, _) => Value::Bool(ffi::lua_toboolean(stack, index) != 0),
+            (ffi::LUA_TNUMBER, _) => Value::Number(ffi::lua_tonumber(stack, index)),
+            (ffi::LUA_TSTRING, _) => {
+                let mut len = 0;
+                let start = ffi::lua_tolstring(stack, index, &mut len);
+                Value::Text(std::slice::from_raw_parts(start.cast(), len))
+            }
+            (ffi::LUA_TTABLE, Some(depth)) => list(stack, index, depth)?,
+            _ => object().map(Value::Object).unwrap_or_else(|| {
+                let name = CStr::from_ptr(ffi::lua_typename(stack, tag)).to_str().unwrap_or_default();
+                Value::Other(name, ffi::lua_topointer(stack, index).addr())
+            }),
+        })
+    }
+}
+
+unsafe fn list<'a>(stack: *mut lua_State, index: c_int, depth: usize) -> Result<Value<'a>> {
+    // SAFETY: `index` holds a table, and there is room for the one item that is pushed at a time.
+    unsafe {
+        ensure!(depth > 0 && ffi::lua_checkstack(stack, 1) != 0, "tables nest more than {MAX_DEPTH} deep");
+        let (len, top) = (ffi::lua_rawlen(stack, index), ffi::lua_gettop(stack));
+        let mut items = Vec::new();
+        let shortage = Error::OutOfMemory { place: Place::Host, wanted: len * size_of::<Value>(), free: None };
+        items.try_reserve_exact(len).or(Err(shortage))?;
+        for position in 1..=len {
+            ffi::lua_rawgeti(stack, index, position as ffi::lua_Integer);
+            let item = value(stack, top + 1, Some(depth - 1));
+            ffi::lua_settop(stack, top);
+            items.push(item?);
+        }
+        Ok(Value::List(items))
+    }
+}

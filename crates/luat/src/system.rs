@@ -1,0 +1,60 @@
+//! What Lua's own library lacks: clocks, folders and the name of the system.
+#![allow(unsafe_code)]
+
+use signature::{Library, Output, args::*, define, library};
+use std::ffi::{CStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::LazyLock;
+use std::time::{Duration, UNIX_EPOCH};
+use std::{env, fs};
+use th::Family;
+
+pub static FUNCTIONS: LazyLock<Library> = library!(define);
+
+fn define(library: &mut Library) {
+    define! { library, Family::All;
+        "clock"() => Ok(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
+        "cputime"() => Ok(processor_time());
+        "sleep"(seconds: f64) => { std::thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default()); Ok(()) };
+        "isatty"(descriptor: i64) => Ok(is_terminal(descriptor));
+        "uname"() => Ok(system_name());
+        "executable"() => Ok(name(env::current_exe()?));
+        "cwd"() => Ok(name(env::current_dir()?));
+        "list"(folder: Path) => Ok(fs::read_dir(folder).ok().map(|entries| entries.flatten().map(|entry| name(entry.file_name())).collect::<Vec<_>>()));
+        "kind"(path: Path) => Ok(path.metadata().ok().map(|about| if about.is_dir() { "directory" } else { "file" }));
+        "mkdir"(folder: Path) => Ok(fs::create_dir_all(folder).is_ok());
+        "rmdir"(folder: Path) => Ok(fs::remove_dir(folder).is_ok());
+    }
+}
+
+fn name(path: impl Into<OsString>) -> Output {
+    Output::Text(path.into().into_vec())
+}
+
+fn is_terminal(descriptor: i64) -> bool {
+    // SAFETY: isatty accepts any number.
+    unsafe { libc::isatty(descriptor as libc::c_int) == 1 }
+}
+
+/// Seconds spent in the program and in the kernel.
+fn processor_time() -> (f64, f64) {
+    // SAFETY: zeros are a valid `rusage`, and getrusage only writes to it.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    (seconds(usage.ru_utime), seconds(usage.ru_stime))
+}
+
+/// The system, its release and the machine.
+fn system_name() -> (String, String, String) {
+    // SAFETY: zeros are a valid `utsname`, and uname keeps each field terminated.
+    unsafe {
+        let mut name = std::mem::zeroed();
+        libc::uname(&mut name);
+        let text = |field: &[libc::c_char]| CStr::from_ptr(field.as_ptr()).to_string_lossy().into_owned();
+        (text(&name.sysname), text(&name.release), text(&name.machine))
+    }
+}

@@ -1,0 +1,161 @@
+//! Tensor maths: each row is a function of `torch` and a method of every class in its family.
+
+use signature::{Library, Value, args::*, define};
+use th::cpu::evaluate;
+use th::device::Reduction;
+use th::ops::{self, Product, Spread, formulas::*, map};
+use th::{Family, Kind, Result, Tensor, invalid};
+
+pub fn define(library: &mut Library) {
+    pointwise(library);
+    comparisons(library);
+    reductions(library);
+    products(library);
+    fills(library);
+}
+
+fn pointwise(library: &mut Library) {
+    #[rustfmt::skip]
+    let unary = [
+        ("abs", &ABS), ("acos", &ACOS), ("asin", &ASIN), ("atan", &ATAN), ("ceil", &CEIL), ("cinv", &CINV),
+        ("cos", &COS), ("cosh", &COSH), ("exp", &EXP), ("floor", &FLOOR), ("frac", &FRAC), ("log", &LOG),
+        ("log1p", &LOG1P), ("neg", &NEG), ("round", &ROUND), ("rsqrt", &RSQRT), ("sigmoid", &SIGMOID),
+        ("sign", &SIGN), ("sin", &SIN), ("sinh", &SINH), ("sqrt", &SQRT), ("tan", &TAN), ("tanh", &TANH),
+        ("trunc", &TRUNC),
+    ];
+    for (name, formula) in unary {
+        define! { library, formula.family;
+            name(out: Out, x: This) => map(formula, out, &[x], &[]);
+            name(x: f64) => evaluate(formula, &[x], &[]);
+        }
+    }
+    #[rustfmt::skip]
+    let with_number = [
+        ("add", &ADD), ("csub", &SUB), ("mul", &MUL), ("div", &DIV), ("fmod", &FMOD), ("mod", &FMOD),
+        ("remainder", &REMAINDER), ("cmax", &MAX), ("cmin", &MIN),
+    ];
+    for (name, formula) in with_number {
+        define! { library, formula.family; name(out: Out, x: This, value: f64) => map(formula, out, &[x], &[value]); }
+    }
+    #[rustfmt::skip]
+    let with_tensor = [
+        ("cmul", &CMUL), ("cdiv", &CDIV), ("cfmod", &CFMOD), ("cmod", &CFMOD), ("cremainder", &CREMAINDER),
+        ("cpow", &CPOW), ("cmax", &CMAX), ("cmin", &CMIN), ("atan2", &ATAN2),
+    ];
+    for (name, formula) in with_tensor {
+        define! { library, formula.family; name(out: Out, x: This, y: In) => map(formula, out, &[x, y], &[]); }
+    }
+    define! { library, Family::Numbers;
+        "add"(out: Out, x: This, scale: f64 = 1.0, y: In) => map(&CADD, out, &[x, y], &[scale]);
+        "csub"(out: Out, x: This, scale: f64 = 1.0, y: In) => map(&CSUB, out, &[x, y], &[scale]);
+        "addcmul"(out: Out, x: This, scale: f64 = 1.0, y: In, z: In) => map(&ADDCMUL, out, &[x, y, z], &[scale]);
+        "addcdiv"(out: Out, x: This, scale: f64 = 1.0, y: In, z: In) => map(&ADDCDIV, out, &[x, y, z], &[scale]);
+        "clamp"(out: Out, x: This, low: f64, high: f64) => map(&CLAMP, out, &[x], &[low, high]);
+    }
+    define! { library, Family::Floats;
+        "pow"(out: Out, x: This, exponent: f64) => ops::pow(out, x, exponent);
+        "pow"(out: Out, base: f64, x: In) => map(&POW_OF, out, &[x], &[base]);
+        "pow"(base: f64, exponent: f64) => evaluate(&POW, &[base], &[exponent]);
+        "lerp"(out: Out, x: This, y: In, weight: f64) => map(&LERP, out, &[x, y], &[weight]);
+        "lerp"(x: f64, y: f64, weight: f64) => evaluate(&LERP, &[x, y], &[weight]);
+        "atan2"(y: f64, x: f64) => evaluate(&ATAN2, &[y, x], &[]);
+    }
+}
+
+fn comparisons(library: &mut Library) {
+    let orders = [("lt", &LT, &CLT), ("le", &LE, &CLE), ("gt", &GT, &CGT), ("ge", &GE, &CGE)];
+    for (name, with_number, with_tensor) in orders.into_iter().chain([("eq", &EQ, &CEQ), ("ne", &NE, &CNE)]) {
+        define! { library, Family::Numbers;
+            name(out: OutMask, x: In, value: f64) => map(with_number, out, &[x], &[value]);
+            name(out: OutMask, x: In, y: In) => map(with_tensor, out, &[x, y], &[]);
+            name(out: Mut, x: In, value: f64) => map(with_number, out, &[x], &[value]);
+            name(out: Mut, x: In, y: In) => map(with_tensor, out, &[x, y], &[]);
+        }
+    }
+    define! { library, Family::Numbers;
+        "equal"(x: In, y: In) => ops::equal(x, y);
+        "maskedFill"(x: Chain<In>, mask: Mask, value: f64) => ops::masked_fill(x, mask, value);
+        "maskedCopy"(x: Chain<In>, mask: Mask, source: In) => ops::masked_copy(x, mask, source);
+        "maskedSelect"(out: Out, x: In, mask: Mask) => ops::masked_select(out, x, mask);
+    }
+    define! { library, Family::Bytes;
+        "all"(x: In) => Ok(ops::extreme(Reduction::Min, x)? != 0.0);
+        "any"(x: In) => Ok(ops::extreme(Reduction::Max, x)? != 0.0);
+    }
+}
+
+fn reductions(library: &mut Library) {
+    define! { library, Family::Numbers;
+        "sum"(x: In) => ops::sum(x);
+        "sum"(out: Out, x: In, dim: Position) => ops::sum_dim(out, x, dim);
+        "prod"(x: In) => ops::product(x);
+        "prod"(out: Out, x: In, dim: Position) => ops::reduce_dim(Reduction::Product, out, None, x, dim);
+    }
+    for (name, how) in [("min", Reduction::Min), ("max", Reduction::Max)] {
+        define! { library, Family::Numbers;
+            name(x: In) => ops::extreme(how, x);
+            name(out: Out, positions: OutIndices, x: In, dim: Position) => ops::reduce_dim(how, out, Some(positions), x, dim);
+        }
+    }
+    define! { library, Family::Floats;
+        "mean"(x: In) => ops::mean(x);
+        "mean"(out: Out, x: In, dim: Position) => ops::mean_dim(out, x, dim);
+        "norm"(x: In, p: f64 = 2.0) => ops::norm(x, p);
+        "norm"(out: Out, x: In, p: f64, dim: Position) => ops::norm_dim(out, x, p, dim);
+        "dist"(x: In, y: In, p: f64 = 2.0) => ops::dist(x, y, p);
+    }
+    for (name, spread) in [("var", Spread::VARIANCE), ("std", Spread::DEVIATION)] {
+        define! { library, Family::Floats;
+            name(x: In, biased: bool = false) => spread.total(x, biased);
+            name(out: Out, x: In, dim: Position, biased: bool = false) => spread.along(out, x, dim, biased);
+        }
+    }
+}
+
+fn products(library: &mut Library) {
+    for (plain, adding, product) in [
+        ("mv", "addmv", Product::MatrixVector),
+        ("mm", "addmm", Product::MatrixMatrix),
+        ("ger", "addr", Product::Outer),
+        ("bmm", "baddbmm", Product::Batched),
+    ] {
+        define! { library, Family::Numbers;
+            plain(out: Out, a: In, b: In) => product.run(out, None, 1.0, a, b);
+            adding(out: Out, start: This, alpha: f64 = 1.0, a: In, b: In) => product.run(out, Some((1.0, start)), alpha, a, b);
+            adding(out: Out, beta: f64, start: This, alpha: f64 = 1.0, a: In, b: In) =>
+                product.run(out, Some((beta, start)), alpha, a, b);
+        }
+    }
+    define! { library, Family::Numbers; "dot"(a: In, b: In) => ops::dot(a, b); }
+}
+
+fn fills(library: &mut Library) {
+    define! { library, Family::All;
+        "fill"(x: Chain<In>, value: f64) => ops::fill(x, value);
+        "zero"(x: Chain<In>) => ops::fill(x, 0.0);
+        "zeros"(out: Out, sizes: Sizes) => ops::full(out, sizes, 0.0);
+        "ones"(out: Out, sizes: Sizes) => ops::full(out, sizes, 1.0);
+        "eye"(out: Out, rows: usize, columns: usize = 0) => ops::eye(out, rows, if columns == 0 { rows } else { columns });
+        "range"(out: Out, first: f64, last: f64, step: f64 = 1.0) => ops::range(out, first, last, step);
+        "cat"(out: Out, a: In, b: In, dim: Option<Position>) => ops::cat(out, &[a.clone(), b.clone()], dim);
+        "cat"(out: Mut, parts: List, dim: Option<Position>) => ops::cat(out, &tensors(parts, Some(out.kind()))?, dim);
+        "cat"(kind: Kind, parts: List, dim: Option<Position>) => {
+            let parts = tensors(parts, None)?;
+            let mut out = Tensor::empty(parts.first().map_or(kind, Tensor::kind));
+            ops::cat(&mut out, &parts, dim).map(|()| out)
+        };
+    }
+    define! { library, Family::Floats;
+        "linspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, |x| x);
+        "logspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, |x| 10f64.powf(x));
+    }
+}
+
+/// The tensors of a table, which are all of one kind.
+fn tensors(items: &[Value], mut kind: Option<Kind>) -> Result<Vec<Tensor>> {
+    let tensor = |item: &Value| match item.handle() {
+        Some(handle) if *kind.get_or_insert(handle.kind()) == handle.kind() => Ok(handle.header().clone()),
+        _ => Err(invalid!("expected a table of tensors of one type, found a {}", item.type_name())),
+    };
+    items.iter().map(tensor).collect()
+}

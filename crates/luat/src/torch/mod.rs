@@ -1,0 +1,70 @@
+//! The native part of the `torch` package, and the tensor and storage classes of either side.
+
+mod index;
+mod maths;
+mod operators;
+mod random;
+mod storage;
+mod tensor;
+
+use crate::boundary::{self, Class, Exports, FUNCTION, LENIENT, METHOD};
+use mlua::{Lua, Table};
+use signature::{Form, Instance, Library, Value, args::*, define, library};
+use std::sync::LazyLock;
+use th::cpu::threads;
+use th::random::Generator;
+use th::{Family, Kind, invalid};
+
+/// Both functions of `torch` and methods of tensors.
+static MATHS: LazyLock<Library> = library!(maths::define, tensor::define_views, random::define_factories);
+static FUNCTIONS: LazyLock<Library> = library!(define_settings, random::define_functions);
+static TENSOR_METHODS: LazyLock<Library> =
+    library!(tensor::define_methods, index::define, operators::define, random::define_fills);
+static TENSOR_NEW: LazyLock<Library> = library!(tensor::define_constructor);
+static STORAGE_METHODS: LazyLock<Library> = library!(storage::define_methods);
+static STORAGE_NEW: LazyLock<Library> = library!(storage::define_constructor);
+static GENERATOR_METHODS: LazyLock<Library> = library!(random::define_generator);
+
+pub fn open(lua: &Lua) -> mlua::Result<Table> {
+    let functions = boundary::functions(lua, &MATHS, FUNCTION)?;
+    Exports::new(lua, &FUNCTIONS, FUNCTION)?.store(&functions, None)?;
+    let classes = classes(lua, false)?;
+    let generator = boundary::metatable(lua, &classes, Class::Named(Generator::CLASS))?;
+    Exports::new(lua, &GENERATOR_METHODS, LENIENT)?.store(&generator, None)?;
+    lua.create_table_from([("functions", functions), ("classes", classes)])
+}
+
+/// The metatables of one side's tensors and storages, by class name.
+pub fn classes(lua: &Lua, cuda: bool) -> mlua::Result<Table> {
+    let classes = lua.create_table()?;
+    let of_tensors = [Exports::new(lua, &MATHS, METHOD)?, Exports::new(lua, &TENSOR_METHODS, LENIENT)?];
+    let of_storages = [Exports::new(lua, &STORAGE_METHODS, LENIENT)?];
+    for kind in Kind::side(cuda) {
+        let pair =
+            [(Class::Tensor(kind), &of_tensors[..], &TENSOR_NEW), (Class::Storage(kind), &of_storages, &STORAGE_NEW)];
+        for (class, methods, constructor) in pair {
+            let metatable = boundary::metatable(lua, &classes, class)?;
+            let constructor = Exports::new(lua, constructor, Form { kind: Some(kind), ..FUNCTION })?;
+            methods.iter().chain([&constructor]).try_for_each(|each| each.store(&metatable, Some(kind.dtype)))?;
+        }
+    }
+    Ok(classes)
+}
+
+fn define_settings(library: &mut Library) {
+    define! { library, Family::All;
+        "pointer"(object: Any) => match object {
+            Value::Object(object) => Ok(object.identity()),
+            Value::Other(_, address) => Ok(*address),
+            other => Err(invalid!("expected an object, a table or a function, got a {}", other.type_name())),
+        };
+        "setdefaulttensortype"(session: signature::Session, name: &str) => {
+            let kind = Kind::of_tensor_class(name).ok_or_else(|| invalid!("'{name}' is not a tensor class"))?;
+            th::device::for_kind(kind).map(|_| session.default_kind.set(kind))
+        };
+        "getdefaulttensortype"(kind: Kind) => Ok(format!("{kind}Tensor"));
+        "setnumthreads"(count: usize) => { threads::set_count(count); Ok(()) };
+        "getnumthreads"() => Ok(threads::count());
+        "getnumcores"() => Ok(threads::cores());
+    }
+}

@@ -1,0 +1,125 @@
+//! What a script can pass to a function.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard};
+use th::{Kind, Storage, Tensor, lock};
+
+/// The identity of a tensor. A call works on a copy of the header and stores it back on success,
+/// so a result may also be an operand, and a failed call leaves sizes as they were.
+pub struct Handle {
+    kind: Kind,
+    header: Mutex<Tensor>,
+}
+
+impl Handle {
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn header(&self) -> MutexGuard<'_, Tensor> {
+        lock(&self.header)
+    }
+}
+
+/// A Rust type whose values are objects in Lua, other than tensors and storages.
+pub trait Instance: Send + 'static {
+    /// The class that errors ask for.
+    const CLASS: &'static str;
+
+    /// The class of this value, which may be derived from [`Self::CLASS`].
+    fn class(&self) -> &'static str {
+        Self::CLASS
+    }
+}
+
+/// An [`Instance`] with its type erased.
+#[derive(Clone)]
+pub struct Shared {
+    pub class: &'static str,
+    pub(crate) base: &'static str,
+    value: Arc<dyn Any + Send + Sync>,
+}
+
+impl Shared {
+    pub fn new<T: Instance>(value: T) -> Self {
+        Self { class: value.class(), base: T::CLASS, value: Arc::new(Mutex::new(value)) }
+    }
+
+    pub fn lock<T: Instance>(&self) -> Option<MutexGuard<'_, T>> {
+        self.value.downcast_ref().map(lock)
+    }
+}
+
+/// What a userdata of ours refers to.
+#[derive(Clone)]
+pub enum Object {
+    Tensor(Arc<Handle>),
+    Storage(Arc<Storage>),
+    Shared(Shared),
+}
+
+impl Object {
+    /// A number that is the same for all references to one object.
+    pub fn identity(&self) -> usize {
+        match self {
+            Self::Tensor(handle) => Arc::as_ptr(handle).addr(),
+            Self::Storage(storage) => Arc::as_ptr(storage).addr(),
+            Self::Shared(shared) => Arc::as_ptr(&shared.value).addr(),
+        }
+    }
+}
+
+impl From<Tensor> for Object {
+    fn from(tensor: Tensor) -> Self {
+        Self::Tensor(Arc::new(Handle { kind: tensor.kind(), header: Mutex::new(tensor) }))
+    }
+}
+
+pub enum Value<'a> {
+    Nil,
+    Bool(bool),
+    Number(f64),
+    Text(&'a [u8]),
+    Object(&'a Object),
+    /// The array part of a table.
+    List(Vec<Value<'a>>),
+    /// Anything else: the name of its type, and its address.
+    Other(&'static str, usize),
+}
+
+impl Value<'_> {
+    /// A number, or a string that spells one, as Lua coerces.
+    #[inline]
+    pub fn number(&self) -> Option<f64> {
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Text(text) => std::str::from_utf8(text).ok()?.trim().parse().ok(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn handle(&self) -> Option<&Handle> {
+        if let Self::Object(Object::Tensor(handle)) = self { Some(handle) } else { None }
+    }
+
+    #[inline]
+    pub fn storage(&self) -> Option<&Arc<Storage>> {
+        if let Self::Object(Object::Storage(storage)) = self { Some(storage) } else { None }
+    }
+
+    /// The type or class, as `torch.type` gives it.
+    pub fn type_name(&self) -> String {
+        match self {
+            Self::Nil => "nil".into(),
+            Self::Bool(_) => "boolean".into(),
+            Self::Number(_) => "number".into(),
+            Self::Text(_) => "string".into(),
+            Self::Object(Object::Tensor(handle)) => format!("{}Tensor", handle.kind),
+            Self::Object(Object::Storage(storage)) => format!("{}Storage", storage.kind()),
+            Self::Object(Object::Shared(shared)) => shared.class.into(),
+            Self::List(_) => "table".into(),
+            Self::Other(name, _) => (*name).into(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+--- Completes the native tensor and storage classes with the methods that are best said in Lua.
+local class = require 'torch.class'
+
+local C_TYPES = {
+   Byte = 'uint8_t', Char = 'char', Short = 'int16_t', Int = 'int32_t', Long = 'int64_t',
+   Half = 'uint16_t', Float = 'float', Double = 'double',
+}
+
+local tensorMethods, sharedMethods = {}, {}
+local isTensorClass, isStorageClass = {}, {}
+
+function torch.isTensor(value) return isTensorClass[getmetatable(value)] and type(value) == 'userdata' or false end
+
+function torch.isStorage(value) return isStorageClass[getmetatable(value)] and type(value) == 'userdata' or false end
+
+--- With a class name, the tensor as that class: itself if it is one already, or else a copy.
+function tensorMethods:type(name)
+   local own = self.__typename
+   if name == nil then return own end
+   if name == own then return self end
+   local target = torch.getmetatable(name)
+   if not isTensorClass[target] then error(('type: %s is not a tensor class'):format(tostring(name)), 2) end
+   return target.new(self:size()):copy(self)
+end
+
+function tensorMethods:typeAs(other) return self:type(other:type()) end
+
+function tensorMethods:real() return self:type(torch.getdefaulttensortype()) end
+
+--- Views of `size` slices each along `dim`; the last may have fewer. They go into `result` if it is given.
+local function split(...)
+   local result, x, size, dim = ...
+   if type(result) ~= 'table' then result, x, size, dim = {}, ... end
+   if not (size >= 1) then error(('split: expected a size of at least 1, got %s'):format(size), 2) end
+   size, dim = math.floor(size), dim or 1
+   for key in pairs(result) do result[key] = nil end
+   local length = x:size(dim)
+   for first = 1, length, size do result[#result + 1] = x:narrow(dim, first, math.min(size, length - first + 1)) end
+   return result
+end
+
+--- Like split, into at most `count` views.
+local function chunk(...)
+   local result, x, count, dim = ...
+   if type(result) ~= 'table' then result, x, count, dim = {}, ... end
+   return split(result, x, math.ceil(x:size(dim or 1) / count), dim)
+end
+
+tensorMethods.split, tensorMethods.chunk = split, chunk
+torch.split, torch.chunk = split, chunk
+
+--- A typed FFI pointer to the first element. It is valid until the storage is resized or collected.
+function sharedMethods:data()
+   local address = self:__address()
+   return address ~= 0 and require('ffi').cast(self.__pointerType, address) or nil
+end
+
+--- What the functions of `THNN` take: the object itself.
+function sharedMethods:cdata() return self end
+
+function torch.data(x, asNumber) return asNumber and x:__address() or x:data() end
+
+function torch.cdata(x) return x:cdata() end
+
+local tensors = {}
+
+--- Gives every tensor class, present and future, a method that converts to the class `name`.
+local function addConversion(method, name)
+   tensorMethods[method] = function(self) return self:type(name) end
+   for metatable in pairs(isTensorClass) do metatable[method] = tensorMethods[method] end
+end
+
+local function complete(name, metatable, side, element, noun)
+   local methods, known = {}, isStorageClass
+   if noun == 'Tensor' then
+      addConversion(side == 'Cuda' and 'cuda' .. element or element:lower(), name)
+      methods, known = tensorMethods, isTensorClass
+   end
+   known[metatable] = true
+   for _, set in ipairs{methods, sharedMethods} do
+      for key, method in pairs(set) do metatable[key] = method end
+   end
+   metatable.__pointerType = C_TYPES[element == '' and 'Float' or element] .. '*'
+   metatable.__tostring__ = function(self) return require('torch.format')[noun:lower()](self) end
+   if side == 'Cuda' then metatable.getDevice = metatable.__device end
+end
+
+--- Registers native classes, given their metatables by name.
+function tensors.adopt(metatables)
+   for name, metatable in pairs(metatables) do
+      local side = name:match('^torch%.(Cuda)') or ''
+      for _, noun in ipairs{'Tensor', 'Storage'} do
+         local element = name:match('^torch%.' .. side .. '(%a*)' .. noun .. '$')
+         if element then complete(name, metatable, side, element, noun) end
+      end
+      class.adopt(name, metatable)
+   end
+end
+
+return tensors
