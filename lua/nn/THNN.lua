@@ -1,0 +1,16 @@
+--- The native layer kernels, which scripts reach as `tensor.THNN.Name_updateOutput(tensor:cdata(), ...)`.
+-- One table serves every type and device, and takes tensors as they are.
+require 'torch'
+
+-- `THNN.NULL` stands for a missing tensor. The kernels take nil for that, so the field is nil.
+local THNN = {kernels = require 'torch7rs.nn'}
+
+function THNN.optionalTensor(tensor) return tensor and tensor:cdata() or THNN.NULL end
+
+--- Gives the named tensor class its `THNN` field.
+function THNN.attach(typeName) torch.getmetatable(typeName).THNN = THNN.kernels end
+
+THNN.attach('torch.FloatTensor')
+THNN.attach('torch.DoubleTensor')
+
+return THNN

@@ -1,0 +1,82 @@
+--- A chain of layers, each fed the output of the one before. With no layers, it passes its input on.
+local Sequential = torch.class('nn.Sequential', 'nn.Container')
+
+function Sequential:__len() return #self.modules end
+
+-- Scripts read a model's `output` and `gradInput` before any pass, so they follow the ends of the chain.
+local function relink(self)
+   local first, last = self.modules[1], self.modules[#self.modules]
+   if first then
+      self.output, self.gradInput = last.output, first.gradInput
+   else
+      self.output, self.gradInput = torch.Tensor(), torch.Tensor()
+   end
+   return self
+end
+
+local function checkIndex(index, limit)
+   if index < 1 or index > limit then
+      error(('nn.Sequential: index %d is out of range, expected 1 to %d'):format(index, limit), 3)
+   end
+end
+
+function Sequential:insert(layer, index)
+   if type(layer) ~= 'table' then error('nn.Sequential: expected a layer, got ' .. torch.type(layer), 2) end
+   index = index or #self.modules + 1
+   checkIndex(index, #self.modules + 1)
+   table.insert(self.modules, index, layer)
+   return relink(self)
+end
+
+function Sequential:add(layer) return Sequential.insert(self, layer) end
+
+function Sequential:remove(index)
+   index = index or #self.modules
+   checkIndex(index, #self.modules)
+   table.remove(self.modules, index)
+   relink(self)
+end
+
+function Sequential:updateOutput(input)
+   local layers, signal = self.modules, input
+   for i = 1, #layers do signal = self:rethrowErrors(layers[i], i, 'updateOutput', signal) end
+   self.output = signal
+   return signal
+end
+
+local function inputOf(layers, i, input)
+   if i == 1 then return input end
+   return layers[i - 1].output
+end
+
+for _, method in ipairs{'updateGradInput', 'backward'} do
+   Sequential[method] = function(self, input, gradOutput, scale)
+      local layers, gradient = self.modules, gradOutput
+      for i = #layers, 1, -1 do
+         gradient = self:rethrowErrors(layers[i], i, method, inputOf(layers, i, input), gradient, scale or 1)
+      end
+      self.gradInput = gradient
+      return gradient
+   end
+end
+
+-- These follow `updateGradInput`, and read the gradients that it left in the layers.
+for _, method in ipairs{'accGradParameters', 'accUpdateGradParameters'} do
+   Sequential[method] = function(self, input, gradOutput, scale)
+      local layers, gradient = self.modules, gradOutput
+      for i = #layers, 1, -1 do
+         self:rethrowErrors(layers[i], i, method, inputOf(layers, i, input), gradient, scale or 1)
+         gradient = layers[i].gradInput
+      end
+   end
+end
+
+function Sequential:__tostring__()
+   local route, listing = '', ''
+   for i, layer in ipairs(self.modules) do
+      route = ('%s(%d) -> '):format(route, i)
+      listing = ('%s\n(%d): %s'):format(listing, i, tostring(layer))
+   end
+   local body = ('\n[input -> %soutput]%s'):format(route, listing)
+   return ('%s {%s\n}'):format(torch.type(self), (body:gsub('\n', '\n  ')))
+end

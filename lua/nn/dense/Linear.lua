@@ -1,0 +1,68 @@
+--- `output = weight * input + bias`, for a vector or for each row of a matrix. `weight` is outputs x inputs.
+local utils = require 'nn.utils'
+local weighted = require 'nn.support.weighted'
+
+local Linear, parent = torch.class('nn.Linear', 'nn.Module')
+Linear.noBias = weighted.noBias
+
+function Linear:__init(inputSize, outputSize, hasBias)
+   parent.__init(self)
+   weighted.checkSizes(self, inputSize, outputSize)
+   weighted.allocate(self, outputSize, outputSize, inputSize)
+   if hasBias == false then weighted.noBias(self) end
+   self:reset()
+end
+
+function Linear:reset(deviation) return weighted.reset(self, deviation, self.weight:size(2)) end
+
+--- Returns `addBuffer`, a one for each row of the batch: products with it spread the bias and sum its gradient.
+function Linear:updateAddBuffer(batch)
+   local ones = self.addBuffer or batch.new()
+   if ones:nElement() ~= batch:size(1) then ones:resize(batch:size(1)):fill(1) end
+   self.addBuffer = ones
+   return ones
+end
+
+function Linear:updateOutput(input)
+   local output, weight, bias, rank = self.output, self.weight, self.bias, input:dim()
+   if (rank ~= 1 and rank ~= 2) or input:size(rank) ~= weight:size(2) then
+      error(('nn.Linear: size mismatch, expected a vector or rows of %d, got %s'):format(
+         weight:size(2), table.concat(input:size():totable(), 'x')), 0)
+   end
+   if rank == 1 then
+      output:resize(weight:size(1)):mv(weight, input)
+      if bias then output:add(bias) end
+   else
+      output:resize(input:size(1), weight:size(1)):mm(input, weight:t())
+      if bias then output:addr(self:updateAddBuffer(input), bias) end
+   end
+   return output
+end
+
+function Linear:updateGradInput(input, gradOutput)
+   if not self.gradInput then return end
+   local gradInput = self.gradInput:resizeAs(input)
+   if input:dim() == 1 then return gradInput:mv(self.weight:t(), gradOutput) end
+   return gradInput:mm(gradOutput, self.weight)
+end
+
+function Linear:accGradParameters(input, gradOutput, scale)
+   local gradWeight, gradBias = self.gradWeight, self.bias and self.gradBias
+   scale = scale or 1
+   if input:dim() == 1 then
+      if gradWeight then gradWeight:addr(scale, gradOutput, input) end
+      if gradBias then gradBias:add(scale, gradOutput) end
+   else
+      if gradWeight then gradWeight:addmm(scale, gradOutput:t(), input) end
+      if gradBias then gradBias:addmv(scale, gradOutput:t(), self:updateAddBuffer(input)) end
+   end
+end
+
+-- The parameters' gradients do not depend on the parameters, so tied ones can be updated directly too.
+function Linear:sharedAccUpdateGradParameters(...) self:defaultAccUpdateGradParameters(...) end
+
+function Linear:clearState() return parent.clearState(utils.clear(self, 'addBuffer')) end
+
+function Linear:__tostring__()
+   return weighted.describe(self, self.weight:size(2) .. ' -> ' .. self.weight:size(1))
+end

@@ -1,0 +1,37 @@
+--- What layers with a `weight` and an optional `bias` have in common.
+local weighted = {}
+
+function weighted.checkSizes(layer, ...)
+   for i = 1, select('#', ...) do
+      local size = select(i, ...)
+      if type(size) ~= 'number' or size < 1 then
+         error(('%s: expected positive numbers as sizes, got %s'):format(torch.type(layer), tostring(size)), 0)
+      end
+   end
+end
+
+--- Gives `layer` a weight of the given sizes, a bias, and cleared gradients for both.
+function weighted.allocate(layer, biasSize, ...)
+   layer.weight, layer.gradWeight = torch.Tensor(...), torch.Tensor(...):zero()
+   layer.bias, layer.gradBias = torch.Tensor(biasSize), torch.Tensor(biasSize):zero()
+end
+
+--- Draws the weight and then the bias uniformly: with the given standard deviation, or within 1 / sqrt(fanIn).
+function weighted.reset(layer, deviation, fanIn)
+   local bound = deviation and deviation * math.sqrt(3) or 1 / math.sqrt(fanIn)
+   layer.weight:uniform(-bound, bound)
+   if layer.bias then layer.bias:uniform(-bound, bound) end
+   return layer
+end
+
+function weighted.noBias(layer)
+   layer.bias, layer.gradBias = nil, nil
+   return layer
+end
+
+--- The printed form: the class name, then `settings` in brackets.
+function weighted.describe(layer, settings)
+   return ('%s(%s)%s'):format(torch.type(layer), settings, layer.bias and '' or ' without bias')
+end
+
+return weighted

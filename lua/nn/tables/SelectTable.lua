@@ -1,0 +1,36 @@
+--- Outputs one entry of a table, itself and not a copy. `index` is a key; a negative one counts from the end.
+local nest = require 'nn.support.nest'
+
+local SelectTable, parent = torch.class('nn.SelectTable', 'nn.Module')
+
+function SelectTable:__init(index)
+   parent.__init(self)
+   self.index, self.gradInput = index, {}
+end
+
+local function keyIn(self, input)
+   nest.expectTable(self, input, 0)
+   local key = self.index
+   if type(key) == 'number' and key < 0 then key = #input + 1 + key end
+   if input[key] == nil then
+      error(('nn.SelectTable: index %s does not exist in a table of %d'):format(tostring(self.index), #input), 0)
+   end
+   return key
+end
+
+function SelectTable:updateOutput(input)
+   self.output = input[keyIn(self, input)]
+   return self.output
+end
+
+function SelectTable:updateGradInput(input, gradOutput)
+   if not self.gradInput then return end
+   local gradInput, key = nest.zeros(self.gradInput, input), keyIn(self, input)
+   gradInput[key] = nest.copy(gradInput[key], gradOutput)
+   self.gradInput = gradInput
+   return gradInput
+end
+
+SelectTable.clearState = nest.release
+
+function SelectTable:__tostring__() return ('%s(%s)'):format(torch.type(self), tostring(self.index)) end

@@ -1,0 +1,61 @@
+--- Layers that combine a table of tensors, element by element, into one with the shape of the first.
+local nest = require 'nn.support.nest'
+
+-- `row.op` names the tensor method that combines two entries.
+-- `row.gradient(self, result, input, i, gradOutput)` writes the gradient by entry i to `result`.
+local function define(name, row)
+   local class, parent = torch.class(name, 'nn.Module')
+   local op = row.op
+
+   function class:__init(inplace)
+      parent.__init(self)
+      self.gradInput = {}
+      self.inplace = row.hasInplace and inplace or nil
+   end
+
+   function class:updateOutput(input)
+      nest.expectTable(self, input, 1)
+      local output, first, taken = self.output, input[1], 1
+      if self.inplace then
+         output:set(first)
+      elseif #input == 1 then
+         output:resizeAs(first):copy(first)
+      else
+         output[op](output, first, input[2])
+         taken = 2
+      end
+      for i = taken + 1, #input do output[op](output, input[i]) end
+      return output
+   end
+
+   function class:updateGradInput(input, gradOutput)
+      local gradInput = self.gradInput
+      if not gradInput then return end
+      for i = #input + 1, #gradInput do gradInput[i] = nil end
+      for i, entry in ipairs(input) do
+         gradInput[i] = gradInput[i] or entry.new()
+         row.gradient(self, gradInput[i], input, i, gradOutput)
+      end
+      return gradInput
+   end
+end
+
+-- In place, the sum overwrites the first entry, and every gradient is a view of `gradOutput`.
+define('nn.CAddTable', {
+   op = 'add',
+   hasInplace = true,
+   gradient = function(self, result, input, i, gradOutput)
+      if self.inplace then result:set(gradOutput) else result:resizeAs(input[i]):copy(gradOutput) end
+   end,
+})
+
+-- The other entries are multiplied out, since dividing the output by this one would fail at zero.
+define('nn.CMulTable', {
+   op = 'cmul',
+   gradient = function(_, result, input, i, gradOutput)
+      result:resizeAs(input[i]):copy(gradOutput)
+      for j, factor in ipairs(input) do
+         if j ~= i then result:cmul(factor) end
+      end
+   end,
+})
