@@ -2,10 +2,11 @@
 
 use crate::boundary::{self, LENIENT};
 use mlua::{Lua, Table};
-use signature::{Library, args::*, define, library};
+use signature::{Library, Output, args::*, define, library};
 use std::sync::LazyLock;
 use th::device::{self, Precision};
-use th::{Family, Result, invalid};
+use th::{Device, Error, Family, Result, invalid};
+use thc::{Gpu, setting};
 
 /// The most devices that the stand-in poses as.
 const MAX_STAND_INS: usize = 64;
@@ -26,13 +27,11 @@ fn define(library: &mut Library) {
         "setDevice"(device: Position) => device::set_current(device);
         "synchronize"() => device::accelerator(device::current())?.synchronize();
         "synchronizeAll"() => device::accelerators().iter().try_for_each(|device| device.synchronize());
+        "getDeviceProperties"(device: Position = device::current()) => properties(card(device)?);
+        "getMemoryUsage"(device: Position = device::current()) => memory_usage(card(device)?);
         "getPrecision"() => Ok(Precision::current().name());
         "setPrecision"(mode: &str) => Precision::named(mode).map(Precision::make_current);
     }
-}
-
-fn setting(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 /// Finds the devices, once in a process. Returns whether this call did.
@@ -44,7 +43,7 @@ fn init() -> Result<bool> {
         Precision::named(&mode).map_err(|error| invalid!("CUTORCH_PRECISION: {error}"))?.make_current();
     }
     device::install(match setting("CUTORCH_DEVICE").as_deref() {
-        None | Some("gpu") => Vec::new(),
+        None | Some("gpu") => gpus()?,
         Some("cpu") => th::cpu::stand_ins(1),
         Some(other) => {
             let count = other.strip_prefix("cpu:").and_then(|count| count.parse().ok());
@@ -56,4 +55,36 @@ fn init() -> Result<bool> {
         }
     });
     Ok(true)
+}
+
+fn gpus() -> Result<Vec<Device>> {
+    let advice = "To run CUDA scripts on the CPU instead, set CUTORCH_DEVICE=cpu.";
+    let gpus = thc::gpus().map_err(|error| Error::Device(format!("no usable GPU: {error}\n{advice}")))?;
+    Ok(gpus.iter().map(|gpu| gpu as Device).collect())
+}
+
+/// The card behind a device, or `None` for the stand-in.
+fn card(index: usize) -> Result<Option<&'static Gpu>> {
+    Ok(if device::accelerator(index)?.is_addressable() { None } else { Some(&thc::gpus()?[index]) })
+}
+
+/// Free and total bytes.
+fn memory_usage(card: Option<&Gpu>) -> Result<(usize, usize)> {
+    card.map_or_else(|| Ok(crate::system::memory()), Gpu::memory_usage)
+}
+
+fn properties(card: Option<&Gpu>) -> Result<Output> {
+    let (name, (major, minor), processors) = match card {
+        Some(gpu) => (gpu.name()?, gpu.capability()?, gpu.multiprocessors()?),
+        None => ("CPU stand-in".into(), (0, 0), th::cpu::threads::count()),
+    };
+    let (free, total) = memory_usage(card)?;
+    Ok(Output::Record(vec![
+        ("name", name.into()),
+        ("major", major.into()),
+        ("minor", minor.into()),
+        ("multiProcessorCount", processors.into()),
+        ("freeGlobalMem", free.into()),
+        ("totalGlobalMem", total.into()),
+    ]))
 }

@@ -3,14 +3,18 @@
 use signature::{Library, args::*, define, library};
 use std::sync::LazyLock;
 use th::ops::formulas::{CLAMP, SIGMOID, TANH};
-use th::{Family, Result, Tensor};
+use th::{Family, Place, Result, Tensor};
 use thnn::convolution::{Axis, Convolution};
 use thnn::{Kernels, activation, activation::*, loss};
 
 pub static FUNCTIONS: LazyLock<Library> = library!(activations, criteria, convolutions);
 
 fn kernels(input: &Tensor) -> Result<&'static dyn Kernels> {
-    input.device().map(|_| &thnn::Cpu as _)
+    let device = input.device()?;
+    Ok(match device.place() {
+        Place::Cuda(index) if !device.is_addressable() => thcunn::on(index)?,
+        _ => &thnn::Cpu,
+    })
 }
 
 /// A layer's function names: forward, backward and the gradients of its parameters.

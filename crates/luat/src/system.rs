@@ -58,3 +58,10 @@ fn system_name() -> (String, String, String) {
         (text(&name.sysname), text(&name.release), text(&name.machine))
     }
 }
+
+/// Free and total bytes of the host's memory.
+pub fn memory() -> (usize, usize) {
+    // SAFETY: sysconf accepts any name.
+    let value = |name| unsafe { libc::sysconf(name) } as usize;
+    (value(libc::_SC_AVPHYS_PAGES) * value(libc::_SC_PAGESIZE), value(libc::_SC_PHYS_PAGES) * value(libc::_SC_PAGESIZE))
+}

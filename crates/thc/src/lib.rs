@@ -1,0 +1,32 @@
+//! The CUDA backend.
+//!
+//! Nothing links against CUDA: [`library`] opens NVIDIA's libraries at first use, and kernels are
+//! compiled for the card in hand and cached on disk. All work goes to each device's default stream.
+
+mod blas;
+pub mod compiler;
+mod disk_cache;
+mod driver;
+mod gpu;
+pub mod kernel;
+pub mod library;
+pub mod map;
+mod memory;
+mod reduce;
+
+pub use gpu::{Gpu, gpus};
+
+/// A setting from the environment; an empty one counts as absent.
+pub fn setting(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Tells of a choice made at run time, on stderr, if `CUTORCH_LOG` is set.
+#[macro_export]
+macro_rules! log {
+    ($($message:tt)+) => {
+        if $crate::setting("CUTORCH_LOG").is_some() {
+            eprintln!("cutorch: {}", format_args!($($message)+));
+        }
+    };
+}

@@ -1,0 +1,102 @@
+//! Matrix products, on cuBLAS.
+#![allow(unsafe_code)]
+
+use crate::Gpu;
+use crate::library::{Handle, Once, Wanted, runnable};
+use cudarc::cublas::sys::{cublasComputeType_t::*, cublasOperation_t::*, cudaDataType_t::*, *};
+use std::ffi::{c_int, c_longlong, c_void};
+use std::sync::Mutex;
+use th::device::Precision;
+use th::ops::Major;
+use th::{Backend, DType, Error, Result, View, invalid, lock};
+
+const NAMES: [(i32, &str); 3] = [(13, "libcublas.so.13"), (12, "libcublas.so.12"), (11, "libcublas.so.11")];
+
+crate::api! {
+    struct Api {
+        fn cublasCreate_v2(*mut cublasHandle_t) -> c_int;
+        fn cublasGemmStridedBatchedEx(
+            cublasHandle_t, cublasOperation_t, cublasOperation_t, c_int, c_int, c_int,
+            *const c_void, *const c_void, cudaDataType, c_int, c_longlong,
+            *const c_void, cudaDataType, c_int, c_longlong,
+            *const c_void, *mut c_void, cudaDataType, c_int, c_longlong,
+            c_int, cublasComputeType_t, cublasGemmAlgo_t,
+        ) -> c_int;
+    }
+}
+
+/// A card's cuBLAS handle, made at first use.
+#[derive(Default)]
+pub struct Session(Mutex<Option<Handle<cublasContext>>>);
+
+fn api() -> Result<&'static Api> {
+    static API: Once<Api> = Once::new();
+    let cure = "Install CUDA's runtime libraries, or NVIDIA's nvidia-cublas wheel in the active virtualenv;";
+    API.get(|| {
+        Wanted { title: "cuBLAS", variable: "CUTORCH_CUBLAS", names: &runnable(&NAMES), cure }.find(Api::resolve)
+    })
+}
+
+fn check(function: &str, status: c_int) -> Result<()> {
+    if status == 0 { Ok(()) } else { Err(Error::Device(format!("cuBLAS error {status} in {function}"))) }
+}
+
+fn int(size: usize) -> Result<c_int> {
+    c_int::try_from(size).map_err(|_| invalid!("cuBLAS takes sizes and strides below 2^31, got {size}"))
+}
+
+/// A batch of matrices, as column-major cuBLAS sees it.
+struct Matrices {
+    address: *mut c_void,
+    by_rows: bool,
+    leading: c_int,
+    apart: c_longlong,
+}
+
+impl Matrices {
+    fn new(view: &View) -> Result<Self> {
+        let (by_rows, leading) = match Major::of(view).expect("the contract made it row- or column-major") {
+            Major::Rows(step) => (true, step),
+            Major::Columns(step) => (false, step),
+        };
+        Ok(Self { address: view.address() as _, by_rows, leading: int(leading)?, apart: view.strides()[0] as _ })
+    }
+}
+
+#[rustfmt::skip] // The long call reads best by operand.
+pub fn multiply(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+    let (singles, doubles) = ([alpha as f32, beta as f32], [alpha, beta]);
+    let singles = singles.each_ref().map(|scale| std::ptr::from_ref(scale).cast::<c_void>());
+    let doubles = doubles.each_ref().map(|scale| std::ptr::from_ref(scale).cast::<c_void>());
+    let (dtype, compute, [alpha, beta]) = match (out.dtype(), Precision::current()) {
+        (DType::Float, Precision::Fp32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F, singles),
+        (DType::Float, Precision::Tf32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32, singles),
+        (DType::Double, _) => (CUDA_R_64F, CUBLAS_COMPUTE_64F, doubles),
+        (other, _) => return Err(gpu.lacks(&format!("a product of {other:?} elements"))),
+    };
+    let (batch, m, n, k) = (int(out.sizes()[0])?, int(out.sizes()[1])?, int(out.sizes()[2])?, int(a.sizes()[2])?);
+    let (c, a, b) = (Matrices::new(out)?, Matrices::new(a)?, Matrices::new(b)?);
+    // To cuBLAS, a result that is stored by rows is the transposed product.
+    let (m, n, a, b) = if c.by_rows { (n, m, b, a) } else { (m, n, a, b) };
+    let op = |factor: &Matrices| if factor.by_rows == c.by_rows { CUBLAS_OP_N } else { CUBLAS_OP_T };
+
+    let api = api()?;
+    gpu.enter()?;
+    let mut session = lock(&gpu.blas.0);
+    let mut handle = session.map_or(std::ptr::null_mut(), |handle| handle.0);
+    // SAFETY: the handle belongs to the current context and is locked. Sizes and strides are those of
+    // the views, which the contract matched, and the scales are read before the call returns.
+    unsafe {
+        if handle.is_null() {
+            check("cublasCreate", (api.cublasCreate_v2)(&mut handle))?;
+            *session = Some(Handle(handle));
+        }
+        check("cublasGemmStridedBatchedEx", (api.cublasGemmStridedBatchedEx)(
+            handle, op(&a), op(&b), m, n, k,
+            alpha, a.address, dtype, a.leading, a.apart,
+            b.address, dtype, b.leading, b.apart,
+            beta, c.address, dtype, c.leading, c.apart,
+            batch, compute, cublasGemmAlgo_t::CUBLAS_GEMM_DEFAULT,
+        ))
+    }
+}

@@ -1,0 +1,164 @@
+//! Pointwise kernels: `cuda/thc/map.cuh` around a formula's expression, specialised for each operand's layout.
+#![allow(unsafe_code)]
+
+use crate::Gpu;
+use crate::kernel::{Arguments, Source, THREADS, Variant, fields, fit_32_bits};
+use smallvec::SmallVec;
+use th::formula::{Formula, MAX_INPUTS};
+use th::{DType, Family, Layout, Result, View};
+
+/// As in map.cuh.
+const LANES: usize = 4;
+
+/// A copy: the kernel converts every result to the type of its output.
+pub(crate) static IDENTITY: Formula = Formula {
+    name: "IDENTITY",
+    family: Family::All,
+    inputs: &[("x", None)],
+    scalars: &[],
+    output: None,
+    cuda: "x",
+    cpu: |dtype| Err(Family::All.rejects(dtype)),
+};
+
+/// As in map.cuh.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Access {
+    Adjacent,
+    Repeated,
+    Scattered,
+}
+
+#[derive(Clone, Copy)]
+struct Operand {
+    dtype: DType,
+    rank: usize,
+    access: Access,
+}
+
+impl Access {
+    fn of(address: usize, dtype: DType, merged: &Layout) -> Self {
+        let mut dims = merged.dims().rev();
+        let (len, step) = dims.next().unwrap_or((1, 1));
+        let whole_packs = merged.rank() == 1 || len.is_multiple_of(LANES);
+        let aligned =
+            address.is_multiple_of(LANES * dtype.width()) && dims.all(|(_, stride)| stride.is_multiple_of(LANES));
+        match step {
+            1 if whole_packs && aligned => Self::Adjacent,
+            0 if whole_packs => Self::Repeated,
+            _ => Self::Scattered,
+        }
+    }
+}
+
+struct Map {
+    formula: &'static Formula,
+    /// The output, then the inputs.
+    operands: SmallVec<[Operand; MAX_INPUTS + 1]>,
+    small: bool,
+}
+
+impl Source for Map {
+    fn key(&self) -> (&'static str, Variant) {
+        let operands =
+            self.operands.iter().map(|each| each.rank << 16 | (each.access as usize) << 8 | each.dtype as usize);
+        (
+            self.formula.name,
+            [std::ptr::from_ref(self.formula).addr(), self.small.into()].into_iter().chain(operands).collect(),
+        )
+    }
+
+    fn text(&self) -> String {
+        let Formula { inputs, scalars, cuda, .. } = self.formula;
+        let list = |items: Vec<String>| items.join(", ");
+        let names = || ["out"].into_iter().chain(inputs.iter().map(|input| input.0));
+        let operands = names().zip(&self.operands).map(|(name, Operand { dtype, rank, access })| {
+            format!("const Operand<{dtype:?}, {rank}, {access:?}> {name}_operand")
+        });
+        let parameters = list(operands.chain(scalars.iter().map(|name| format!("double {name}_double"))).collect());
+        let constants: String =
+            scalars.iter().map(|name| format!("const T {name} = convert<T>({name}_double); ")).collect();
+        let elements =
+            list(names().zip(&self.operands).skip(1).map(|(name, each)| format!("{:?} {name}", each.dtype)).collect());
+        format!(
+            "{}\nextern \"C\" __global__ void kernel(Long count, {parameters}) {{
+                using T = {:?};
+                {constants}
+                map<{}>(count, [=]({elements}) {{ return {cuda}; }}, {});
+            }}",
+            include_str!("../../../cuda/thc/map.cuh"),
+            self.operands.get(1).unwrap_or(&self.operands[0]).dtype,
+            if self.small { "unsigned" } else { "unsigned long long" },
+            list(names().map(|name| format!("{name}_operand")).collect()),
+        )
+    }
+}
+
+pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+    let views = || [out].into_iter().chain(inputs);
+    assert!(views().all(|view| view.len() == out.len()));
+    assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
+    let mut map = Map { formula, operands: SmallVec::new(), small: fit_32_bits(views()) };
+    let mut arguments = Arguments::default();
+    arguments.words([out.len()]);
+    for view in views() {
+        let (layout, dtype) = (view.merged(), view.dtype());
+        map.operands.push(Operand { dtype, rank: layout.rank(), access: Access::of(view.address(), dtype, &layout) });
+        arguments.words([view.address()].into_iter().chain(fields(&layout)));
+    }
+    for &scalar in scalars {
+        arguments.doubles([scalar]);
+    }
+    // SAFETY: the parameters and the arguments come from the same views, which all have `count` elements.
+    unsafe { gpu.launch(&map, [out.len().div_ceil(THREADS * LANES), 1], &arguments) }
+}
+
+/// For tests: kernels of a formula for a sample of its element types, over a mix of layouts.
+pub fn sample_sources(formula: &'static Formula) -> impl Iterator<Item = String> {
+    let dtypes = [DType::Float, DType::Byte, DType::Long, DType::Half].into_iter();
+    dtypes.filter(|&dtype| formula.family.contains(dtype)).map(move |dtype| {
+        let types = [formula.output].into_iter().chain(formula.inputs.iter().map(|input| input.1));
+        let accesses = [Access::Adjacent, Access::Scattered, Access::Repeated].into_iter().cycle();
+        let operand =
+            |((fixed, access), rank): ((Option<DType>, _), _)| Operand { dtype: fixed.unwrap_or(dtype), rank, access };
+        Map { formula, operands: types.zip(accesses).zip(1..).map(operand).collect(), small: dtype != DType::Long }
+            .text()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compiler::assert_compiles;
+
+    #[test]
+    fn wide_accesses_need_whole_aligned_packs() {
+        let access = |address, sizes: &[usize], strides: &[usize]| {
+            Access::of(address, DType::Float, &Layout::strided(sizes, strides).unwrap())
+        };
+        assert_eq!(access(32, &[7], &[1]), Access::Adjacent);
+        assert_eq!(access(32, &[3, 8], &[12, 1]), Access::Adjacent);
+        assert_eq!(access(36, &[3, 8], &[1, 0]), Access::Repeated);
+        for (address, sizes, strides) in
+            [(36, [3, 8], [12, 1]), (32, [3, 8], [10, 1]), (32, [3, 6], [8, 1]), (32, [3, 6], [1, 0])]
+        {
+            assert_eq!(access(address, &sizes, &strides), Access::Scattered);
+        }
+    }
+
+    #[test]
+    fn every_formula_compiles() {
+        assert_compiles(th::ops::formulas::ALL.iter().flat_map(|formula| sample_sources(formula)));
+    }
+
+    #[test]
+    fn conversions_compile() {
+        let pairs = DType::ALL
+            .into_iter()
+            .flat_map(|dtype| [[dtype, DType::Half], [DType::Half, dtype], [dtype, DType::Double]]);
+        assert_compiles(pairs.map(|pair| {
+            let operands = pair.map(|dtype| Operand { dtype, rank: 1, access: Access::Adjacent });
+            Map { formula: &IDENTITY, operands: operands.into_iter().collect(), small: true }.text()
+        }));
+    }
+}

@@ -1,0 +1,95 @@
+--- What only a real card shows: tensor cores, the allocator, the kernel cache and missing libraries.
+local t = ...
+require 'cunn'
+
+t.test('the device is a GPU', function() t.equal(cutorch.isStandIn(), false) end)
+
+local function errorAt(precision, compute, want)
+   cutorch.setPrecision(precision)
+   local got = compute()
+   cutorch.setPrecision('fp32')
+   return got:double():dist(want) / want:norm()
+end
+
+for name, prepare in pairs{
+   products = function()
+      local a, b = torch.randn(512, 1024):float(), torch.randn(1024, 512):float()
+      return function() return a:cuda() * b:cuda() end, a:double() * b:double()
+   end,
+   convolutions = function()
+      local layer, x = nn.SpatialConvolution(128, 128, 3, 3):float(), torch.randn(2, 128, 64, 64):float()
+      local want = layer:clone():double():forward(x:double())
+      return function() return layer:cuda():forward(x:cuda()) end, want
+   end,
+} do
+   t.test(name .. ' keep float accuracy at fp32, and use tensor cores at tf32', function()
+      local compute, want = prepare()
+      local exact, fast = errorAt('fp32', compute, want), errorAt('tf32', compute, want)
+      t.close(exact, 0, 1e-5)
+      t.close(fast, 0, 1e-3)
+      t.equal(fast > 10 * exact, cutorch.getDeviceProperties(1).major >= 8)
+   end)
+end
+
+t.test('a loop that drops three times the memory of the card, and never collects, finishes', function()
+   local _, total = cutorch.getMemoryUsage()
+   for i = 1, 60 do t.equal(torch.CudaByteTensor(total / 20 + i * 2 ^ 25):narrow(1, 1, 8):fill(i)[8], i) end
+end)
+
+t.test('dead tensors and cached blocks give way to a large request', function()
+   collectgarbage()
+   local free = cutorch.getMemoryUsage()
+   t.equal(torch.CudaByteTensor(free * 0.6):dim(), 1)
+   t.equal(torch.CudaByteTensor(free * 0.7):dim(), 1)
+   -- A request that fails leaves the cache empty, for the processes that other tests start.
+   t.raises(function() return torch.CudaByteTensor(free * 2) end, 'out of memory', ' free')
+end)
+
+t.test('elements past 2^32 are reached', function()
+   if cutorch.getMemoryUsage() < 2 ^ 33 then t.skip('the card has less than 8 GiB free') end
+   local x = torch.CudaByteTensor(2 ^ 32 + 5):fill(1)
+   x[-1] = 9
+   t.equal(x:sum(), 2 ^ 32 + 13)
+   t.equal(select(2, x:max(1))[1], 2 ^ 32 + 5)
+end)
+
+local function run(environment, code)
+   return t.shell(('%s %s -l cunn -e %s'):format(environment, t.interpreter(), t.quote(code)))
+end
+
+t.test('a kernel is compiled by the first process only', function()
+   local environment = 'CUTORCH_LOG=1 CUTORCH_CACHE=' .. t.quote(t.temporary('kernels'))
+   local code = 'print(torch.CudaTensor(3):fill(14):sum())'
+   local first, second = run(environment, code), run(environment, code)
+   t.contains(first, 'compiling FILL')
+   t.contains(second, '42')
+   t.equal(second:find('compiling'), nil)
+end)
+
+t.test('without cuDNN, a large convolution takes bounded scratch space', function()
+   t.contains(run('CUTORCH_CUDNN=off', [[
+      local layer = nn.SpatialConvolution(64, 4, 3, 3):cuda()
+      layer:forward(torch.CudaTensor(64, 8, 8):zero())
+      local x = torch.CudaTensor(64, 2002, 2002):fill(1) -- its columns would take 9 GB
+      layer.output:resize(4, 2000, 2000)
+      local size = 2 ^ 20
+      local ballast = torch.CudaByteTensor(cutorch.getMemoryUsage() - 512 * size)
+      layer.weight:fill(1)
+      layer.bias:zero()
+      print(layer:forward(x):min(), layer.output:max(), ballast:dim())]]), '576\t576\t1')
+end)
+
+for variable, title in pairs{CUTORCH_NVRTC = 'NVRTC', CUTORCH_CUBLAS = 'cuBLAS'} do
+   t.test('without ' .. title .. ', the first call that needs it says so', function()
+      local output, status = run(variable .. '=/absent.so', [[
+         local x = torch.CudaTensor{{1, 2}, {3, 4}}
+         print(pcall(function() return (x * x):add(1) end))]])
+      t.equal(status, 0)
+      t.contains(output, 'cannot use ' .. title)
+   end)
+end
+
+t.test('a hidden card is a catchable error', function()
+   local output = t.shell('CUDA_VISIBLE_DEVICES= ' .. t.interpreter() .. [[ -e "print(pcall(require, 'cutorch'))"]])
+   t.contains(output, 'no usable GPU')
+end)
