@@ -20,7 +20,7 @@ function tensorMethods:type(name)
    if name == own then return self end
    local target = torch.getmetatable(name)
    if not isTensorClass[target] then error(('type: %s is not a tensor class'):format(tostring(name)), 2) end
-   return target.new(self:size()):copy(self)
+   return target.new():resize(self:size()):copy(self)
 end
 
 function tensorMethods:typeAs(other) return self:type(other:type()) end
@@ -31,7 +31,7 @@ function tensorMethods:real() return self:type(torch.getdefaulttensortype()) end
 local function split(...)
    local result, x, size, dim = ...
    if type(result) ~= 'table' then result, x, size, dim = {}, ... end
-   if not (size >= 1) then error(('split: expected a size of at least 1, got %s'):format(size), 2) end
+   if size < 1 or size ~= size then error(('split: expected a size of at least 1, got %s'):format(size), 2) end
    size, dim = math.floor(size), dim or 1
    for key in pairs(result) do result[key] = nil end
    local length = x:size(dim)

@@ -68,7 +68,8 @@ local function define(row, input, weight, bias, gradOutput)
    local coarse, fine = (transposed and input or output):size(), (transposed and output or input):size()
    eachIndex(coarse, function(n, plane, y, x)
       eachIndex({1, fine[2], s[2], s[1]}, function(_, other, i, j)
-         local v, u = (y - 1) * s[4] + (i - 1) * dilation[2] - s[6] + 1, (x - 1) * s[3] + (j - 1) * dilation[1] - s[5] + 1
+         local v = (y - 1) * s[4] + (i - 1) * dilation[2] - s[6] + 1
+         local u = (x - 1) * s[3] + (j - 1) * dilation[1] - s[5] + 1
          if v < 1 or v > fine[3] or u < 1 or u > fine[4] then return end
          local from, to, tap = {n, other, v, u}, {n, plane, y, x}, {plane, other, i, j}
          if transposed then from, to = to, from end

@@ -3,8 +3,9 @@ local t = ...
 require 'cutorch'
 
 t.test('a device outside the range is refused with the range', function()
-   for _, device in ipairs{0, cutorch.getDeviceCount() + 1} do
-      t.raises(function() cutorch.setDevice(device) end, 'invalid device ' .. device, '1 to ' .. cutorch.getDeviceCount())
+   local count = cutorch.getDeviceCount()
+   for _, device in ipairs{0, count + 1} do
+      t.raises(function() cutorch.setDevice(device) end, 'invalid device ' .. device, '1 to ' .. count)
    end
    t.equal(cutorch.getDevice(), 1)
 end)
@@ -44,7 +45,8 @@ end)
 t.test('the precision is fp32 until it is set', function()
    t.equal(cutorch.getPrecision(), 'fp32')
    t.raises(function() cutorch.setPrecision('exact') end, "unknown precision 'exact'")
-   t.contains(t.shell('CUTORCH_PRECISION=tf32 ' .. t.interpreter() .. ' -l cutorch -e "print(cutorch.getPrecision())"'), 'tf32')
+   local command = 'CUTORCH_PRECISION=tf32 %s -l cutorch -e "print(cutorch.getPrecision())"'
+   t.contains(t.shell(command:format(t.interpreter())), 'tf32')
 end)
 
 t.test('memory that cannot be had is an error, and work goes on', function()

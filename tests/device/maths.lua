@@ -35,7 +35,7 @@ local function compare(element, source, host, cuda)
       if type(expected) == 'boolean' then
          t.equal(got[i], expected)
       else
-         local scale = torch.isTensor(expected) and expected:double():abs():max() or math.abs(expected)
+         local scale = torch.isTensor(expected) and expected:double():norm(math.huge) or math.abs(expected)
          t.close(got[i], expected, (({Float = 1e-6, Double = 1e-14})[element] or 0) * (1 + scale))
       end
    end
@@ -71,7 +71,8 @@ rows(FLOATS, [[
 
 rows(NUMBERS, [[
    a:clone(), a:clone():t():fill(3), a:clone():narrow(2, 2, 5):zero(); -a, torch.abs(a - b), torch.sign(a - b)
-   a + 2, a - 2, 2 - a, a * 3, a / 2, a % 4, torch.fmod(a, 4); torch.clamp(a, 0.5, 6), torch.cmax(a, 4), torch.cmin(a, 4)
+   a + 2, a - 2, 2 - a, a * 3, a / 2, a % 4, torch.fmod(a, 4)
+   torch.clamp(a, 0.5, 6), torch.cmax(a, 4), torch.cmin(a, 4)
    a + b, torch.csub(a, 2, b), torch.cmul(a, b), torch.cdiv(a, b), torch.cmax(a, b), torch.cmin(a, b)
    torch.cfmod(a + 4, b), torch.cremainder(-a, b + 1), torch.cpow(a, b % 4)
    torch.addcmul(a, 2, b, c), torch.addcdiv(a, 2, b, c); a:clone():add(b):cmul(c:contiguous():view(240))

@@ -22,7 +22,9 @@ local function fakeDriver(version, status)
       'int cuGetErrorString(int status, const char **text) { *text = "the words of the driver"; return 0; }',
    }
    for name in t.readFile(t.root .. '/crates/thc/src/driver.rs'):gmatch('fn (cu[%w_]+)%(') do
-      if not table.concat(lines):find(name .. '(', 1, true) then lines[#lines + 1] = ('int %s() { return 0; }'):format(name) end
+      if not table.concat(lines):find(name .. '(', 1, true) then
+         lines[#lines + 1] = ('int %s() { return 0; }'):format(name)
+      end
    end
    local source, library = t.writeFile(t.temporary('driver.c'), table.concat(lines, '\n')), t.temporary('libcuda.so.1')
    t.equal(t.shell(('cc -shared -fPIC -o %s %s'):format(t.quote(library), t.quote(source))), '')
@@ -30,7 +32,7 @@ local function fakeDriver(version, status)
 end
 
 t.test('a missing driver is named, with the way to the stand-in', function()
-   refused('CUTORCH_DRIVER=/absent/libcuda.so.1', "cannot use NVIDIA's driver", '/absent/libcuda.so.1', 'CUTORCH_DEVICE=cpu')
+   refused('CUTORCH_DRIVER=/absent.so', "cannot use NVIDIA's driver", '/absent.so', 'CUTORCH_DEVICE=cpu')
 end)
 
 for _, row in ipairs{
@@ -48,6 +50,6 @@ t.test('a misspelt setting is refused', function()
 end)
 
 t.test('the stand-in says once that it is one', function()
-   local output = t.shell('CUTORCH_DEVICE=cpu:3 ' .. t.interpreter() .. ' -l cutorch -l cunn -e "print(cutorch.getDeviceCount())"')
-   t.equal(output, 'cutorch: the CPU stands in for the GPU (CUTORCH_DEVICE is set)\n3\n')
+   local command = 'CUTORCH_DEVICE=cpu:3 %s -l cutorch -l cunn -e "print(cutorch.getDeviceCount())"'
+   t.equal(t.shell(command:format(t.interpreter())), 'cutorch: the CPU stands in for the GPU (CUTORCH_DEVICE is set)\n3\n')
 end)
