@@ -8,6 +8,8 @@ for _, functions in ipairs{class.functions, native.functions} do
 end
 
 require('torch.tensors').adopt(native.classes)
+require 'torch.File'
+require 'torch.serialize'
 require 'torch.CmdLine'
 require 'torch.Timer'
 

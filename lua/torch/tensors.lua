@@ -1,12 +1,13 @@
 --- Completes the native tensor and storage classes with the methods that are best said in Lua.
 local class = require 'torch.class'
+local records = require('torch7rs.file').records
 
 local C_TYPES = {
    Byte = 'uint8_t', Char = 'char', Short = 'int16_t', Int = 'int32_t', Long = 'int64_t',
    Half = 'uint16_t', Float = 'float', Double = 'double',
 }
 
-local tensorMethods, sharedMethods = {}, {}
+local tensorMethods, storageMethods, sharedMethods = {}, {}, {}
 local isTensorClass, isStorageClass = {}, {}
 
 function torch.isTensor(value) return isTensorClass[getmetatable(value)] and type(value) == 'userdata' or false end
@@ -49,6 +50,20 @@ end
 tensorMethods.split, tensorMethods.chunk = split, chunk
 torch.split, torch.chunk = split, chunk
 
+function tensorMethods:write(file)
+   records.writeHeader(file, self)
+   file:writeObject(self:storage())
+end
+
+function tensorMethods:read(file) records.attach(file, self, records.readHeader(file), (file:readObject())) end
+
+function storageMethods:write(file)
+   file:writeLong(self:size())
+   records.writeElements(file, self)
+end
+
+function storageMethods:read(file) records.readElements(file, self, records.readLength(file, self)) end
+
 --- A typed FFI pointer to the first element. It is valid until the storage is resized or collected.
 function sharedMethods:data()
    local address = self:__address()
@@ -71,7 +86,7 @@ local function addConversion(method, name)
 end
 
 local function complete(name, metatable, side, element, noun)
-   local methods, known = {}, isStorageClass
+   local methods, known = storageMethods, isStorageClass
    if noun == 'Tensor' then
       addConversion(side == 'Cuda' and 'cuda' .. element or element:lower(), name)
       methods, known = tensorMethods, isTensorClass

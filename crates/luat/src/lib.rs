@@ -17,6 +17,11 @@ fn torch7rs_torch(lua: &Lua) -> Result<Table> {
 }
 
 #[lua_module(skip_memory_check)]
+fn torch7rs_file(lua: &Lua) -> Result<Table> {
+    torch::file::open(lua)
+}
+
+#[lua_module(skip_memory_check)]
 fn torch7rs_system(lua: &Lua) -> Result<Table> {
     boundary::functions(lua, &system::FUNCTIONS, boundary::LENIENT)
 }

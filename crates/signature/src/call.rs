@@ -5,6 +5,7 @@ use crate::{Instance, Object, Shared, Value};
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::sync::Arc;
+use th::file::{File, Origin};
 use th::random::Generator;
 use th::{DType, Kind, Storage, Tensor};
 
@@ -16,6 +17,18 @@ pub struct Session {
 
 impl Instance for Generator {
     const CLASS: &'static str = "torch.Generator";
+}
+
+impl Instance for File {
+    const CLASS: &'static str = "torch.File";
+
+    fn class(&self) -> &'static str {
+        match self.origin() {
+            Origin::Disk => "torch.DiskFile",
+            Origin::Memory => "torch.MemoryFile",
+            Origin::Pipe => "torch.PipeFile",
+        }
+    }
 }
 
 impl Default for Session {

@@ -9,11 +9,13 @@ pub mod device;
 mod dtype;
 mod element;
 mod error;
+pub mod file;
 pub mod formula;
 mod layout;
 pub mod ops;
 pub mod random;
 mod storage;
+pub mod t7;
 mod tensor;
 
 pub use device::{Backend, Device, Place};

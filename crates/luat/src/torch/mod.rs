@@ -1,5 +1,6 @@
 //! The native part of the `torch` package, and the tensor and storage classes of either side.
 
+pub mod file;
 mod index;
 mod maths;
 mod operators;

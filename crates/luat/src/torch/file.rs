@@ -1,0 +1,225 @@
+//! The file classes, and the records that `torch/objects.lua` builds objects from.
+
+use super::storage::longs;
+use crate::boundary::{self, Class, Exports, LENIENT};
+use mlua::{Lua, Table};
+use signature::{Library, Output, Shared, Value, args::*, define, library};
+use std::io::SeekFrom;
+use std::sync::{Arc, LazyLock};
+use th::file::{Access, File};
+use th::t7::{self, Header, Record};
+use th::{DType, Element, Family, Kind, Layout, Result, Tensor, cpu, ensure, invalid, with_dtype};
+
+type Open = Obj<File>;
+type Chained = Chain<Open>;
+type Setter = fn(&mut File);
+type Question = fn(&File) -> bool;
+
+const BIG_ENDIAN: bool = cfg!(target_endian = "big");
+
+static CLASSES: [(&str, LazyLock<Library>); 4] = [
+    ("torch.File", library!(define_file, define_numbers)),
+    ("torch.DiskFile", library!(define_disk_file, define_long_size)),
+    ("torch.MemoryFile", library!(define_memory_file, define_long_size)),
+    ("torch.PipeFile", library!(define_pipe_file)),
+];
+static RECORDS: LazyLock<Library> = library!(define_sources, define_records);
+
+pub fn open(lua: &Lua) -> mlua::Result<Table> {
+    let classes = lua.create_table()?;
+    for (name, methods) in &CLASSES {
+        Exports::new(lua, methods, LENIENT)?.store(&boundary::metatable(lua, &classes, Class::Named(name))?, None)?;
+    }
+    lua.create_table_from([("classes", classes), ("records", boundary::functions(lua, &RECORDS, LENIENT)?)])
+}
+
+fn define_file(library: &mut Library) {
+    let setters: [(_, Setter); 7] = [
+        ("ascii", |file| file.encoding.binary = false),
+        ("binary", |file| file.encoding.binary = true),
+        ("autoSpacing", |file| file.encoding.spaced = true),
+        ("noAutoSpacing", |file| file.encoding.spaced = false),
+        ("quiet", |file| file.quiet = true),
+        ("pedantic", |file| file.quiet = false),
+        ("clearError", |file| file.failed = false),
+    ];
+    let questions: [(_, Question); 6] = [
+        ("isBinary", |file| file.encoding.binary),
+        ("isAutoSpacing", |file| file.encoding.spaced),
+        ("isQuiet", |file| file.quiet),
+        ("hasError", |file| file.failed),
+        ("isReadable", |file| file.access().read),
+        ("isWritable", |file| file.access().write),
+    ];
+    for (name, set) in setters {
+        define! { library, Family::All; name(file: Chained) => { set(file); Ok(()) }; }
+    }
+    for (name, ask) in questions {
+        define! { library, Family::All; name(file: Open) => Ok(ask(file)); }
+    }
+    define! { library, Family::All;
+        "new"() => Err::<(), _>(invalid!("torch.File is abstract: make a DiskFile, a MemoryFile or a PipeFile"));
+        "position"(file: Open) => Ok(file.position()? as f64 + 1.0);
+        "seek"(file: Chained, position: i64) => {
+            ensure!(position >= 1, "expected a position of at least 1, got {position}");
+            file.seek(SeekFrom::Start(position as u64 - 1))
+        };
+        "seekEnd"(file: Chained) => file.seek(SeekFrom::End(0));
+        "synchronize"(file: Chained) => file.flush();
+        "close"(file: Chained) => file.close();
+        "writeString"(file: Open, text: Bytes) => file.write_raw(text);
+        "writeString"(file: Open, number: f64) => file.write_raw(number.to_string().as_bytes());
+        "readString"(file: Open, format: &str) => Ok(Output::Text(match format.get(..2) {
+            Some("*l") => file.read_line()?,
+            Some("*a") => file.read_rest()?,
+            _ => return Err(invalid!("expected the format '*l' or '*a', got '{format}'")),
+        }));
+    }
+}
+
+fn define_numbers(library: &mut Library) {
+    for (dtype, read, write) in [
+        (DType::Byte, "readByte", "writeByte"),
+        (DType::Char, "readChar", "writeChar"),
+        (DType::Short, "readShort", "writeShort"),
+        (DType::Int, "readInt", "writeInt"),
+        (DType::Long, "readLong", "writeLong"),
+        (DType::Half, "readHalf", "writeHalf"),
+        (DType::Float, "readFloat", "writeFloat"),
+        (DType::Double, "readDouble", "writeDouble"),
+    ] {
+        let check = move |storage: &th::Storage| {
+            let (wanted, got) = (Kind::host(dtype), storage.kind());
+            ensure!(got.dtype == dtype, "expected a {wanted}Storage, got a {got}Storage");
+            Ok(())
+        };
+        define! { library, Family::All;
+            read(file: Open, into: AnyStorage) => check(into).and_then(|()| file.read_storage(into));
+            read(file: Open, count: usize) => {
+                let storage = th::Storage::new(dtype, cpu::HOST, count)?;
+                storage.resize(file.read_storage(&storage)?).map(|()| storage)
+            };
+            read(file: Open) => with_dtype!(All, dtype, T => file.read_one().map(<T as Element>::to_f64));
+            write(file: Open, values: AnyStorage) => check(values).and_then(|()| file.write_storage(values));
+            write(file: Open, value: f64) => with_dtype!(All, dtype, T => file.write(&[<T as Element>::from_f64(value)]));
+        }
+    }
+}
+
+/// A quiet constructor gives nil for a file that it cannot open.
+fn opened(file: Result<File>, quiet: bool) -> Result<Option<Shared>> {
+    match file {
+        Ok(mut file) => {
+            file.quiet = quiet;
+            Ok(Some(Shared::new(file)))
+        }
+        Err(_) if quiet => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+fn define_disk_file(library: &mut Library) {
+    define! { library, Family::All;
+        "new"(path: Path, mode: &str = "r", quiet: bool = false) => opened(File::open(path, Access::named(mode)?), quiet);
+        "isBigEndianCPU"() => Ok(BIG_ENDIAN);
+        "isLittleEndianCPU"() => Ok(!BIG_ENDIAN);
+        "noBuffer"(file: Chained) => file.unbuffer();
+    }
+    for (name, swapped) in
+        [("nativeEndianEncoding", false), ("littleEndianEncoding", BIG_ENDIAN), ("bigEndianEncoding", !BIG_ENDIAN)]
+    {
+        define! { library, Family::All; name(file: Chained) => { file.encoding.swapped = swapped; Ok(()) }; }
+    }
+}
+
+fn define_pipe_file(library: &mut Library) {
+    define! { library, Family::All;
+        "new"(command: Path, mode: &str = "r", quiet: bool = false) =>
+            opened(File::pipe(command.as_os_str(), Access::named(mode)?), quiet);
+    }
+}
+
+fn define_memory_file(library: &mut Library) {
+    define! { library, Family::All;
+        "new"(storage: AnyStorage, mode: &str = "rw") => {
+            let len = storage.len().saturating_sub(1);
+            let ends_in_zero = !storage.is_empty() && Tensor::whole(storage)?.narrow(0, len, 1)?.item()? == 0.0;
+            ensure!(ends_in_zero, "the storage must be terminated by a zero");
+            File::in_memory(storage.clone(), len, Access::named(mode)?).map(Shared::new)
+        };
+        "new"(mode: &str = "rw") => File::holding(&[], Access::named(mode)?).map(Shared::new);
+        "storage"(file: Open) => file.storage();
+    }
+}
+
+fn define_long_size(library: &mut Library) {
+    define! { library, Family::All;
+        "longSize"(file: Chained, bytes: usize = 0) => {
+            ensure!(matches!(bytes, 0 | 4 | 8), "expected a size of 0, 4 or 8, got {bytes}");
+            file.encoding.short_longs = bytes == 4;
+            Ok(())
+        };
+    }
+}
+
+fn define_sources(library: &mut Library) {
+    define! { library, Family::All;
+        "open"(path: Path) => File::open(path, Access::READ).map(Shared::new);
+        "replace"(path: Path) => File::replace(path).map(Shared::new);
+        "over"(bytes: Bytes) => File::holding(bytes, Access::READ).map(Shared::new);
+        "over"(storage: AnyStorage) => File::in_memory(storage.clone(), storage.len(), Access::READ).map(Shared::new);
+        "recognize"(file: Open) => t7::recognize(file);
+        "abandon"(file: Open) => { file.abandon(); Ok(()) };
+        "location"(file: Open) => Ok(file.location());
+        "isAtEnd"(file: Open) => Ok(file.peek(1)?.is_empty());
+    }
+}
+
+fn define_records(library: &mut Library) {
+    define! { library, Family::All;
+        // A plain value; or an index, and the tag that says of what.
+        "read"(file: Open) => Ok(match t7::read_record(file)? {
+            Record::Nil => (Output::Nil, None),
+            Record::Number(number) => (number.into(), None),
+            Record::Text(text) => (Output::Text(text), None),
+            Record::Bool(truth) => (truth.into(), None),
+            Record::Reference { tag, index } => (f64::from(index).into(), Some(f64::from(tag))),
+        });
+        "write"(file: Open, value: Any) => t7::write_record(file, match value {
+            Value::Nil => Record::Nil,
+            Value::Number(number) => Record::Number(*number),
+            Value::Text(text) => Record::Text(text),
+            Value::Bool(truth) => Record::Bool(*truth),
+            other => return Err(invalid!("a {} is not a plain value", other.type_name())),
+        });
+        "writeReference"(file: Open, tag: i64, index: i64) =>
+            t7::write_record(file, Record::Reference { tag: tag as i32, index: index as i32 });
+        "readText"(file: Open) => t7::read_text(file).map(Output::Text);
+        "writeText"(file: Open, text: Bytes) => t7::write_text(file, text);
+        "readEntries"(file: Open) => t7::read_entries(file);
+        "readClass"(file: Open) => t7::read_class(file).map(|(name, version)| (Output::Text(name), version));
+        "writeClass"(file: Open, name: Bytes, version: f64) => t7::write_class(file, name, version);
+
+        // Two calls each way, since a call that runs short of memory is made again.
+        "readLength"(file: Open, storage: Storage) => t7::read_length(file, storage.kind().dtype);
+        "readElements"(file: Open, storage: Storage, len: usize) => t7::read_elements(file, storage, len);
+        "writeElements"(file: Open, storage: Storage) => file.write_storage(storage);
+
+        // Lua holds a header while it reads the storage, as the offset, the sizes and the strides in a row.
+        "readHeader"(file: Open) => {
+            let Header { layout, offset } = Header::read(file)?;
+            longs(&[&[offset], layout.sizes(), layout.strides()].concat())
+        };
+        "attach"(file: Open, tensor: Mut, header: Sizes, storage: Any) =>
+            attach(tensor, header, storage).map_err(|error| file.error(format_args!("damaged: {error}")));
+        "writeHeader"(file: Open, tensor: In) => Header::write(file, tensor);
+    }
+}
+
+fn attach(tensor: &mut Tensor, header: &[usize], value: &Value) -> Result<()> {
+    let storage: Option<&Arc<th::Storage>> = value.storage();
+    ensure!(storage.is_some() || matches!(value, Value::Nil), "a tensor cannot view a {}", value.type_name());
+    let (&offset, dims) = header.split_first().ok_or_else(|| invalid!("expected a header"))?;
+    let (sizes, strides) = dims.split_at(dims.len() / 2);
+    Header { layout: Layout::strided(sizes, strides)?, offset }.attach(tensor, storage)
+}

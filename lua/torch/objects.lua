@@ -1,0 +1,257 @@
+--- Writes and reads graphs of Lua values, as the records that crates/th/src/t7.rs describes.
+-- A class may take over with `write(file)` and `read(file, version)` methods, which usually come back here.
+local records = require('torch7rs.file').records
+local substitutes = require 'torch.substitutes'
+
+local PLAIN_TAGS = {['nil'] = 0, number = 1, string = 2, boolean = 5}
+local TABLE, OBJECT, PLAIN_FUNCTION, OLD_FUNCTION, FUNCTION = 3, 4, 6, 7, 8
+
+local MAX_DEPTH = 50000
+-- A Lua stack is small, so each run of this many levels gets that of a new coroutine.
+local LEVELS_PER_STACK = 500
+
+local upvalueid, upvaluejoin = debug.upvalueid, debug.upvaluejoin -- Lua 5.1 has neither
+
+local objects = {}
+
+local Ledger = {}
+
+--- What a file remembers between objects. It lives in the file's environment, and so no longer than the file.
+local function ledgerOf(file)
+   local ledger = debug.getfenv(file)
+   if getmetatable(ledger) == Ledger then return ledger end
+   ledger = setmetatable({
+      referenced = true,
+      depth = 0,
+      indices = {}, written = {}, count = 0, -- identity -> index; index -> value, lest an address be used again
+      upvalueIds = {}, upvalueCount = 0,
+      trail = {},                            -- depth -> the name under which the value there is being written
+      loaded = {}, natives = 0,              -- index -> value; how many of them are tensors, storages and the like
+      upvalueOwners = {},
+   }, Ledger)
+   debug.setfenv(file, ledger)
+   return ledger
+end
+objects.ledger = ledgerOf
+
+local function fail(format, ...) error(format:format(...), 0) end
+
+-- Puts the file's name and offset in front of a message, once.
+local function located(file, problem)
+   if type(problem) ~= 'string' then return problem end
+   local location = records.location(file) .. ': '
+   local _, last = problem:find(location, 1, true)
+   return location .. problem:sub((last or 0) + 1)
+end
+
+--- Calls `step(file, ledger, a, b)` one level down.
+local function descend(step, file, ledger, a, b)
+   local depth = ledger.depth
+   ledger.depth = depth + 1
+   local finished, result = true
+   if depth % LEVELS_PER_STACK ~= 0 then
+      result = step(file, ledger, a, b)
+   elseif depth == 0 then
+      finished, result = pcall(step, file, ledger, a, b)
+   elseif depth < MAX_DEPTH then
+      finished, result = coroutine.resume(coroutine.create(step), file, ledger, a, b)
+   else
+      finished, result = false, ('tables and objects nest more than %d deep'):format(MAX_DEPTH)
+   end
+   ledger.depth = depth
+   if not finished then error(depth == 0 and located(file, result) or result, 0) end
+   return result
+end
+
+local function methodOf(className, name)
+   local class = torch.getmetatable(className)
+   local method = class and (class['__' .. name] or class[name])
+   return type(method) == 'function' and method
+end
+
+-- Writing -------------------------------------------------------------------------------------------------------------
+
+--- The tag that a value is written with, or nil if it cannot be.
+local function tagOf(value)
+   local kind = type(value)
+   if PLAIN_TAGS[kind] then return PLAIN_TAGS[kind] end
+   if torch.factory(torch.typename(value)) then return OBJECT end
+   if kind == 'table' then return TABLE end
+   if kind == 'function' and pcall(string.dump, value) then return FUNCTION end
+end
+objects.tagOf = tagOf
+
+-- The way from the outermost value to the one at `depth`, as `<?>.modules.1.weight`.
+local function trailTo(ledger, depth)
+   local names = {}
+   for level = 1, depth do
+      local name = ledger.trail[level]
+      if name then names[#names + 1] = (type(name) == 'string' or type(name) == 'number') and name or '<?>' end
+   end
+   return table.concat(names, '.')
+end
+
+-- For the tables that carry upvalues: what their entries are called in a trail, or false for nothing.
+local aliases = setmetatable({}, {__mode = 'k'})
+
+local write
+local writers = {}
+
+writers[TABLE] = function(file, ledger, value, hook)
+   local count, alias = 0, aliases[value]
+   for _ in pairs(value) do count = count + 1 end
+   file:writeInt(count)
+   for key, item in pairs(value) do
+      write(file, ledger, key, '<?>', hook)
+      write(file, ledger, item, alias == nil and key or alias, hook)
+   end
+end
+
+writers[OBJECT] = function(file, ledger, object, hook)
+   local className = torch.typename(object)
+   records.writeClass(file, className, torch.version(object))
+   local method = methodOf(className, 'write')
+   if method then return method(object, file) end
+   if type(object) ~= 'table' then
+      fail('<%s> is a non-serializable Torch object at %s', className, trailTo(ledger, ledger.depth))
+   end
+   local fields = {}
+   for key, value in pairs(object) do
+      if tagOf(value) then
+         fields[key] = value
+      else
+         print(('$ Warning: cannot write object field <%s> of <%s> %s')
+            :format(tostring(key), className, trailTo(ledger, ledger.depth)))
+      end
+   end
+   write(file, ledger, fields, className, hook)
+end
+
+-- Closures that share a variable give it one number.
+local function upvalueNumber(ledger, closure, slot)
+   local variable = upvalueid(closure, slot)
+   if not ledger.upvalueIds[variable] then
+      ledger.upvalueCount = ledger.upvalueCount + 1
+      ledger.upvalueIds[variable] = ledger.upvalueCount
+   end
+   return ledger.upvalueIds[variable]
+end
+
+writers[FUNCTION] = function(file, ledger, closure, hook)
+   local upvalues = {}
+   aliases[upvalues] = false
+   for slot = 1, debug.getinfo(closure, 'u').nups do
+      local name, value = debug.getupvalue(closure, slot)
+      upvalues[slot] = {name = name, value = value, id = upvalueid and upvalueNumber(ledger, closure, slot)}
+      aliases[upvalues[slot]] = name
+   end
+   records.writeText(file, string.dump(closure))
+   write(file, ledger, upvalues, false, hook)
+end
+
+function write(file, ledger, original, name, hook)
+   local value = original
+   if hook then value = hook(original) end
+   if PLAIN_TAGS[type(value)] then return records.write(file, value) end
+
+   ledger.trail[ledger.depth + 1] = name
+   local tag = tagOf(value) or fail('Unwritable object <%s> at %s', type(value), trailTo(ledger, ledger.depth + 1))
+   -- Several handles may stand for one native object.
+   local identity = (type(original) == 'userdata' or type(original) == 'cdata') and torch.pointer(original) or original
+   local remembered = ledger.referenced and not PLAIN_TAGS[type(original)]
+   local index = remembered and ledger.indices[identity]
+   if index then return records.writeReference(file, tag, index) end
+
+   index = ledger.count + 1
+   ledger.count = index
+   if remembered then ledger.indices[identity], ledger.written[index] = index, original end
+   records.writeReference(file, tag, index)
+   descend(writers[tag], file, ledger, value, hook)
+end
+
+--- file:writeObject(value [, name [, hook]]). Errors call the value `name`; `hook(x)` is written in place of each x.
+function objects.write(file, value, name, hook) write(file, ledgerOf(file), value, name or '<?>', hook) end
+
+-- Reading -------------------------------------------------------------------------------------------------------------
+
+local read
+local readers = {}
+
+local function remember(ledger, index, value)
+   if ledger.referenced then ledger.loaded[index] = value end
+   return value
+end
+
+local function readTable(file, ledger, what)
+   local value = read(file, ledger)
+   return type(value) == 'table' and value or fail('damaged: expected a table of %s, got a %s', what, type(value))
+end
+
+readers[TABLE] = function(file, ledger, index)
+   local result = remember(ledger, index, {})
+   for _ = 1, records.readEntries(file) do
+      local key = read(file, ledger)
+      if key == nil or key ~= key then fail('damaged: a table has the key %s', tostring(key)) end
+      result[key] = read(file, ledger)
+   end
+   return result
+end
+
+readers[OBJECT] = function(file, ledger, index)
+   local savedName, version = records.readClass(file)
+   local className = torch.factory(savedName) and savedName or substitutes.class(savedName, ledger.dataOnly)
+   local object = remember(ledger, index, className and torch.factory(className)(file) or {})
+   local method = methodOf(className, 'read')
+   if method then
+      method(object, file, version)
+   elseif type(object) == 'table' then
+      for key, value in pairs(readTable(file, ledger, 'fields')) do object[key] = value end
+   else
+      fail('cannot load objects of class <%s>', className)
+   end
+   if type(object) ~= 'table' then
+      ledger.natives = ledger.natives + 1
+   elseif className ~= savedName or ledger.lostFunctions then
+      substitutes.settle(object, savedName)
+   end
+   return object
+end
+
+local function shareUpvalue(ledger, closure, slot, id)
+   local owner = ledger.upvalueOwners[id]
+   if owner then return upvaluejoin(closure, slot, owner.closure, owner.slot) end
+   ledger.upvalueOwners[id] = {closure = closure, slot = slot}
+end
+
+readers[FUNCTION] = function(file, ledger, index, tag)
+   local bytecode = records.readText(file)
+   local closure, problem = nil, 'the file was loaded as data'
+   if not ledger.dataOnly then closure, problem = loadstring(bytecode, '=bytecode') end
+   local silent = ledger.dataOnly or ledger.lostFunctions
+   local result = closure or substitutes.lostFunction(records.location(file), problem, silent)
+   ledger.lostFunctions = ledger.lostFunctions or not closure
+   if tag ~= PLAIN_FUNCTION then remember(ledger, index, result) end
+
+   local upvalues = readTable(file, ledger, 'upvalues')
+   for slot = 1, closure and debug.getinfo(closure, 'u').nups or 0 do
+      local upvalue = upvalues[slot]
+      if tag ~= FUNCTION then upvalue = {value = upvalue} end
+      if type(upvalue) ~= 'table' then fail('damaged: a function lacks upvalue %d', slot) end
+      debug.setupvalue(closure, slot, upvalue.value)
+      if upvaluejoin and upvalue.id then shareUpvalue(ledger, closure, slot, upvalue.id) end
+   end
+   return result
+end
+readers[PLAIN_FUNCTION], readers[OLD_FUNCTION] = readers[FUNCTION], readers[FUNCTION]
+
+function read(file, ledger)
+   local value, tag = records.read(file)
+   if not tag then return value end
+   local known = ledger.referenced and tag ~= PLAIN_FUNCTION and ledger.loaded[value]
+   return known or descend(readers[tag], file, ledger, value, tag)
+end
+
+--- file:readObject()
+function objects.read(file) return read(file, ledgerOf(file)) end
+
+return objects

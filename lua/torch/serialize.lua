@@ -1,0 +1,88 @@
+--- Saving and loading one value: to a file, a string or a storage.
+local objects = require 'torch.objects'
+local records = require('torch7rs.file').records
+
+local WRITE_FORMATS = {binary = true, ascii = true}
+-- The widths of a long to try. Whether a file is binary shows in its first bytes.
+local READ_FORMATS = {binary = {8, 4}, ascii = {8, 4}, b64 = {8}, b32 = {4}}
+
+local function check(formats, format, referenced)
+   if not formats[format or 'binary'] then
+      error(("expected the format 'binary' or 'ascii', got '%s'"):format(tostring(format)), 0)
+   end
+   if referenced ~= nil and type(referenced) ~= 'boolean' then
+      error('expected true, false or nil for `referenced`, got a ' .. type(referenced), 0)
+   end
+   return format or 'binary', referenced ~= false
+end
+
+-- Closes a file, and lets go at once of the objects that it remembers.
+local function release(file)
+   records.abandon(file)
+   debug.setfenv(file, {})
+end
+
+-- Writes `value` to `open(target)`, and returns the result of the file's method `finish`.
+local function save(open, target, finish, value, format, referenced)
+   format, referenced = check(WRITE_FORMATS, format, referenced)
+   local file = open(target)
+   file[format](file):referenced(referenced)
+   local finished, result = pcall(function()
+      file:writeObject(value)
+      return file[finish](file)
+   end)
+   release(file)
+   if not finished then error(result, 0) end
+   return result
+end
+
+local function attempt(file, longSize, referenced, dataOnly)
+   debug.setfenv(file, {})
+   local ledger = objects.ledger(file:longSize(longSize):referenced(referenced))
+   ledger.dataOnly = dataOnly
+   local finished, result = pcall(file.readObject, file)
+   return {finished = finished, result = result, position = file:position(), natives = ledger.natives}
+end
+
+-- Nothing in a binary file says how wide its longs are, so a file that fails is read again with the other width.
+local function read(file, widths, referenced, dataOnly)
+   records.recognize(file)
+   local first = attempt(file, widths[1], referenced, dataOnly)
+   if first.finished or not (widths[2] and file:isBinary() and pcall(file.seek, file, 1)) then return first end
+   local second = attempt(file, widths[2], referenced, dataOnly)
+   -- One storage alone proves nothing: cut short, it can pass for a whole one with narrower longs.
+   if second.natives < 2 then return first end
+   if second.finished then return records.isAtEnd(file) and second or first end
+   return second.position > first.position and second or first
+end
+
+local function load(file, format, referenced, dataOnly)
+   local finished, outcome = pcall(function()
+      format, referenced = check(READ_FORMATS, format, referenced)
+      return read(file, READ_FORMATS[format], referenced, dataOnly)
+   end)
+   release(file)
+   if not finished then error(outcome:gsub('^.-recognize: ', ''), 0) end
+   if not outcome.finished then error(outcome.result, 0) end
+   return outcome.result
+end
+
+--- The file at `path` is replaced only once all is written.
+function torch.save(path, value, format, referenced) save(records.replace, path, 'close', value, format, referenced) end
+
+function torch.load(path, format, referenced) return load(records.open(path), format, referenced) end
+
+--- Like torch.load, but no function in the file becomes code, and objects of unknown classes become plain tables.
+function torch.loadData(path, format, referenced) return load(records.open(path), format, referenced, true) end
+
+function torch.serializeToStorage(value, format)
+   local storage = save(torch.MemoryFile, 'w', 'storage', value, format)
+   return storage:resize(storage:size() - 1)
+end
+
+function torch.serialize(value, format) return torch.serializeToStorage(value, format):string() end
+
+function torch.deserialize(bytes, format) return load(records.over(bytes), format) end
+
+torch.deserializeFromStorage = torch.deserialize
+torch.saveobj, torch.loadobj = torch.save, torch.load
