@@ -5,6 +5,7 @@
 
 mod boundary;
 mod cutorch;
+mod image;
 mod nn;
 mod system;
 mod torch;
@@ -24,6 +25,11 @@ fn torch7rs_file(lua: &Lua) -> Result<Table> {
 #[lua_module(skip_memory_check)]
 fn torch7rs_system(lua: &Lua) -> Result<Table> {
     boundary::functions(lua, &system::FUNCTIONS, boundary::LENIENT)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_image(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &image::FUNCTIONS, boundary::FUNCTION)
 }
 
 #[lua_module(skip_memory_check)]

@@ -1,1 +1,23 @@
+//! Pictures as tensors of planes, `[channels x] height x width`: their file formats and their geometry.
+//!
+//! The work is done on the host. Tensors on another device are copied there and back.
 
+pub mod codec;
+mod sampling;
+mod scale;
+mod warp;
+
+pub use sampling::Interpolation;
+pub use scale::{flip, scale};
+pub use warp::{Flow, warp};
+
+use th::{Result, Tensor, invalid};
+
+/// Channels, height and width.
+fn extents(picture: &Tensor) -> Result<[usize; 3]> {
+    match *picture.sizes() {
+        [height, width] => Ok([1, height, width]),
+        [channels, height, width] => Ok([channels, height, width]),
+        _ => Err(invalid!("expected a picture of 2 or 3 dimensions, got {}", picture.shape())),
+    }
+}

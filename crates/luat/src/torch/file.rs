@@ -101,7 +101,8 @@ fn define_numbers(library: &mut Library) {
             };
             read(file: Open) => with_dtype!(All, dtype, T => file.read_one().map(<T as Element>::to_f64));
             write(file: Open, values: AnyStorage) => check(values).and_then(|()| file.write_storage(values));
-            write(file: Open, value: f64) => with_dtype!(All, dtype, T => file.write(&[<T as Element>::from_f64(value)]));
+            write(file: Open, value: f64) =>
+                with_dtype!(All, dtype, T => file.write(&[<T as Element>::from_f64(value)]));
         }
     }
 }
@@ -120,7 +121,8 @@ fn opened(file: Result<File>, quiet: bool) -> Result<Option<Shared>> {
 
 fn define_disk_file(library: &mut Library) {
     define! { library, Family::All;
-        "new"(path: Path, mode: &str = "r", quiet: bool = false) => opened(File::open(path, Access::named(mode)?), quiet);
+        "new"(path: Path, mode: &str = "r", quiet: bool = false) =>
+            opened(File::open(path, Access::named(mode)?), quiet);
         "isBigEndianCPU"() => Ok(BIG_ENDIAN);
         "isLittleEndianCPU"() => Ok(!BIG_ENDIAN);
         "noBuffer"(file: Chained) => file.unbuffer();

@@ -1,0 +1,111 @@
+//! Sampling a picture at the positions that a field gives.
+
+use crate::sampling::{Interpolation, catmull_rom, packed, quantize, working_copy};
+use std::f64::consts::PI;
+use th::cpu::{self, threads};
+use th::{DType, Float, Result, Tensor, View, ensure, ops, with_dtype};
+
+const LOBES: usize = 3;
+
+pub struct Flow<'a> {
+    /// `2 x height x width`: for each pixel of the result, the y and the x to sample, counted from 0.
+    pub field: &'a Tensor,
+    /// Whether those are relative to the pixel's own.
+    pub relative: bool,
+    /// What lies outside the source; by default, its nearest edge.
+    pub padding: Option<f64>,
+}
+
+/// The samples that count along one axis. A cubic reads padding, not the edge, for those outside the picture.
+struct Taps {
+    indices: [Option<usize>; 2 * LOBES],
+    weights: [f64; 2 * LOBES],
+    count: usize,
+}
+
+impl Taps {
+    #[inline]
+    fn around(position: f32, len: usize, how: Interpolation) -> Self {
+        let position = f64::from(position).max(0.0).min((len - 1) as f64);
+        let (left, mut weights) = (position as isize, [0.0; 2 * LOBES]);
+        let t = position - left as f64;
+        let mut take = |first: isize, these: &[f64]| {
+            weights[..these.len()].copy_from_slice(these);
+            (first, these.len())
+        };
+        let (first, count) = match how {
+            Interpolation::Nearest => take(left + isize::from(t >= 0.5), &[1.0]),
+            Interpolation::Linear => take(left, &[1.0 - t, t]),
+            Interpolation::Cubic => take(left - 1, &catmull_rom(t)),
+            Interpolation::Lanczos => take(left + 1 - LOBES as isize, &lanczos(t)),
+        };
+        let indices = std::array::from_fn(|step| {
+            let index = first + step as isize;
+            let nearest = index.clamp(0, len as isize - 1);
+            (index == nearest || how != Interpolation::Cubic).then_some(nearest as usize)
+        });
+        Self { indices, weights, count }
+    }
+
+    #[inline]
+    fn mix(&self, sample: impl Fn(usize) -> f64, outside: f64) -> f64 {
+        let terms = self.indices.iter().zip(self.weights).take(self.count);
+        terms.map(|(index, weight)| weight * index.map_or(outside, &sample)).sum()
+    }
+}
+
+fn lanczos(t: f64) -> [f64; 2 * LOBES] {
+    let sinc = |x: f64| if x == 0.0 { 1.0 } else { (PI * x).sin() / (PI * x) };
+    let weights = std::array::from_fn(|step| {
+        let distance = t + (LOBES - 1) as f64 - step as f64;
+        sinc(distance) * sinc(distance / LOBES as f64)
+    });
+    let total: f64 = weights.iter().sum();
+    weights.map(|weight| weight / total)
+}
+
+/// Gives `out` the channels of `source`, and the height and width of the field.
+pub fn warp(out: &mut Tensor, source: &Tensor, flow: &Flow, how: Interpolation) -> Result<()> {
+    let [channels, ..] = crate::extents(source)?;
+    let field = flow.field;
+    ensure!(matches!(field.sizes(), [2, _, _]), "expected a field of 2 x height x width, got {}", field.shape());
+    let sizes = [channels, field.sizes()[1], field.sizes()[2]];
+    let (input, field) = (working_copy(source)?, packed(field, DType::Float)?.read()?);
+    let result = Tensor::new(input.dtype(), cpu::HOST, &sizes)?;
+    let job = Job { input: input.read()?, output: result.write()?, field, flow, how, dtype: source.dtype() };
+    with_dtype!(Floats, input.dtype(), T => {
+        threads::split(sizes[1], 16 * channels * sizes[2], &|rows| rows.for_each(|y| job.row::<T>(y)));
+        Ok(())
+    })?;
+    out.resize_on(source.device()?, &sizes[3 - source.rank()..])?;
+    ops::copy(out, &result)
+}
+
+struct Job<'a> {
+    input: View,
+    output: View,
+    field: View,
+    flow: &'a Flow<'a>,
+    how: Interpolation,
+    dtype: DType,
+}
+
+impl Job<'_> {
+    fn row<T: Float>(&self, y: usize) {
+        let (input, output, field) = (self.input.cells::<T>(), self.output.cells::<T>(), self.field.cells::<f32>());
+        let &[.., height, width] = self.input.sizes() else { unreachable!("a picture has two sides") };
+        let (columns, area) = (self.field.sizes()[2], field.len() / 2);
+        let (own, outside) = (f32::from(self.flow.relative), self.flow.padding.unwrap_or(0.0));
+        for x in 0..columns {
+            let pixel = y * columns + x;
+            let (v, u) = (own * y as f32 + field[pixel].get(), own * x as f32 + field[area + pixel].get());
+            let inside = (0.0..=(height - 1) as f32).contains(&v) && (0.0..=(width - 1) as f32).contains(&u);
+            let (down, across) = (Taps::around(v, height, self.how), Taps::around(u, width, self.how));
+            for (plane, result) in input.chunks(height * width).zip(output.chunks(area)) {
+                let row = |v: usize| across.mix(|u| plane[v * width + u].get().to_f64(), outside);
+                let value = self.flow.padding.filter(|_| !inside).unwrap_or_else(|| down.mix(row, outside));
+                result[pixel].set(quantize(T::from_f64(value), self.dtype));
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+--- Pictures in files and in ByteTensors. A format is read by its content, and written by the file's suffix.
+local color = require 'image.color'
+local native = require 'torch7rs.image'
+
+local CLASSES = {byte = 'torch.ByteTensor', float = 'torch.FloatTensor', double = 'torch.DoubleTensor'}
+local FORMATS = {png = 'png', jpg = 'jpeg', jpeg = 'jpeg', ppm = 'pnm', pgm = 'pnm'}
+
+local files = {}
+
+local function withDepth(picture, depth)
+   local channels = picture:size(1)
+   if depth ~= 1 and depth ~= 3 or depth == channels then return picture end
+   local opaque = picture:narrow(1, 1, channels < 3 and 1 or 3)
+   if opaque:size(1) == depth then return opaque end
+   -- Torch7 gave two dimensions for grey that it had made from colours, and scripts count on that.
+   return depth == 1 and color.rgb2y(opaque)[1] or opaque:repeatTensor(3, 1, 1)
+end
+
+local function reader(decode)
+   return function(source, depth, typeName)
+      local class = typeName == nil and torch.getdefaulttensortype() or CLASSES[typeName]
+      if not class then error(("expected the type 'byte', 'float' or 'double', got '%s'"):format(typeName), 2) end
+      return withDepth(decode(source, class), depth):type(class)
+   end
+end
+
+-- Floats run from 0 to 1. They are cut off, not rounded, in the default precision, as Torch7 did it.
+local function asBytes(picture)
+   if not torch.isTensor(picture) then error('expected a picture, got a ' .. torch.type(picture), 3) end
+   if picture:type() == CLASSES.byte then return picture end
+   local single = torch.getdefaulttensortype() == CLASSES.float
+   return (single and torch.FloatTensor or torch.DoubleTensor)(picture:size()):copy(picture):clamp(0, 1):mul(255):byte()
+end
+
+files.load, files.decompress, files.getSize = reader(native.load), reader(native.decompress), native.getSize
+
+for name, format in pairs{PNG = 'png', JPG = 'jpeg', PPM = 'pnm'} do
+   files['load' .. name] = files.load
+   files['save' .. name] = function(path, picture) native.save(path, asBytes(picture), format) end
+   files['get' .. name .. 'size'] = function(path) return unpack(native.getSize(path):totable()) end
+end
+files.savePGM = files.savePPM
+files.decompressPNG, files.decompressJPG = files.decompress, files.decompress
+
+function files.compressPNG(picture) return native.compress(asBytes(picture), 'png') end
+
+function files.compressJPG(picture, quality) return native.compress(asBytes(picture), 'jpeg', quality) end
+
+function files.is_supported(suffix) return FORMATS[tostring(suffix):lower()] ~= nil end
+
+function files.save(path, picture)
+   local format = type(path) == 'string' and FORMATS[path:lower():match('%.(%a+)$')]
+   if not format then
+      error(('image.save: %s: expected a name that ends in .png, .jpg, .jpeg, .ppm or .pgm'):format(tostring(path)), 2)
+   end
+   native.save(path, asBytes(picture), format)
+end
+
+return files
