@@ -2,15 +2,13 @@
 #![allow(unsafe_code)]
 
 use crate::Gpu;
-use crate::library::{Handle, Once, Wanted, runnable};
+use crate::library::{Handle, Once};
 use cudarc::cublas::sys::{cublasComputeType_t::*, cublasOperation_t::*, cudaDataType_t::*, *};
 use std::ffi::{c_int, c_longlong, c_void};
 use std::sync::Mutex;
 use th::device::Precision;
 use th::ops::Major;
 use th::{Backend, DType, Error, Result, View, invalid, lock};
-
-const NAMES: [(i32, &str); 3] = [(13, "libcublas.so.13"), (12, "libcublas.so.12"), (11, "libcublas.so.11")];
 
 crate::api! {
     struct Api {
@@ -31,10 +29,7 @@ pub struct Session(Mutex<Option<Handle<cublasContext>>>);
 
 fn api() -> Result<&'static Api> {
     static API: Once<Api> = Once::new();
-    let cure = "Install CUDA's runtime libraries, or NVIDIA's nvidia-cublas wheel in the active virtualenv;";
-    API.get(|| {
-        Wanted { title: "cuBLAS", variable: "CUTORCH_CUBLAS", names: &runnable(&NAMES), cure }.find(Api::resolve)
-    })
+    API.get(|| crate::catalog::CUBLAS.find(Api::resolve))
 }
 
 fn check(function: &str, status: c_int) -> Result<()> {

@@ -1,20 +1,13 @@
 //! Turns CUDA source into something that a card can load, with NVRTC. It needs no GPU.
 #![allow(unsafe_code)]
 
-use crate::library::{Library, Once, Wanted, runnable};
+use crate::library::{Library, Once};
 use cudarc::nvrtc::sys::nvrtcProgram;
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::{null, null_mut};
 use th::{Error, Result};
 
 const PRELUDE: &str = include_str!("../../../cuda/thc/prelude.cuh");
-const NAMES: [(i32, &str); 5] = [
-    (13, "libnvrtc.so.13"),
-    (12, "libnvrtc.so.12"),
-    (11, "libnvrtc.so.11.2"),
-    (11, "libnvrtc.so.11.1"),
-    (11, "libnvrtc.so.11.0"),
-];
 
 crate::api! {
     struct Api {
@@ -61,10 +54,7 @@ pub struct Job {
 
 pub fn get() -> Result<&'static Compiler> {
     static COMPILER: Once<Compiler> = Once::new();
-    COMPILER.get(|| {
-        let cure = "Install CUDA's runtime libraries, or NVIDIA's nvidia-cuda-nvrtc wheel in the active virtualenv;";
-        Wanted { title: "NVRTC", variable: "CUTORCH_NVRTC", names: &runnable(&NAMES), cure }.find(Compiler::accept)
-    })
+    COMPILER.get(|| crate::catalog::NVRTC.find(Compiler::accept))
 }
 
 impl Compiler {

@@ -4,6 +4,7 @@
 //! compiled for the card in hand and cached on disk. All work goes to each device's default stream.
 
 mod blas;
+pub mod catalog;
 pub mod compiler;
 mod disk_cache;
 mod driver;

@@ -4,7 +4,7 @@
 use cudarc::cudnn::sys::{cudnnBackendAttributeType_t::*, *};
 use std::ffi::{c_char, c_int, c_void};
 use th::{Error, Result};
-use thc::library::{Handle, Once, Wanted, text};
+use thc::library::{Handle, Once, text};
 
 pub type Name = cudnnBackendAttributeName_t;
 
@@ -24,8 +24,7 @@ thc::api! {
 impl Api {
     pub fn get() -> Result<&'static Self> {
         static API: Once<Api> = Once::new();
-        let (names, cure) = (&["libcudnn.so.9", "libcudnn.so.8"], "It is optional, and makes convolutions faster;");
-        API.get(|| Wanted { title: "cuDNN", variable: "CUTORCH_CUDNN", names, cure }.find(Self::resolve))
+        API.get(|| thc::catalog::CUDNN.find(Self::resolve))
     }
 
     pub fn check(&self, doing: impl std::fmt::Debug, status: c_int) -> Result<()> {
