@@ -3,13 +3,13 @@ require 'nn'
 
 local script = {}
 
-local function oneLine(problem) return (tostring(problem):match('[^\n]*'):gsub('%S+%.lua:%d+: ', '')) end
+local function oneLine(problem) return (tostring(problem):gsub('%S+%.lua:%d+: ', ''):gsub('%s*\n%s*', ' ')) end
 
 --- Loads cunn if that works, says where the work will run, and returns the type of tensor to use.
 function script.chooseDevice()
    local hasCuda, problem = pcall(require, 'cunn')
    if not hasCuda then
-      print(('Running on the CPU (%s)'):format(oneLine(problem)))
+      print(('Running on the CPU (%s)'):format(oneLine(problem:match('([^\n]-):?\n') or problem)))
       return 'torch.FloatTensor'
    end
    local card = cutorch.getDeviceProperties(cutorch.getDevice()).name
