@@ -23,7 +23,11 @@ function paths.dirname(path)
    return path:match('^(.*[^/])/+[^/]+/*$') or path:match('^/') or '.'
 end
 
-function paths.extname(path) return (text(path):match('%.([^./]*)$')) end
+--- What follows the last component's last dot. Without a dot there is no result at all.
+function paths.extname(path)
+   local extension = text(path):match('%.([^./]*)$')
+   if extension then return extension end
+end
 
 --- The absolute path reached by following each argument in turn from the working directory, free of `.` and `..`.
 function paths.concat(...)

@@ -6,11 +6,16 @@ local progress = require 'xlua.progress'
 xlua = {
    progress = progress.show,
    formatTime = progress.formatTime,
-   unpack = dok.unpack,
    unpack_class = dok.unpack_class,
    usage = dok.usage,
 }
 local xlua = xlua
+
+--- As dok.unpack, but Torch7 padded the values with nil to 64.
+function xlua.unpack(...)
+   local values = dok.unpack(...)
+   return values, unpack(values, 1, 64)
+end
 
 function xlua.error(message, domain, usage)
    return dok.error(usage and tostring(message) .. '\n' .. tostring(usage) or message, domain)
