@@ -5,3 +5,13 @@ include_files = {'lua', 'tests', 'examples', 'bench', 'rockspecs', '.luacheckrc'
 
 -- Torch7's packages publish themselves as globals, and scripts extend them.
 globals = {'torch', 'nn', 'cutorch', 'cunn', 'image', 'optim', 'paths', 'sys', 'xlua', 'dok'}
+
+-- A conformance topic runs in an environment of its own, which it shares with its cases through globals. A case is one
+-- line, and its text is the key of its record, so it cannot be wrapped.
+files['tests/conformance/cases/*.lua'] = {
+   allow_defined = true,
+   ignore = {'131'},
+   max_line_length = 150,
+   read_globals = {'N', 'R', 'T', 'U', '__threadid', 'chain', 'dev', 'same', 'seq', 'slurp', 'tmp'},
+   globals = {'Animal', 'Dog', 'io', 'os'},
+}
