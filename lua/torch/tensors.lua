@@ -28,6 +28,8 @@ function tensorMethods:typeAs(other) return self:type(other:type()) end
 
 function tensorMethods:real() return self:type(torch.getdefaulttensortype()) end
 
+for name, method in pairs(require 'torch.apply') do tensorMethods[name] = method end
+
 --- Views of `size` slices each along `dim`; the last may have fewer. They go into `result` if it is given.
 local function split(...)
    local result, x, size, dim = ...

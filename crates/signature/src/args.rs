@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, MutexGuard};
 use th::random::Generator;
-use th::{DType, Dims, Kind, Result, Tensor, ensure, invalid};
+use th::{DType, Dims, Kind, MAX_RANK, Result, Tensor, ensure, invalid};
 
 /// The matcher has checked that a parameter's arguments are of its [`Arg::TYPE`].
 const MATCHED: &str = "the argument was matched";
@@ -126,6 +126,8 @@ inputs! {
     This: This, Elements::Same;
     Mask: Input, Elements::Fixed(DType::Byte);
     Indices: Input, Elements::Fixed(DType::Long);
+    /// Indices that may be on the host in a call on a GPU.
+    IndexList: Input, Elements::Anywhere(DType::Long);
     AnyTensor: Input, Elements::Any;
 }
 
@@ -176,6 +178,7 @@ results! {
     Out: Out, Elements::Same;
     OutMask: Out, Elements::Fixed(DType::Byte);
     OutIndices: Out, Elements::Fixed(DType::Long);
+    OutInts: Out, Elements::Fixed(DType::Int);
     /// A tensor that the caller must give, to be changed.
     Mut: Input, Elements::Same;
 }
@@ -192,7 +195,11 @@ impl<const SPREAD: bool> Arg for Longs<SPREAD> {
         let args = call.taken(param);
         Ok(match args[0].storage() {
             Some(storage) if storage.is_empty() => SmallVec::new(),
-            Some(storage) => Tensor::whole(storage)?.read()?.cells().iter().map(std::cell::Cell::get).collect(),
+            Some(storage) => {
+                let longs = Tensor::whole(storage)?.read()?;
+                ensure!(longs.len() <= MAX_RANK, "expected at most {MAX_RANK} dimensions, got {}", longs.len());
+                longs.cells().iter().map(std::cell::Cell::get).collect()
+            }
             None => args.iter().filter_map(Value::number).map(|number| number as i64).collect(),
         })
     }
@@ -326,5 +333,26 @@ impl<A: Arg> Arg for Chain<A> {
     #[inline]
     fn finish(_: Self::Held<'_>, call: &Call, param: usize, outputs: &mut Outputs) {
         outputs.push(call.echo(param));
+    }
+}
+
+/// A result that is stored in its argument, but not returned.
+pub struct Quiet<A>(PhantomData<A>);
+
+impl<A: Arg> Arg for Quiet<A> {
+    const TYPE: Type = A::TYPE;
+    type Held<'a> = A::Held<'a>;
+    type Lent<'b, 'a: 'b> = A::Lent<'b, 'a>;
+
+    fn take<'a>(call: &Call<'a>, param: usize) -> Result<Self::Held<'a>> {
+        A::take(call, param)
+    }
+
+    fn lend<'b, 'a: 'b>(held: &'b mut Self::Held<'a>) -> Self::Lent<'b, 'a> {
+        A::lend(held)
+    }
+
+    fn finish(held: Self::Held<'_>, call: &Call, param: usize, _: &mut Outputs) {
+        A::finish(held, call, param, &mut Outputs::new());
     }
 }

@@ -25,6 +25,8 @@ pub enum Elements {
     Same,
     /// Those of this type, on the call's side.
     Fixed(DType),
+    /// Those of this type, on either side.
+    Anywhere(DType),
     Any,
 }
 
@@ -76,6 +78,7 @@ impl Settled {
         match elements {
             Elements::Same => (side && self.kind.is_none_or(|known| known == kind)).then(|| Self::new(Some(kind))),
             Elements::Fixed(dtype) => (side && dtype == kind.dtype).then_some(Self { cuda: Some(kind.cuda), ..self }),
+            Elements::Anywhere(dtype) => (dtype == kind.dtype).then_some(self),
             Elements::Any => Some(self),
         }
     }
@@ -161,7 +164,7 @@ impl fmt::Display for Usage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let class = |elements, noun: &str| match elements {
             Elements::Same => noun.to_lowercase(),
-            Elements::Fixed(dtype) => format!("{dtype:?}{noun}"),
+            Elements::Fixed(dtype) | Elements::Anywhere(dtype) => format!("{dtype:?}{noun}"),
             Elements::Any => format!("any {}", noun.to_lowercase()),
         };
         let show = |param: &Param| {

@@ -43,6 +43,21 @@ pub enum Reduction {
     Max,
 }
 
+/// How each element joins the running total of those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scan {
+    Sum,
+    Product,
+    Max,
+}
+
+/// What becomes of the element that a scatter stores into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Store {
+    Replace,
+    Add,
+}
+
 /// The primitives that every op is composed of.
 ///
 /// The contracts in [`crate::ops`] have checked what each method lists, and that every view is on
@@ -84,6 +99,34 @@ pub trait Backend: Send + Sync {
     /// Spreads the first elements of `source` over those of `out` whose mask is 1. There are enough.
     fn decompress(&self, _out: &View, _source: &View, _mask: &View) -> Result<()> {
         Err(self.lacks("copying by mask"))
+    }
+
+    /// Running totals along the last dimension, between views with equal sizes.
+    fn scan(&self, _how: Scan, _out: &View, _source: &View) -> Result<()> {
+        Err(self.lacks("a running total"))
+    }
+
+    /// Sorts each line of the last dimension stably, with NaN as the largest. `values` gets as many
+    /// as it has room for, after the first `skip`, and `positions`, Longs, where they were, from 1.
+    fn sort(&self, _values: &View, _positions: &View, _source: &View, _skip: usize, _descending: bool) -> Result<()> {
+        Err(self.lacks("sorting"))
+    }
+
+    /// Gives each element of `out` the one of `source` that has its coordinates, but for its position along `dim`.
+    /// `positions`, Longs from 1, has the sizes of `out`. The device reports a position that is out of range.
+    fn gather(&self, _out: &View, _source: &View, _dim: usize, _positions: &View) -> Result<()> {
+        Err(self.lacks("reading by index"))
+    }
+
+    /// The reverse of [`Self::gather`]: `positions` has the sizes of `source`. Repeated positions store in order.
+    fn scatter(&self, _out: &View, _dim: usize, _positions: &View, _source: &View, _how: Store) -> Result<()> {
+        Err(self.lacks("writing by index"))
+    }
+
+    /// `out[q]` is the sum over `p` of `kernels[q][p]` slid within `source[q][p]`, in three dimensions.
+    /// The views are contiguous, except that `source` may repeat along `q`.
+    fn correlate(&self, _out: &View, _source: &View, _kernels: &View) -> Result<()> {
+        Err(self.lacks("direct convolution"))
     }
 
     /// The error for a primitive that this device does not have.

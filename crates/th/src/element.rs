@@ -104,19 +104,20 @@ macro_rules! integers {
 
 integers!(u8: Byte, i8: Char, i16: Short, i32: Int, i64: Long);
 
-/// Declares [`Float`] with the listed functions of `f32` and `f64`.
+/// Declares [`Float`] with the listed functions of `f32` and `f64`. For `f32`, those after the `;` are our own.
 macro_rules! floats {
-    ($($function:ident)+) => {
+    ($($function:ident)+; $($own:ident)+) => {
         pub trait Float:
             Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
         {
             $(fn $function(self) -> Self;)+
+            $(fn $own(self) -> Self;)+
             fn atan2(self, other: Self) -> Self;
         }
-        floats!(@ f32, Float, $($function)+);
-        floats!(@ f64, Double, $($function)+);
+        floats!(@ f32, Float, $($function f32::$function,)+ $($own crate::exponential::$own,)+);
+        floats!(@ f64, Double, $($function f64::$function,)+ $($own f64::$own,)+);
     };
-    (@ $type:ty, $dtype:ident, $($function:ident)+) => {
+    (@ $type:ty, $dtype:ident, $($function:ident $source:path,)+) => {
         conversions!($type, $dtype, true);
 
         impl Number for $type {
@@ -143,14 +144,14 @@ macro_rules! floats {
         }
 
         impl Float for $type {
-            $(#[inline(always)] fn $function(self) -> Self { <$type>::$function(self) })+
+            $(#[inline(always)] fn $function(self) -> Self { $source(self) })+
             #[inline(always)]
             fn atan2(self, other: Self) -> Self { <$type>::atan2(self, other) }
         }
     };
 }
 
-floats!(acos asin atan ceil cos cosh exp floor fract ln ln_1p recip round sin sinh sqrt tan tanh trunc);
+floats!(acos asin atan ceil cos cosh floor fract ln ln_1p recip round sin sinh sqrt tan trunc; exp tanh);
 
 impl Element for f16 {
     const DTYPE: DType = DType::Half;

@@ -1,10 +1,13 @@
 //! Sizes and strides, and how to step through them. Everything here counts elements, whatever their type.
 
-use crate::{Result, invalid};
+use crate::{Result, ensure, invalid};
 use smallvec::SmallVec;
 use std::fmt;
 
 pub type Dims = SmallVec<[usize; 5]>;
+
+/// The most dimensions that a layout is given. It bounds all that is sized by a rank, recursion included.
+pub const MAX_RANK: usize = 256;
 
 /// Shows sizes as `3x4`.
 pub struct Shape<'a>(pub &'a [usize]);
@@ -37,6 +40,7 @@ impl Layout {
     /// around the next one.
     pub fn new(sizes: &[usize], stride: impl Fn(usize) -> Option<usize>) -> Result<Self> {
         let sizes = &sizes[..sizes.iter().position(|&size| size == 0).unwrap_or(sizes.len())];
+        ensure!(sizes.len() <= MAX_RANK, "expected at most {MAX_RANK} dimensions, got {}", sizes.len());
         let mut strides = Dims::from_elem(0, sizes.len());
         let (mut packed, mut count, mut last) = (1, 1usize, 0usize);
         for (dim, &size) in sizes.iter().enumerate().rev() {

@@ -9,6 +9,7 @@ pub mod device;
 mod dtype;
 mod element;
 mod error;
+mod exponential;
 pub mod file;
 pub mod formula;
 mod layout;
@@ -23,11 +24,18 @@ pub use dtype::{DType, Family, Kind};
 pub use element::{Element, Float, Number};
 pub use error::{Error, Result};
 pub use half::f16;
-pub use layout::{Cursor, Dims, Layout, Shape};
+pub use layout::{Cursor, Dims, Layout, MAX_RANK, Shape};
 pub use storage::{Memory, Storage, live_bytes};
 pub use tensor::{Tensor, View};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// An empty vector with room for `len` items, or an error where `Vec` would abort.
+pub fn reserved<T>(len: usize) -> Result<Vec<T>> {
+    let (mut items, wanted) = (Vec::new(), len.saturating_mul(size_of::<T>()));
+    items.try_reserve_exact(len).or(Err(Error::OutOfMemory { place: Place::Host, wanted, free: None }))?;
+    Ok(items)
 }

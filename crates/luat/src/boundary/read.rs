@@ -4,10 +4,20 @@ use mlua::ffi::{self, lua_State};
 use signature::{Object, Value};
 use smallvec::SmallVec;
 use std::ffi::{CStr, c_int};
-use th::{Error, Place, Result, ensure};
+use th::{Result, ensure};
 
 /// Tables nest no deeper than this, which also stops one that contains itself.
 const MAX_DEPTH: usize = 64;
+
+/// The most entries that nested tables may describe. A few tables that repeat each other can describe any number.
+const MAX_ENTRIES: usize = 1 << 32;
+
+/// What is left of both bounds on the way down.
+#[derive(Clone, Copy)]
+struct Room {
+    depth: usize,
+    entries: usize,
+}
 
 pub type Arguments<'a> = SmallVec<[Value<'a>; 16]>;
 
@@ -54,21 +64,21 @@ pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments
     // SAFETY: each index is on the stack.
     unsafe {
         for index in 1..=ffi::lua_gettop(stack) {
-            args.push(value(stack, index, lists.then_some(MAX_DEPTH))?);
+            args.push(value(stack, index, lists.then_some(Room { depth: MAX_DEPTH, entries: MAX_ENTRIES }))?);
         }
     }
     Ok(())
 }
 
-/// Tables are opened if `depth` is given, down to that depth.
+/// Tables are opened if `room` is given.
 #[inline]
-unsafe fn value<'a>(stack: *mut lua_State, index: c_int, depth: Option<usize>) -> Result<Value<'a>> {
+unsafe fn value<'a>(stack: *mut lua_State, index: c_int, room: Option<Room>) -> Result<Value<'a>> {
     // SAFETY: each accessor is used on its own type. Strings and userdata do not move, and the
     // stack, or a table on it, keeps them alive.
     unsafe {
         let tag = ffi::lua_type(stack, index);
         let object = || Slot::at(stack, index).and_then(|slot| (*slot).object.as_ref());
-        Ok(match (tag, depth) {
+        Ok(match (tag, room) {
             (ffi::LUA_TNIL, _) => Value::Nil,
             (ffi::LUA_TBOOLEAN, _) => Value::Bool(ffi::lua_toboolean(stack, index) != 0),
             (ffi::LUA_TNUMBER, _) => Value::Number(ffi::lua_tonumber(stack, index)),
@@ -77,7 +87,7 @@ unsafe fn value<'a>(stack: *mut lua_State, index: c_int, depth: Option<usize>) -
                 let start = ffi::lua_tolstring(stack, index, &mut len);
                 Value::Text(std::slice::from_raw_parts(start.cast(), len))
             }
-            (ffi::LUA_TTABLE, Some(depth)) => list(stack, index, depth)?,
+            (ffi::LUA_TTABLE, Some(room)) => list(stack, index, room)?,
             _ => object().map(Value::Object).unwrap_or_else(|| {
                 let name = CStr::from_ptr(ffi::lua_typename(stack, tag)).to_str().unwrap_or_default();
                 Value::Other(name, ffi::lua_topointer(stack, index).addr())
@@ -86,17 +96,16 @@ unsafe fn value<'a>(stack: *mut lua_State, index: c_int, depth: Option<usize>) -
     }
 }
 
-unsafe fn list<'a>(stack: *mut lua_State, index: c_int, depth: usize) -> Result<Value<'a>> {
+unsafe fn list<'a>(stack: *mut lua_State, index: c_int, Room { depth, entries }: Room) -> Result<Value<'a>> {
     // SAFETY: `index` holds a table, and there is room for the one item that is pushed at a time.
     unsafe {
         ensure!(depth > 0 && ffi::lua_checkstack(stack, 1) != 0, "tables nest more than {MAX_DEPTH} deep");
         let (len, top) = (ffi::lua_rawlen(stack, index), ffi::lua_gettop(stack));
-        let mut items = Vec::new();
-        let shortage = Error::OutOfMemory { place: Place::Host, wanted: len * size_of::<Value>(), free: None };
-        items.try_reserve_exact(len).or(Err(shortage))?;
+        ensure!(len <= entries, "the nested tables are too large: they have more than {MAX_ENTRIES} entries");
+        let mut items = th::reserved(len)?;
         for position in 1..=len {
             ffi::lua_rawgeti(stack, index, position as ffi::lua_Integer);
-            let item = value(stack, top + 1, Some(depth - 1));
+            let item = value(stack, top + 1, Some(Room { depth: depth - 1, entries: entries / len }));
             ffi::lua_settop(stack, top);
             items.push(item?);
         }

@@ -1,6 +1,8 @@
-//! The `[]` operator, and `sub`. Positions count from 1, or back from the end if negative.
+//! Picking elements. Positions count from 1; in the `[]` operator and `sub`, negative ones count back from the end.
 
 use signature::{Library, Output, Value, args::*, define};
+use th::device::Store::{Add, Replace};
+use th::ops::Source::{self, Elements};
 use th::{Family, Result, Tensor, ensure, invalid, ops};
 
 pub fn define(library: &mut Library) {
@@ -21,6 +23,32 @@ pub fn define(library: &mut Library) {
             ensure!(bounds.len() % 2 == 0, "expected a first and a last position for each dimension");
             bounds.chunks(2).try_fold(Picked::all(x), |picked, pair| picked.between(pair[0], pair[1])).map(|picked| picked.view)
         };
+    }
+}
+
+pub fn define_maths(library: &mut Library) {
+    define! { library, Family::Numbers;
+        "gather"(out: Out, x: In, dim: Position, positions: Indices) => ops::gather(out, x, dim, positions);
+        "scatter"(x: Chain<In>, dim: Position, positions: Indices, source: In) =>
+            ops::scatter(x, dim, positions, Elements(source), Replace);
+        "scatter"(x: Chain<In>, dim: Position, positions: Indices, value: f64) =>
+            ops::scatter(x, dim, positions, Source::Value(value), Replace);
+        "nonzero"(out: OutIndices, x: In) => ops::nonzero(out, x);
+        "maskedCopy"(x: Chain<In>, mask: Mask, source: In) => ops::masked_copy(x, mask, source);
+    }
+    // Given a tensor to write to, Torch7's versions of these return their last argument, not that tensor.
+    define! { library, Family::Numbers;
+        "index"(out: Quiet<Mut>, x: In, dim: Position, list: Chain<IndexList>) => ops::take_slices(out, x, dim, list);
+        "index"(out: Out, x: In, dim: Position, list: IndexList) => ops::take_slices(out, x, dim, list);
+        "indexCopy"(x: In, dim: Position, list: IndexList, source: Chain<In>) =>
+            ops::put_slices(x, dim, list, Elements(source), Replace);
+        "indexAdd"(x: In, dim: Position, list: IndexList, source: Chain<In>) =>
+            ops::put_slices(x, dim, list, Elements(source), Add);
+        "indexFill"(x: In, dim: Position, list: IndexList, value: Chain<f64>) =>
+            ops::put_slices(x, dim, list, Source::Value(value), Replace);
+        "maskedSelect"(out: Quiet<Mut>, x: In, mask: Chain<Mask>) => ops::masked_select(out, x, mask);
+        "maskedSelect"(out: Out, x: In, mask: Mask) => ops::masked_select(out, x, mask);
+        "maskedFill"(x: In, mask: Mask, value: Chain<f64>) => ops::masked_fill(x, mask, value);
     }
 }
 

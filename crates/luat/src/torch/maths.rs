@@ -2,15 +2,17 @@
 
 use signature::{Library, Value, args::*, define};
 use th::cpu::evaluate;
-use th::device::Reduction;
-use th::ops::{self, Product, Spread, formulas::*, map};
-use th::{Family, Kind, Result, Tensor, invalid};
+use th::device::{Reduction, Scan};
+use th::ops::{self, Bins, Convolution, Picks, Product, Shift, Spread, formulas::*, map};
+use th::{Family, Kind, Result, Tensor, ensure, invalid};
 
 pub fn define(library: &mut Library) {
     pointwise(library);
     comparisons(library);
     reductions(library);
     products(library);
+    orders(library);
+    rearrangements(library);
     fills(library);
 }
 
@@ -45,6 +47,23 @@ fn pointwise(library: &mut Library) {
     for (name, formula) in with_tensor {
         define! { library, formula.family; name(out: Out, x: This, y: In) => map(formula, out, &[x, y], &[]); }
     }
+    // Every number type has these names; the formulas refuse floats.
+    for (name, with_number, cname, with_tensor) in [
+        ("bitand", &BITAND, "cbitand", &CBITAND),
+        ("bitor", &BITOR, "cbitor", &CBITOR),
+        ("bitxor", &BITXOR, "cbitxor", &CBITXOR),
+    ] {
+        define! { library, Family::Numbers;
+            name(out: Out, x: This, value: f64) => map(with_number, out, &[x], &[value]);
+            cname(out: Out, x: This, y: In) => map(with_tensor, out, &[x, y], &[]);
+        }
+    }
+    for (name, cname, shift) in [("lshift", "clshift", Shift::Left), ("rshift", "crshift", Shift::Right)] {
+        define! { library, Family::Numbers;
+            name(out: Out, x: This, count: f64) => shift.by(out, x, count);
+            cname(out: Out, x: This, counts: In) => shift.by_each(out, x, counts);
+        }
+    }
     define! { library, Family::Numbers;
         "add"(out: Out, x: This, scale: f64 = 1.0, y: In) => map(&CADD, out, &[x, y], &[scale]);
         "csub"(out: Out, x: This, scale: f64 = 1.0, y: In) => map(&CSUB, out, &[x, y], &[scale]);
@@ -74,9 +93,6 @@ fn comparisons(library: &mut Library) {
     }
     define! { library, Family::Numbers;
         "equal"(x: In, y: In) => ops::equal(x, y);
-        "maskedFill"(x: Chain<In>, mask: Mask, value: f64) => ops::masked_fill(x, mask, value);
-        "maskedCopy"(x: Chain<In>, mask: Mask, source: In) => ops::masked_copy(x, mask, source);
-        "maskedSelect"(out: Out, x: In, mask: Mask) => ops::masked_select(out, x, mask);
     }
     define! { library, Family::Bytes;
         "all"(x: In) => Ok(ops::extreme(Reduction::Min, x)? != 0.0);
@@ -103,6 +119,11 @@ fn reductions(library: &mut Library) {
         "norm"(x: In, p: f64 = 2.0) => ops::norm(x, p);
         "norm"(out: Out, x: In, p: f64, dim: Position) => ops::norm_dim(out, x, p, dim);
         "dist"(x: In, y: In, p: f64 = 2.0) => ops::dist(x, y, p);
+        "renorm"(out: Out, x: This, p: f64, dim: Position, limit: f64) => ops::renorm(out, x, p, dim, limit);
+        "histc"(out: Out, x: In, count: usize = 100, low: f64 = 0.0, high: f64 = 0.0) =>
+            Bins { count, low, high }.of_all(out, x);
+        "bhistc"(out: Out, x: In, count: usize = 100, low: f64 = 0.0, high: f64 = 0.0) =>
+            Bins { count, low, high }.of_rows(out, x);
     }
     for (name, spread) in [("var", Spread::VARIANCE), ("std", Spread::DEVIATION)] {
         define! { library, Family::Floats;
@@ -118,15 +139,77 @@ fn products(library: &mut Library) {
         ("mm", "addmm", Product::MatrixMatrix),
         ("ger", "addr", Product::Outer),
         ("bmm", "baddbmm", Product::Batched),
+        ("", "addbmm", Product::BatchSum),
     ] {
+        if !plain.is_empty() {
+            define! { library, Family::Numbers; plain(out: Out, a: In, b: In) => product.run(out, None, 1.0, a, b); }
+        }
         define! { library, Family::Numbers;
-            plain(out: Out, a: In, b: In) => product.run(out, None, 1.0, a, b);
             adding(out: Out, start: This, alpha: f64 = 1.0, a: In, b: In) => product.run(out, Some((1.0, start)), alpha, a, b);
             adding(out: Out, beta: f64, start: This, alpha: f64 = 1.0, a: In, b: In) =>
                 product.run(out, Some((beta, start)), alpha, a, b);
         }
     }
-    define! { library, Family::Numbers; "dot"(a: In, b: In) => ops::dot(a, b); }
+    for (name, rank, flipped) in [("conv2", 2, true), ("xcorr2", 2, false), ("conv3", 3, true), ("xcorr3", 3, false)] {
+        define! { library, Family::Numbers;
+            name(out: Out, x: In, kernel: In, extent: &str = "V") =>
+                Convolution { rank, flipped, full: either(extent, "F", "V")? }.run(out, x, kernel);
+        }
+    }
+    define! { library, Family::Numbers;
+        "dot"(a: In, b: In) => ops::dot(a, b);
+        "cross"(out: Out, a: In, b: In, dim: Option<Position>) => ops::cross(out, a, b, dim);
+        "match"(out: Out, a: In, b: In, gain: f64 = 1.0) => ops::squared_distances(out, a, b, gain);
+    }
+}
+
+fn orders(library: &mut Library) {
+    define! { library, Family::Numbers;
+        "cumsum"(out: Out, x: In, dim: Position = 0) => ops::scan(Scan::Sum, out, x, dim);
+        "cumprod"(out: Out, x: In, dim: Position = 0) => ops::scan(Scan::Product, out, x, dim);
+        "sort"(values: Out, positions: OutIndices, x: In, dim: Option<Position>, descending: bool = false) =>
+            Picks { values, positions }.sort(x, dim, descending);
+        "topk"(
+            values: Out, positions: OutIndices, x: In, k: usize = 1, dim: Option<Position>, largest: bool = false,
+            _sorted: bool = false,
+        ) => Picks { values, positions }.top(x, k, dim, largest);
+        "kthvalue"(values: Out, positions: OutIndices, x: In, k: usize, dim: Option<Position>) =>
+            Picks { values, positions }.kth(x, k, dim);
+        "median"(values: Out, positions: OutIndices, x: In, dim: Option<Position>) =>
+            Picks { values, positions }.median(x, dim);
+        "mode"(values: Out, positions: OutIndices, x: In, dim: Option<Position>) =>
+            Picks { values, positions }.mode(x, dim);
+    }
+}
+
+fn rearrangements(library: &mut Library) {
+    define! { library, Family::Numbers;
+        "diag"(out: Out, x: In, k: i64 = 0) => ops::diag(out, x, k);
+        "trace"(x: In) => ops::trace(x);
+        "tril"(out: Out, x: In, k: i64 = 0) => ops::triangle(out, x, k, false);
+        "triu"(out: Out, x: In, k: i64 = 0) => ops::triangle(out, x, k, true);
+    }
+    define! { library, Family::All;
+        "cat"(out: Out, a: In, b: In, dim: i64 = -1) => cat(out, &[a.clone(), b.clone()], dim);
+        "cat"(out: Mut, parts: List, dim: i64 = -1) => cat(out, &tensors(parts, Some(out.kind()))?, dim);
+        "cat"(kind: Kind, parts: List, dim: i64 = -1) => {
+            let parts = tensors(parts, None)?;
+            let mut out = Tensor::empty(parts.first().map_or(kind, Tensor::kind));
+            cat(&mut out, &parts, dim).map(|()| out)
+        };
+    }
+}
+
+/// Dimension -1 is the last.
+fn cat(out: &mut Tensor, parts: &[Tensor], dim: i64) -> Result<()> {
+    ensure!(!parts.is_empty(), "expected at least one tensor");
+    ops::cat(out, parts, (dim != -1).then_some(dim.wrapping_sub(1) as usize))
+}
+
+/// Whether an option that has two spellings is the first.
+pub fn either(option: &str, first: &str, second: &str) -> Result<bool> {
+    ensure!(option == first || option == second, "expected '{first}' or '{second}', got '{option}'");
+    Ok(option == first)
 }
 
 fn fills(library: &mut Library) {
@@ -137,13 +220,6 @@ fn fills(library: &mut Library) {
         "ones"(out: Out, sizes: Sizes) => ops::full(out, sizes, 1.0);
         "eye"(out: Out, rows: usize, columns: usize = 0) => ops::eye(out, rows, if columns == 0 { rows } else { columns });
         "range"(out: Out, first: f64, last: f64, step: f64 = 1.0) => ops::range(out, first, last, step);
-        "cat"(out: Out, a: In, b: In, dim: Option<Position>) => ops::cat(out, &[a.clone(), b.clone()], dim);
-        "cat"(out: Mut, parts: List, dim: Option<Position>) => ops::cat(out, &tensors(parts, Some(out.kind()))?, dim);
-        "cat"(kind: Kind, parts: List, dim: Option<Position>) => {
-            let parts = tensors(parts, None)?;
-            let mut out = Tensor::empty(parts.first().map_or(kind, Tensor::kind));
-            ops::cat(&mut out, &parts, dim).map(|()| out)
-        };
     }
     define! { library, Family::Floats;
         "linspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, |x| x);

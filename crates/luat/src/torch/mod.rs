@@ -2,6 +2,7 @@
 
 pub mod file;
 mod index;
+mod linalg;
 mod maths;
 mod operators;
 mod random;
@@ -17,8 +18,9 @@ use th::random::Generator;
 use th::{Family, Kind, invalid};
 
 /// Both functions of `torch` and methods of tensors.
-static MATHS: LazyLock<Library> = library!(maths::define, tensor::define_views, random::define_factories);
-static FUNCTIONS: LazyLock<Library> = library!(define_settings, random::define_functions);
+static MATHS: LazyLock<Library> =
+    library!(maths::define, index::define_maths, tensor::define_views, random::define_factories);
+static FUNCTIONS: LazyLock<Library> = library!(define_settings, linalg::define, random::define_functions);
 static TENSOR_METHODS: LazyLock<Library> =
     library!(tensor::define_methods, index::define, operators::define, random::define_fills);
 static TENSOR_NEW: LazyLock<Library> = library!(tensor::define_constructor);
@@ -32,6 +34,7 @@ pub fn open(lua: &Lua) -> mlua::Result<Table> {
     let classes = classes(lua, false)?;
     let generator = boundary::metatable(lua, &classes, Class::Named(Generator::CLASS))?;
     Exports::new(lua, &GENERATOR_METHODS, LENIENT)?.store(&generator, None)?;
+    boundary::metatable(lua, &lua.create_table()?, Class::Named(tensor::Pin::CLASS))?;
     lua.create_table_from([("functions", functions), ("classes", classes)])
 }
 

@@ -1,9 +1,21 @@
 //! Making tensors, asking about their layout, and viewing them.
 
 use super::storage::{longs, numbers_into};
-use signature::{Library, Output, Value, args::*, define};
+use signature::{Instance, Library, Output, Shared, Value, args::*, define};
 use std::sync::Arc;
 use th::{Dims, Family, Kind, Layout, Place, Result, Tensor, ensure, invalid, ops};
+
+/// The longest array that LuaJIT's tables hold.
+const MAX_TABLE_LEN: usize = 1 << 27;
+
+/// Keeps a tensor's memory alive while Lua has a pointer to it, whatever becomes of the storage.
+pub struct Pin {
+    _view: th::View,
+}
+
+impl Instance for Pin {
+    const CLASS: &'static str = "torch.Pin";
+}
 
 pub fn define_constructor(library: &mut Library) {
     define! { library, Family::All;
@@ -39,6 +51,7 @@ pub fn define_methods(library: &mut Library) {
         "isSize"(x: In, sizes: Sizes) => Ok(x.sizes() == sizes);
         "isSetTo"(x: In, other: In) => Ok(x.is_set_to(other));
         "__address"(x: In) => x.expose();
+        "__pin"(x: In) => x.write().map(|view| (view.address(), Shared::new(Pin { _view: view })));
         "__device"(x: In) => Ok(x.storage().map_or(0, |storage| device_number(storage)));
 
         "set"(x: Mut, alias: In) => replace(x, Ok(alias.clone()));
@@ -86,8 +99,8 @@ pub fn define_views(library: &mut Library) {
         "squeeze"(out: Mut, x: In, dim: Option<Position>) => replace(out, dim.map_or_else(|| x.squeeze_all(), |dim| x.squeeze(dim)));
         "reshape"(out: Out, x: In, sizes: Sizes) => ops::reshape(out, x, sizes);
         "repeatTensor"(out: Out, x: In, counts: Sizes) => ops::repeat(out, x, counts);
-        "totable"(x: In) => Ok(nest(&x.to_vec()?, x.sizes()));
-        "totable"(storage: Storage) => Ok(Tensor::whole(storage)?.to_vec::<f64>()?);
+        "totable"(x: In) => totable(x);
+        "totable"(storage: Storage) => totable(&Tensor::whole(storage)?);
         "numel"(x: In) => Ok(x.len());
     }
 }
@@ -163,9 +176,15 @@ fn from_table(kind: Kind, rows: &[Value]) -> Result<Tensor> {
     Tensor::from_values(&sizes, values)?.converted(kind.dtype, th::device::for_kind(kind)?)
 }
 
-fn nest(values: &[f64], sizes: &[usize]) -> Output {
-    match sizes {
-        [] | [_] => values.to_vec().into(),
-        [rows, rest @ ..] => Output::List(values.chunks(values.len() / rows).map(|row| nest(row, rest)).collect()),
+pub fn totable(x: &Tensor) -> Result<Output> {
+    fn nest(values: &[f64], sizes: &[usize]) -> Result<Output> {
+        let Some((&len, inner)) = sizes.split_first() else { return Ok(values[0].into()) };
+        let mut items = th::reserved(len)?;
+        for part in values.chunks(values.len() / len) {
+            items.push(nest(part, inner)?);
+        }
+        Ok(Output::List(items))
     }
+    ensure!(x.len() <= MAX_TABLE_LEN, "a {} tensor is too large for a table", x.shape());
+    if x.is_empty() { Ok(Output::List(Vec::new())) } else { nest(&x.to_vec()?, x.sizes()) }
 }

@@ -1,14 +1,17 @@
 //! The CPU backend: the host's own tensors, the reference for every kernel, and the stand-in for a GPU.
 
+mod correlate;
+mod index;
 mod map;
 mod memory;
+mod order;
 mod product;
 mod reduce;
 pub mod threads;
 
 pub use map::evaluate;
 
-use crate::device::Reduction;
+use crate::device::{Reduction, Scan, Store};
 use crate::formula::Formula;
 use crate::{Backend, Device, Memory, Place, Result, View};
 
@@ -71,6 +74,26 @@ impl Backend for Cpu {
 
     fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
         product::multiply(out, beta, alpha, a, b)
+    }
+
+    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()> {
+        order::scan(how, out, source)
+    }
+
+    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()> {
+        order::sort(values, positions, source, skip, descending)
+    }
+
+    fn gather(&self, out: &View, source: &View, dim: usize, positions: &View) -> Result<()> {
+        index::gather(out, source, dim, positions)
+    }
+
+    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+        index::scatter(out, dim, positions, source, how)
+    }
+
+    fn correlate(&self, out: &View, source: &View, kernels: &View) -> Result<()> {
+        correlate::correlate(out, source, kernels)
     }
 
     fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {

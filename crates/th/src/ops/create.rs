@@ -1,7 +1,7 @@
 //! Tensors made from a rule.
 
-use super::{copy, fill};
-use crate::{Result, Tensor, ensure};
+use super::{copy, diagonal, fill};
+use crate::{DType, Device, Family, Place, Result, Tensor, ensure};
 
 pub fn full(out: &mut Tensor, sizes: &[usize], value: f64) -> Result<()> {
     out.resize(sizes)?;
@@ -11,7 +11,13 @@ pub fn full(out: &mut Tensor, sizes: &[usize], value: f64) -> Result<()> {
 pub fn eye(out: &mut Tensor, rows: usize, columns: usize) -> Result<()> {
     ensure!(rows > 0 && columns > 0, "expected sizes of at least 1, got {rows}x{columns}");
     full(out, &[rows, columns], 0.0)?;
-    fill(&out.restride(&[rows.min(columns)], &[out.strides()[0].saturating_add(out.strides()[1])])?, 1.0)
+    fill(&diagonal(out, 0)?, 1.0)
+}
+
+/// A vector of `len` Longs, `step` apart.
+pub fn counting(device: Device, first: i64, step: i64, len: usize) -> Result<Tensor> {
+    let counted = Tensor::from_values(&[len], (0..).map(|i| first + i * step))?;
+    if device.place() == Place::Host { Ok(counted) } else { counted.converted(DType::Long, device) }
 }
 
 /// Element `i` becomes `term(i)`. A tensor that has `len` elements keeps its sizes.
@@ -24,6 +30,8 @@ fn sequence(out: &mut Tensor, len: usize, term: impl Fn(f64) -> f64) -> Result<(
 }
 
 pub fn range(out: &mut Tensor, first: f64, last: f64, step: f64) -> Result<()> {
+    let whole = Family::Integers.contains(out.dtype());
+    let [first, last, step] = [first, last, step].map(|bound| if whole { bound.trunc() } else { bound });
     let steps = (last - first) / step;
     ensure!(step != 0.0 && steps >= 0.0, "cannot go from {first} to {last} in steps of {step}");
     sequence(out, (steps + 1.0) as usize, |i| first + i * step)

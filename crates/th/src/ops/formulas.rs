@@ -7,6 +7,14 @@ fn sign<T: Number>(x: T) -> T {
     T::from_i64(i64::from(x > T::ZERO) - i64::from(x < T::ZERO))
 }
 
+/// The bits of `x` moved left or right, with zeros coming in. A count that is negative or too large gives 0.
+#[inline(always)]
+fn shift<T: Number>(x: T, count: T, by: fn(u64, u32) -> u64) -> T {
+    let (width, count) = (8 * size_of::<T>() as u32, count.to_i64());
+    let bits = x.to_i64() as u64 & (u64::MAX >> (64 - width));
+    T::from_i64(if (0..width.into()).contains(&count) { by(bits, count as u32) as i64 } else { 0 })
+}
+
 crate::formulas! {
     FILL(; v): All => v, "v";
     MASKED_FILL(x, mask: u8; v): All => if mask == 0 { x } else { v }, "mask ? v : x";
@@ -42,6 +50,29 @@ crate::formulas! {
     LERP(x, y; w): Floats => x + w * (y - x), "x + w * (y - x)";
     ATAN2(x, y): Floats => x.atan2(y), "atan2(x, y)";
 
+    BITAND(x; v): Integers => x & v, "x & v";
+    BITOR(x; v): Integers => x | v, "x | v";
+    BITXOR(x; v): Integers => x ^ v, "x ^ v";
+    CBITAND(x, y): Integers => x & y, "x & y";
+    CBITOR(x, y): Integers => x | y, "x | y";
+    CBITXOR(x, y): Integers => x ^ y, "x ^ y";
+    CLSHIFT(x, y): Integers => shift(x, y, u64::wrapping_shl),
+        "(unsigned long long) y < 8 * sizeof(x) ? (unsigned long long) x << y : 0";
+    CRSHIFT(x, y): Integers => shift(x, y, u64::wrapping_shr),
+        "(unsigned long long) y < 8 * sizeof(x) ? (x & (~0ull >> (64 - 8 * sizeof(x)))) >> y : 0";
+    /// What shifting means for floats.
+    TIMES_POWER(x, y; base): Floats => x * base.power(y), "x * pow(base, y)";
+
+    /// One coordinate, from 1, of the element that has `x` before it.
+    COORDINATE(x; below, size): Integers => x.over(below).fmod(size).plus(1), "x / below % size + 1";
+    TRIANGLE(x, low: i64, high: i64): Numbers => if low <= high { x } else { T::ZERO }, "low <= high ? x : 0";
+    RENORM(x, size; limit): Floats => if size > limit { x * (limit / (size + 1e-7)) } else { x },
+        "size > limit ? x * (limit / (size + T(1e-7))) : x";
+    /// 1 for a value out of bounds, or else its bin, from 2.
+    BIN(x; low, high, bins) -> i64: Floats =>
+        if x >= low && x <= high { (((x - low) / (high - low) * bins) as i64).min(bins as i64 - 1) + 2 } else { 1 },
+        "x >= low && x <= high ? (long long) fmin(fmax((x - low) / (high - low) * bins, T(0)), bins - 1) + 2 : 1";
+
     LT(x; v) -> u8: Numbers => u8::from(x < v), "x < v";
     LE(x; v) -> u8: Numbers => u8::from(x <= v), "x <= v";
     GT(x; v) -> u8: Numbers => u8::from(x > v), "x > v";
@@ -62,18 +93,18 @@ crate::formulas! {
     CINV(x): Floats => x.recip(), "1 / x";
     COS(x): Floats => x.cos(), "cos(x)";
     COSH(x): Floats => x.cosh(), "cosh(x)";
-    EXP(x): Floats => x.exp(), "exp(x)";
+    EXP(x): Floats => Float::exp(x), "exp(x)";
     FLOOR(x): Floats => x.floor(), "floor(x)";
     FRAC(x): Floats => x.fract(), "x - trunc(x)";
     LOG(x): Floats => x.ln(), "log(x)";
     LOG1P(x): Floats => x.ln_1p(), "log1p(x)";
     ROUND(x): Floats => x.round(), "round(x)";
     RSQRT(x): Floats => x.sqrt().recip(), "rsqrt(x)";
-    SIGMOID(x): Floats => (T::ONE + (-x).exp()).recip(), "1 / (1 + exp(-x))";
+    SIGMOID(x): Floats => (T::ONE + Float::exp(-x)).recip(), "1 / (1 + exp(-x))";
     SIN(x): Floats => x.sin(), "sin(x)";
     SINH(x): Floats => x.sinh(), "sinh(x)";
     SQRT(x): Floats => x.sqrt(), "sqrt(x)";
     TAN(x): Floats => x.tan(), "tan(x)";
-    TANH(x): Floats => x.tanh(), "tanh(x)";
+    TANH(x): Floats => Float::tanh(x), "tanh(x)";
     TRUNC(x): Floats => x.trunc(), "trunc(x)";
 }

@@ -4,17 +4,28 @@
 //! after an allocation fails. Operands pair by element count and nothing broadcasts. A result may
 //! overlap an operand in any way: the operand is read as it was before the op.
 
+mod convolve;
 mod copy;
 mod create;
 pub mod formulas;
+mod histogram;
+mod index;
+pub mod linalg;
 mod mask;
+mod matrix;
+mod order;
 mod pointwise;
 mod product;
 mod reduce;
 
+pub use convolve::*;
 pub use copy::*;
 pub use create::*;
+pub use histogram::*;
+pub use index::*;
 pub use mask::*;
+pub use matrix::*;
+pub use order::*;
 pub use pointwise::*;
 pub use product::*;
 pub use reduce::*;

@@ -1,10 +1,10 @@
 //! Applies a formula to tensors.
 
-use super::formulas::{CMUL, CNE, FILL, POW, SQRT};
+use super::formulas::{CLSHIFT, CMUL, CNE, CRSHIFT, DIV, FILL, MUL, POW, SQRT, TIMES_POWER};
 use super::{copy, extreme};
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
-use crate::{Result, Tensor, View, ensure};
+use crate::{Family, Result, Tensor, View, ensure};
 use smallvec::SmallVec;
 
 /// `out = formula(inputs; scalars)`, with the sizes of the first input.
@@ -67,6 +67,37 @@ pub fn pow(out: &mut Tensor, x: &Tensor, exponent: f64) -> Result<()> {
         0.5 => map(&SQRT, out, &[x], &[]),
         _ => map(&POW, out, &[x], &[exponent]),
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shift {
+    Left,
+    Right,
+}
+
+impl Shift {
+    /// Moves the bits of integers, and scales floats by a power of two.
+    pub fn by_each(self, out: &mut Tensor, x: &Tensor, counts: &Tensor) -> Result<()> {
+        let (formula, base) = if self == Self::Left { (&CLSHIFT, 2.0) } else { (&CRSHIFT, 0.5) };
+        match Family::Floats.contains(x.dtype()) {
+            true => map(&TIMES_POWER, out, &[x, counts], &[base]),
+            false => map(formula, out, &[x, counts], &[]),
+        }
+    }
+
+    pub fn by(self, out: &mut Tensor, x: &Tensor, count: f64) -> Result<()> {
+        if Family::Floats.contains(x.dtype()) {
+            return map(if self == Self::Left { &MUL } else { &DIV }, out, &[x], &[count.exp2()]);
+        }
+        self.by_each(out, x, &constant(x, count.clamp(-1.0, 64.0), x.sizes())?)
+    }
+}
+
+/// One element of the type and device of `like`, repeated to these sizes.
+pub(super) fn constant(like: &Tensor, value: f64, sizes: &[usize]) -> Result<Tensor> {
+    let one = like.sibling(&[1])?;
+    fill(&one, value)?;
+    one.along(0, sizes)
 }
 
 /// Whether two tensors have the same sizes and values.

@@ -44,6 +44,8 @@ pub enum Product {
     MatrixMatrix,
     Outer,
     Batched,
+    /// The sum of a batch of matrix products.
+    BatchSum,
 }
 
 /// The term `beta * start` that a product is added to.
@@ -57,6 +59,7 @@ impl Product {
             Self::MatrixMatrix => [&[0], &[0], &[0]],
             Self::Outer => [&[0], &[0, 2], &[0, 1]],
             Self::Batched => [&[], &[], &[]],
+            Self::BatchSum => [&[0], &[], &[]],
         }
     }
 
@@ -95,7 +98,13 @@ impl Product {
             copy(out, start)?;
             beta = scale;
         }
-        multiply(&lift(out, in_out)?, beta, alpha, &left, &right)
+        let out = lift(out, in_out)?;
+        if let (Self::BatchSum, &[batch, m, k]) = (self, left.sizes()) {
+            // The matrices of one factor side by side, times those of the other in a stack.
+            let wide = left.transpose(0, 1)?.contiguous()?.view(&[1, m, batch * k])?;
+            return multiply(&out, beta, alpha, &wide, &right.contiguous()?.view(&[1, batch * k, out.sizes()[2]])?);
+        }
+        multiply(&out, beta, alpha, &left, &right)
     }
 }
 

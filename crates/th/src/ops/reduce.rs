@@ -3,7 +3,7 @@
 use super::formulas::{ABS, CSUB, SUB};
 use super::mapped;
 use crate::device::Reduction;
-use crate::{DType, Dims, Result, Tensor, ensure};
+use crate::{DType, Result, Tensor, ensure};
 
 const SUM: Reduction = Reduction::Sum { divisor: 1.0 };
 
@@ -30,8 +30,7 @@ pub fn reduce_dim(
     dim: usize,
 ) -> Result<()> {
     let source = x.with_last(dim)?;
-    let mut sizes = Dims::from_slice(x.sizes());
-    sizes[dim] = 1;
+    let sizes = x.sizes_with(dim, 1)?;
     for result in [Some(&mut *out), positions.as_deref_mut()].into_iter().flatten() {
         result.resize_on(x.device()?, &sizes)?;
     }
@@ -75,7 +74,7 @@ pub fn mean_dim(out: &mut Tensor, x: &Tensor, dim: usize) -> Result<()> {
 }
 
 /// The reduction that gives the `p`-norm, and the tensor to apply it to.
-fn as_norm(x: &Tensor, p: f64) -> Result<(Reduction, Tensor)> {
+pub(super) fn as_norm(x: &Tensor, p: f64) -> Result<(Reduction, Tensor)> {
     if p.is_infinite() {
         return Ok((if p > 0.0 { Reduction::Max } else { Reduction::Min }, mapped(&ABS, &[x], &[])?));
     }

@@ -7,6 +7,10 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
 
+/// The most elements that a view may have beyond those of its storage. Repeats take no memory, so
+/// without a bound a tensor of one element could keep an op busy for years.
+const MAX_REPEATS: usize = 1 << 36;
+
 /// What a primitive gets. Every offset of the layout, counted from `address`, lies in the buffer.
 #[derive(Clone)]
 pub struct View {
@@ -34,6 +38,7 @@ impl View {
             layout.shape(),
             span.len
         );
+        ensure!(layout.len() < span.len + MAX_REPEATS, "a {} tensor is too large to work through", layout.shape());
         let address = span.buffer.as_ref().map_or(0, |buffer| buffer.address + offset.min(span.len) * dtype.width());
         Ok(Self { address, dtype, addressable: storage.device().is_addressable(), layout, _buffer: span.buffer })
     }
@@ -131,7 +136,9 @@ impl Tensor {
         if self.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(self.converted(T::DTYPE, cpu::HOST)?.read()?.cells().iter().map(Cell::get).collect())
+        let mut values = crate::reserved(self.len())?;
+        values.extend(self.converted(T::DTYPE, cpu::HOST)?.read()?.cells::<T>().iter().map(Cell::get));
+        Ok(values)
     }
 
     /// A host tensor of these sizes, filled in row-major order.

@@ -9,7 +9,7 @@ mod views;
 
 pub use access::View;
 
-use crate::{DType, Device, Kind, Layout, Place, Result, Storage, device, ensure, invalid};
+use crate::{DType, Device, Dims, Kind, Layout, Place, Result, Storage, device, ensure, invalid};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -96,6 +96,14 @@ impl Tensor {
         self.sizes().get(dim).copied().ok_or_else(|| {
             invalid!("dimension {} out of range of {}D tensor", dim.wrapping_add(1) as isize, self.rank())
         })
+    }
+
+    /// The tensor's sizes, with another for `dim`.
+    pub fn sizes_with(&self, dim: usize, size: usize) -> Result<Dims> {
+        self.size(dim)?;
+        let mut sizes = Dims::from_slice(self.sizes());
+        sizes[dim] = size;
+        Ok(sizes)
     }
 
     /// Makes the tensor contiguous with these sizes, unless it has them already. The storage keeps
