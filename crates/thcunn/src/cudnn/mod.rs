@@ -131,6 +131,10 @@ impl Task {
         if (self.dtype, self.precision) == (DType::Float, Precision::Fp32) {
             refused.push(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
         }
+        // Winograd's rounding errors add up over the long sums of a weight gradient.
+        if self.pass == Pass::Weights {
+            refused.extend([CUDNN_NUMERICAL_NOTE_WINOGRAD, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6]);
+        }
         let numerics = engine.notes(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;
         // Early versions of cuDNN 8 have no notes on behaviour.
         let behaviour = engine.notes(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE).unwrap_or_default();
