@@ -8,22 +8,40 @@ use std::io::{self, BufRead};
 /// More than any double needs, even written without an exponent.
 const LONGEST_NUMBER: usize = 512;
 
-/// Skips white space, and reads as much as makes a number.
-#[inline]
-pub fn read<T: Element>(stream: &mut Stream) -> io::Result<T> {
-    while stream.fill_buf()?.first().ok_or_else(ended)?.is_ascii_whitespace() {
-        stream.consume(1);
+/// For each value, skips white space and reads as much as makes a number. Counts them in `done`.
+pub fn read<T: Element>(stream: &mut Stream, values: &mut [T], done: &mut usize) -> io::Result<()> {
+    // A pipe is not asked for more than the next number needs.
+    let has_number = |text: &[u8]| text.len() >= LONGEST_NUMBER || text.iter().any(u8::is_ascii_whitespace);
+    while *done < values.len() {
+        while stream.fill_buf()?.first().ok_or_else(ended)?.is_ascii_whitespace() {
+            stream.consume(1);
+        }
+        let text = stream.peek(has_number)?;
+        let (first, mut used) = number(text).ok_or_else(|| io::Error::other("read error: expected a number"))?;
+        values[*done] = first;
+        *done += 1;
+        // Then those that are surely whole, without going back to the stream.
+        for value in &mut values[*done..] {
+            let ahead = text.get(used..used + LONGEST_NUMBER).and_then(|ahead| ahead.strip_prefix(b" "));
+            let Some((next, len)) = ahead.and_then(number) else { break };
+            (*value, used) = (next, used + 1 + len);
+            *done += 1;
+        }
+        stream.consume(used);
     }
-    // A pipe is not asked for more than the number needs.
-    let text = stream.peek(|text| text.len() >= LONGEST_NUMBER || text.iter().any(u8::is_ascii_whitespace))?;
-    let parsed = match T::DTYPE {
+    Ok(())
+}
+
+/// The number that a text starts with, and its length.
+#[inline(always)]
+fn number<T: Element>(text: &[u8]) -> Option<(T, usize)> {
+    match T::DTYPE {
+        // Half of a saved model is its gradients, which are zeros.
+        _ if text.starts_with(b"0 ") => Some((T::default(), 1)),
         DType::Double => fast_float2::parse_partial(text).ok().map(|(value, len)| (T::from_f64(value), len)),
         _ if T::IS_FLOAT => fast_float2::parse_partial::<f32, _>(text).ok().map(|(value, len)| (value.cast(), len)),
         _ => integer(text).map(|(value, len)| (T::from_i64(value), len)),
-    };
-    let (value, len) = parsed.ok_or_else(|| io::Error::other("read error: expected a number"))?;
-    stream.consume(len);
-    Ok(value)
+    }
 }
 
 fn integer(text: &[u8]) -> Option<(i64, usize)> {

@@ -301,11 +301,7 @@ fn swap_bytes<T: Element>(values: &mut [T]) {
 /// Counts in `done` the values that it has filled. Bytes are themselves in text too.
 fn decode<T: Element>(stream: &mut Stream, encoding: Encoding, values: &mut [T], done: &mut usize) -> io::Result<()> {
     if !encoding.binary && size_of::<T>() > 1 {
-        return values.iter_mut().try_for_each(|value| {
-            *value = ascii::read(stream)?;
-            *done += 1;
-            Ok(())
-        });
+        return ascii::read(stream, values, done);
     }
     if encoding.short_longs && T::DTYPE == DType::Long {
         return values.iter_mut().try_for_each(|value| {
