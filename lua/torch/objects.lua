@@ -6,6 +6,8 @@ local substitutes = require 'torch.substitutes'
 local PLAIN_TAGS = {['nil'] = 0, number = 1, string = 2, boolean = 5}
 local TABLE, OBJECT, PLAIN_FUNCTION, OLD_FUNCTION, FUNCTION = 3, 4, 6, 7, 8
 
+local ESCAPE = 27 -- what the bytecode of every Lua starts with
+
 local MAX_DEPTH = 50000
 -- A Lua stack is small, so each run of this many levels gets that of a new coroutine.
 local LEVELS_PER_STACK = 500
@@ -226,7 +228,10 @@ end
 readers[FUNCTION] = function(file, ledger, index, tag)
    local bytecode = records.readText(file)
    local closure, problem = nil, 'the file was loaded as data'
-   if not ledger.dataOnly then closure, problem = loadstring(bytecode, '=bytecode') end
+   if not ledger.dataOnly then
+      if bytecode:byte() ~= ESCAPE then fail('damaged: a function is not bytecode') end
+      closure, problem = loadstring(bytecode, '=bytecode')
+   end
    local silent = ledger.dataOnly or ledger.lostFunctions
    local result = closure or substitutes.lostFunction(records.location(file), problem, silent)
    ledger.lostFunctions = ledger.lostFunctions or not closure
