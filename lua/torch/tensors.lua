@@ -75,9 +75,9 @@ end
 --- What the functions of `THNN` take: the object itself.
 function sharedMethods:cdata() return self end
 
-function torch.data(x, asNumber) return asNumber and x:__address() or x:data() end
+function torch.data(x, asNumber) return x and (asNumber and x:__address() or x:data()) end
 
-function torch.cdata(x) return x:cdata() end
+function torch.cdata(x, asNumber) return x and (asNumber and torch.pointer(x) or x:cdata()) end
 
 local tensors = {}
 

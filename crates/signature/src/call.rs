@@ -7,16 +7,22 @@ use std::cell::Cell;
 use std::sync::Arc;
 use th::file::{File, Origin};
 use th::random::Generator;
-use th::{DType, Kind, Storage, Tensor};
+use th::{Allocator, DType, Kind, Storage, Tensor};
 
 /// What each Lua state has for itself.
 pub struct Session {
     pub default_kind: Cell<Kind>,
     pub generator: Shared,
+    /// Whether the bytes behind tensors drive Lua's collector.
+    pub tracks_heap: Cell<bool>,
 }
 
 impl Instance for Generator {
     const CLASS: &'static str = "torch.Generator";
+}
+
+impl Instance for Allocator {
+    const CLASS: &'static str = "torch.Allocator";
 }
 
 impl Instance for File {
@@ -33,7 +39,11 @@ impl Instance for File {
 
 impl Default for Session {
     fn default() -> Self {
-        Self { default_kind: Cell::new(Kind::host(DType::Double)), generator: Shared::new(Generator::unpredictable()) }
+        Self {
+            default_kind: Cell::new(Kind::host(DType::Double)),
+            generator: Shared::new(Generator::unpredictable()),
+            tracks_heap: Cell::new(true),
+        }
     }
 }
 

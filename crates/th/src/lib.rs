@@ -25,7 +25,7 @@ pub use element::{Element, Float, Number};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use layout::{Cursor, Dims, Layout, MAX_RANK, Shape};
-pub use storage::{Memory, Storage, live_bytes};
+pub use storage::{Allocator, Memory, Sharing, Storage, live_bytes};
 pub use tensor::{Tensor, View};
 
 /// Locks a mutex whose data stays valid even if a holder panicked.

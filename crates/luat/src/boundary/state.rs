@@ -71,7 +71,7 @@ impl State {
     #[inline]
     pub fn is_due_for_collection(&self) -> bool {
         let [host, cuda] = self.thresholds.get();
-        live_bytes(false) > host || live_bytes(true) > cuda
+        (live_bytes(false) > host || live_bytes(true) > cuda) && self.session.tracks_heap.get()
     }
 
     /// # Safety

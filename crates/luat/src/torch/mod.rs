@@ -6,6 +6,7 @@ mod linalg;
 mod maths;
 mod operators;
 mod random;
+mod sharing;
 mod storage;
 mod tensor;
 
@@ -15,25 +16,33 @@ use signature::{Form, Instance, Library, Value, args::*, define, library};
 use std::sync::LazyLock;
 use th::cpu::threads;
 use th::random::Generator;
-use th::{Family, Kind, invalid};
+use th::{Allocator, Family, Kind, invalid};
 
 /// Both functions of `torch` and methods of tensors.
 static MATHS: LazyLock<Library> =
     library!(maths::define, index::define_maths, tensor::define_views, random::define_factories);
-static FUNCTIONS: LazyLock<Library> = library!(define_settings, linalg::define, random::define_functions);
+static FUNCTIONS: LazyLock<Library> = library!(
+    define_settings,
+    linalg::define,
+    random::define_functions,
+    random::define_fills,
+    sharing::define_functions
+);
 static TENSOR_METHODS: LazyLock<Library> =
-    library!(tensor::define_methods, index::define, operators::define, random::define_fills);
+    library!(tensor::define_methods, index::define, operators::define, random::define_fills, sharing::define_methods);
 static TENSOR_NEW: LazyLock<Library> = library!(tensor::define_constructor);
-static STORAGE_METHODS: LazyLock<Library> = library!(storage::define_methods);
+static STORAGE_METHODS: LazyLock<Library> = library!(storage::define_methods, sharing::define_methods);
 static STORAGE_NEW: LazyLock<Library> = library!(storage::define_constructor);
 static GENERATOR_METHODS: LazyLock<Library> = library!(random::define_generator);
+static ALLOCATOR_METHODS: LazyLock<Library> = library!(storage::define_allocator);
 
 pub fn open(lua: &Lua) -> mlua::Result<Table> {
     let functions = boundary::functions(lua, &MATHS, FUNCTION)?;
     Exports::new(lua, &FUNCTIONS, FUNCTION)?.store(&functions, None)?;
     let classes = classes(lua, false)?;
-    let generator = boundary::metatable(lua, &classes, Class::Named(Generator::CLASS))?;
-    Exports::new(lua, &GENERATOR_METHODS, LENIENT)?.store(&generator, None)?;
+    for (name, methods) in [(Generator::CLASS, &GENERATOR_METHODS), (Allocator::CLASS, &ALLOCATOR_METHODS)] {
+        Exports::new(lua, methods, LENIENT)?.store(&boundary::metatable(lua, &classes, Class::Named(name))?, None)?;
+    }
     boundary::metatable(lua, &lua.create_table()?, Class::Named(tensor::Pin::CLASS))?;
     lua.create_table_from([("functions", functions), ("classes", classes)])
 }
@@ -67,6 +76,7 @@ fn define_settings(library: &mut Library) {
             th::device::for_kind(kind).map(|_| session.default_kind.set(kind))
         };
         "getdefaulttensortype"(kind: Kind) => Ok(format!("{kind}Tensor"));
+        "setheaptracking"(session: signature::Session, wanted: bool) => { session.tracks_heap.set(wanted); Ok(()) };
         "setnumthreads"(count: usize) => { threads::set_count(count); Ok(()) };
         "getnumthreads"() => Ok(threads::count());
         "getnumcores"() => Ok(threads::cores());

@@ -1,19 +1,45 @@
 //! The storage classes. A storage is worked on as the vector that covers it.
 
 use super::tensor::device_number;
-use signature::{Library, Output, Value, args::*, define};
+use signature::{Library, Output, Shared, Value, args::*, define};
 use std::sync::Arc;
-use th::{DType, Family, Kind, Layout, Result, Tensor, device, ensure, invalid, ops};
+use th::{Allocator, DType, Family, Kind, Layout, Result, Sharing, Tensor, device, ensure, invalid, ops};
+
+pub fn define_allocator(library: &mut Library) {
+    define! { library, Family::All; "new"() => Ok(Shared::new(Allocator(|bytes| th::cpu::HOST.allocate(bytes)))); }
+}
 
 pub fn define_constructor(library: &mut Library) {
     define! { library, Family::All;
-        "new"(kind: Kind, len: usize = 0) => th::Storage::new(kind.dtype, device::for_kind(kind)?, len);
-        "new"(kind: Kind, items: List) => {
+        "new"(kind: Kind, file: Path, shared: bool = false, len: usize = 0, in_shared_memory: bool = false) => {
+            ensure!(!kind.cuda, "only a storage on the host can map a file");
+            let sharing = if in_shared_memory { Sharing::Memory } else { Sharing::File };
+            let sharing = if shared { sharing } else { Sharing::Private };
+            th::Storage::mapped(kind.dtype, file, sharing, (len > 0).then_some(len))
+        };
+        "new"(kind: Kind, allocator: Option<Obj<Allocator>>, len: usize = 0) => allocate(kind, allocator, len);
+        "new"(kind: Kind, allocator: Option<Obj<Allocator>>, items: List) => {
             let mut values = Vec::new();
             numbers_into(items, &mut values)?;
-            holding(kind, &Tensor::from_values(&[values.len()], values)?)
+            let storage = allocate(kind, allocator, values.len())?;
+            ops::copy(&Tensor::whole(&storage)?, &Tensor::from_values(&[values.len()], values)?).map(|()| storage)
         };
+        "new"(base: Storage, offset: Position = 0, len: Option<usize>) => base.window(offset, len);
+        "new"(kind: Kind, _allocator: Option<Obj<Allocator>>, len: usize, address: usize) =>
+            over_pointer(kind, address, len);
     }
+}
+
+fn allocate(kind: Kind, allocator: Option<&mut Allocator>, len: usize) -> Result<Arc<th::Storage>> {
+    let Some(allocator) = allocator else { return th::Storage::new(kind.dtype, device::for_kind(kind)?, len) };
+    ensure!(!kind.cuda, "only a storage on the host can have an allocator");
+    th::Storage::with_allocator(kind.dtype, *allocator, len)
+}
+
+#[allow(unsafe_code)]
+fn over_pointer(kind: Kind, address: usize, len: usize) -> Result<Arc<th::Storage>> {
+    // SAFETY: a script that gives a raw pointer vouches for it, as it does with the FFI.
+    unsafe { th::Storage::foreign(kind.dtype, device::for_kind(kind)?, address, len) }
 }
 
 pub fn define_methods(library: &mut Library) {
@@ -23,7 +49,8 @@ pub fn define_methods(library: &mut Library) {
         "elementSize"(storage: Storage) => Ok(storage.kind().dtype.width());
         "resize"(storage: Chain<Storage>, len: usize) => storage.resize(len);
         "fill"(storage: Chain<Storage>, value: f64) => ops::fill(&Tensor::whole(storage)?, value);
-        "copy"(storage: Chain<Storage>, source: AnyStorage) => ops::copy(&Tensor::whole(storage)?, &Tensor::whole(source)?);
+        "copy"(storage: Chain<Storage>, source: AnyStorage) =>
+            ops::copy(&Tensor::whole(storage)?, &Tensor::whole(source)?);
         "totable"(storage: Storage) => Tensor::whole(storage)?.to_vec::<f64>();
         "__index"(storage: Storage, index: Position) => element(storage, index)?.item();
         "__newindex"(storage: Storage, index: Position, value: f64) => element(storage, index)?.set_item(value);
@@ -44,12 +71,6 @@ fn element(storage: &Arc<th::Storage>, index: usize) -> Result<Tensor> {
     let len = storage.len();
     ensure!(index < len, "index {} out of bounds of a storage of {len}", index.wrapping_add(1) as isize);
     Ok(Tensor::over(storage.clone(), index, Layout::contiguous(&[1])?))
-}
-
-/// A new storage with a copy of a tensor's elements.
-fn holding(kind: Kind, values: &Tensor) -> Result<Arc<th::Storage>> {
-    let storage = th::Storage::new(kind.dtype, device::for_kind(kind)?, values.len())?;
-    ops::copy(&Tensor::whole(&storage)?, values).map(|()| storage)
 }
 
 /// Sizes or strides as a `torch.LongStorage`.

@@ -39,7 +39,8 @@ impl View {
             span.len
         );
         ensure!(layout.len() < span.len + MAX_REPEATS, "a {} tensor is too large to work through", layout.shape());
-        let address = span.buffer.as_ref().map_or(0, |buffer| buffer.address + offset.min(span.len) * dtype.width());
+        let first = span.start + offset.min(span.len);
+        let address = span.buffer.as_ref().map_or(0, |buffer| buffer.address + first * dtype.width());
         Ok(Self { address, dtype, addressable: storage.device().is_addressable(), layout, _buffer: span.buffer })
     }
 

@@ -147,8 +147,15 @@ impl Tensor {
 
     /// Whether the stretches of storage that the two cover meet.
     pub fn may_overlap(&self, other: &Self) -> bool {
-        let ends_after = |a: &Self, b: &Self| a.offset.saturating_add(a.extent()) > b.offset;
-        self.shares_storage(other) && ends_after(self, other) && ends_after(other, self)
+        let stretch = |tensor: &Self| {
+            let (base, start) = tensor.storage.as_ref()?.base();
+            Some((Arc::as_ptr(base), start.saturating_add(tensor.offset)))
+        };
+        stretch(self).zip(stretch(other)).is_some_and(|((a, a_start), (b, b_start))| {
+            a == b
+                && a_start.saturating_add(self.extent()) > b_start
+                && b_start.saturating_add(other.extent()) > a_start
+        })
     }
 
     /// Checks that `other` pairs with this tensor, element for element.

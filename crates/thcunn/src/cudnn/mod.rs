@@ -133,7 +133,11 @@ impl Task {
         }
         // Winograd's rounding errors add up over the long sums of a weight gradient.
         if self.pass == Pass::Weights {
-            refused.extend([CUDNN_NUMERICAL_NOTE_WINOGRAD, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4, CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6]);
+            refused.extend([
+                CUDNN_NUMERICAL_NOTE_WINOGRAD,
+                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+            ]);
         }
         let numerics = engine.notes(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;
         // Early versions of cuDNN 8 have no notes on behaviour.

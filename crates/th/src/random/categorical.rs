@@ -1,0 +1,100 @@
+//! Drawing classes, counted from 1, in proportion to weights. A class of weight zero is never drawn.
+
+use super::{Generator, assign, on_host};
+use crate::{DType, Element, Result, Tensor, View, cpu, ensure, ops, with_dtype};
+use std::cell::Cell;
+
+/// A packed copy, in doubles, that may be changed.
+fn doubles(tensor: &Tensor) -> Result<View> {
+    on_host(tensor)?;
+    tensor.converted(DType::Double, cpu::HOST)?.write()
+}
+
+/// Checks that `needed` different classes can be drawn, and returns the sum of the weights.
+fn total_of(weights: &[Cell<f64>], needed: usize) -> Result<f64> {
+    let invalid = "invalid multinomial distribution";
+    let weights = weights.iter().map(Cell::get);
+    if let Some(weight) = weights.clone().find(|weight| !(weight.is_finite() && *weight >= 0.0)) {
+        return Err(crate::invalid!("{invalid}: a weight is {weight}"));
+    }
+    let (total, possible) = (weights.clone().sum::<f64>(), weights.filter(|&weight| weight > 0.0).count());
+    ensure!(total > 0.0 && total.is_finite(), "{invalid}: the weights add up to {total}");
+    ensure!(needed <= possible, "cannot draw {needed} samples without replacement from {possible} possible classes");
+    Ok(total)
+}
+
+/// For each class, the share of the weight that it and those before it have.
+fn accumulate(shares: &[Cell<f64>], weights: &[Cell<f64>]) {
+    let mut sum = 0.0;
+    for (share, weight) in shares.iter().zip(weights) {
+        sum += weight.get();
+        share.set(sum);
+    }
+    shares.iter().for_each(|share| share.set(share.get() / sum));
+}
+
+impl Generator {
+    /// Draws `count` classes for a vector of weights, or for each row of a matrix.
+    pub fn multinomial(&mut self, out: &mut Tensor, weights: &Tensor, count: usize, replace: bool) -> Result<()> {
+        ensure!(matches!(weights.rank(), 1 | 2), "expected weights of 1 or 2 dimensions, got {}", weights.shape());
+        ensure!(count > 0, "expected at least one sample");
+        let (&classes, leading) = weights.sizes().split_last().expect("there is a dimension");
+        let weights = doubles(weights)?;
+        let mut rows = weights.cells::<f64>().chunks(classes);
+        rows.clone().try_for_each(|row| total_of(row, if replace { 1 } else { count }).map(drop))?;
+        let shares = Tensor::new(DType::Double, cpu::HOST, &[classes])?.write()?;
+        out.resize(&[leading, &[count]].concat())?;
+
+        let (shares, mut row, mut drawn) = (shares.cells::<f64>(), &[][..], 0);
+        assign(out, || {
+            if drawn % count == 0 {
+                row = rows.next().unwrap_or_default();
+            }
+            if drawn % count == 0 || !replace {
+                accumulate(shares, row);
+            }
+            drawn += 1;
+            let point = self.unit().max(f64::MIN_POSITIVE);
+            let class = shares.partition_point(|share| share.get() < point);
+            if !replace {
+                row[class].set(0.0);
+            }
+            (class + 1) as f64
+        })
+    }
+
+    /// Fills `out` from an [`alias_table`], in constant time for each sample.
+    pub fn draw_aliased(&mut self, out: &Tensor, aliases: &Tensor, keep: &Tensor) -> Result<()> {
+        aliases.pairs_with(keep)?;
+        ensure!(keep.rank() == 1 && aliases.rank() == 1, "expected the two vectors of an alias table");
+        on_host(aliases).and(on_host(keep))?;
+        let (aliases, keep) = (aliases.read()?, keep.read()?);
+        with_dtype!(Floats, keep.dtype(), T => assign(out, || {
+            let slot = (self.unit() * keep.len() as f64) as usize;
+            let kept = self.unit() < keep.cells::<T>()[slot * keep.strides()[0]].get().to_f64();
+            if kept { (slot + 1) as f64 } else { aliases.cells::<i64>()[slot * aliases.strides()[0]].get() as f64 }
+        }))
+    }
+}
+
+/// Walker's table: each class has an equal slot, which it keeps with a probability and else leaves to its alias.
+pub fn alias_table(aliases: &mut Tensor, keep: &mut Tensor, weights: &Tensor) -> Result<()> {
+    ensure!(weights.rank() == 1, "expected a vector of weights, got {}", weights.shape());
+    let len = weights.len();
+    let (loads, partners) = (weights.converted(DType::Double, cpu::HOST)?, Tensor::from_values(&[len], 1i64..)?);
+    let (load_view, partner_view) = (loads.write()?, partners.write()?);
+    let (load, partner) = (load_view.cells::<f64>(), partner_view.cells::<i64>());
+    let total = total_of(load, 1)?;
+    load.iter().for_each(|cell| cell.set(cell.get() / total * len as f64));
+
+    let (mut light, mut heavy): (Vec<_>, Vec<_>) = (0..len).partition(|&class| load[class].get() < 1.0);
+    while let (Some(&donor), Some(&slot)) = (heavy.last(), light.last()) {
+        light.pop();
+        partner[slot].set(donor as i64 + 1);
+        load[donor].update(|own| own - (1.0 - load[slot].get()));
+        light.extend(heavy.pop_if(|_| load[donor].get() < 1.0));
+    }
+    // What is left differs from a full slot only by rounding.
+    light.into_iter().chain(heavy).for_each(|class| load[class].set(1.0));
+    ops::reshape(aliases, &partners, &[len]).and_then(|()| ops::reshape(keep, &loads, &[len]))
+}

@@ -1,0 +1,187 @@
+//! A run of elements on one device.
+//!
+//! Memory is reached only through [`Storage::read`] and [`Storage::write`]. Each gives a counted
+//! reference to the buffer, and growing swaps the buffer, so a race between threads may see stale
+//! values but never freed memory.
+
+mod borrowed;
+
+pub use borrowed::Sharing;
+
+use crate::{DType, Device, Kind, Layout, Place, Result, View, ensure, invalid, lock};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+/// An allocation, which is given back when dropped.
+pub trait Memory: Send + Sync {
+    fn address(&self) -> usize;
+}
+
+static LIVE: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
+
+/// Bytes held by all storages of one side. Lua's collector cannot see them, so it is paced by this.
+pub fn live_bytes(cuda: bool) -> usize {
+    LIVE[usize::from(cuda)].load(Ordering::Relaxed)
+}
+
+pub(crate) struct Buffer {
+    pub address: usize,
+    bytes: usize,
+    live: &'static AtomicUsize,
+    _memory: Box<dyn Memory>,
+}
+
+impl Buffer {
+    /// `bytes` is how much of the memory a collection could give back.
+    fn new(device: Device, memory: Box<dyn Memory>, bytes: usize) -> Arc<Self> {
+        let live = &LIVE[usize::from(device.place() != Place::Host)];
+        live.fetch_add(bytes, Ordering::Relaxed);
+        Arc::new(Self { address: memory.address(), bytes, live, _memory: memory })
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.live.fetch_sub(self.bytes, Ordering::Relaxed);
+    }
+}
+
+fn bytes_in(dtype: DType, len: usize) -> Result<usize> {
+    let bytes = len.checked_mul(dtype.width()).filter(|&bytes| bytes <= isize::MAX as usize);
+    bytes.ok_or_else(|| invalid!("a storage of {len} elements is too large"))
+}
+
+/// A buffer, and which of its elements the storage has. Only an empty storage may lack a buffer.
+#[derive(Clone, Default)]
+pub(crate) struct Span {
+    pub buffer: Option<Arc<Buffer>>,
+    pub start: usize,
+    pub len: usize,
+}
+
+/// A source of host memory, such as the page-locked kind.
+#[derive(Clone, Copy)]
+pub struct Allocator(pub fn(usize) -> Result<Box<dyn Memory>>);
+
+/// Where a storage's elements come from. Only the first two kinds can be resized.
+enum Source {
+    Device,
+    Allocator(Allocator),
+    /// A mapped file, or memory that is not ours.
+    Borrowed,
+    /// Part of another storage, which is no window itself. Each access goes through that one's accessor.
+    Window(Arc<Storage>),
+}
+
+pub struct Storage {
+    kind: Kind,
+    device: Device,
+    source: Source,
+    span: Mutex<Span>,
+}
+
+impl Storage {
+    fn over(dtype: DType, device: Device, source: Source, span: Span) -> Self {
+        Self { kind: Kind { dtype, cuda: device.place() != Place::Host }, device, source, span: Mutex::new(span) }
+    }
+
+    /// The elements start with unspecified values.
+    pub fn new(dtype: DType, device: Device, len: usize) -> Result<Arc<Self>> {
+        let storage = Self::over(dtype, device, Source::Device, Span::default());
+        storage.resize(len).map(|()| Arc::new(storage))
+    }
+
+    /// Like [`Self::new`], on the host.
+    pub fn with_allocator(dtype: DType, allocator: Allocator, len: usize) -> Result<Arc<Self>> {
+        let storage = Self::over(dtype, crate::cpu::HOST, Source::Allocator(allocator), Span::default());
+        storage.resize(len).map(|()| Arc::new(storage))
+    }
+
+    /// A storage whose elements are `len` of this one's, or all that follow `start`.
+    pub fn window(self: &Arc<Self>, start: usize, len: Option<usize>) -> Result<Arc<Self>> {
+        let whole = self.len();
+        ensure!(start < whole, "offset {} out of bounds of a storage of {whole}", start.wrapping_add(1) as isize);
+        let len = len.unwrap_or(whole - start);
+        ensure!((1..=whole - start).contains(&len), "size {len} out of bounds, expected 1 to {}", whole - start);
+        let (base, own_start) = self.base();
+        let span = Span { buffer: None, start: own_start + start, len };
+        Ok(Arc::new(Self::over(self.kind.dtype, self.device, Source::Window(base.clone()), span)))
+    }
+
+    /// The storage that owns the elements, and where this one starts in it.
+    pub(crate) fn base(self: &Arc<Self>) -> (&Arc<Self>, usize) {
+        if let Source::Window(base) = &self.source { (base, lock(&self.span).start) } else { (self, 0) }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    pub fn len(&self) -> usize {
+        lock(&self.span).len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Keeps the elements that remain.
+    pub fn resize(&self, len: usize) -> Result<()> {
+        self.resize_if(len, |old| old != len)
+    }
+
+    pub(crate) fn grow(&self, len: usize) -> Result<()> {
+        self.resize_if(len, |old| old < len)
+    }
+
+    fn resize_if(&self, len: usize, wanted: impl FnOnce(usize) -> bool) -> Result<()> {
+        let mut span = lock(&self.span);
+        if wanted(span.len) {
+            let resized = Span { buffer: self.allocate(len)?, start: 0, len };
+            let kept = Layout::contiguous(&[len.min(span.len)])?;
+            if !kept.is_empty() {
+                let whole = |span| View::new(self, span, 0, kept.clone());
+                self.device.transfer(&whole(resized.clone())?, &whole(span.clone())?)?;
+            }
+            *span = resized;
+        }
+        Ok(())
+    }
+
+    fn allocate(&self, len: usize) -> Result<Option<Arc<Buffer>>> {
+        let bytes = bytes_in(self.kind.dtype, len)?;
+        let memory = match self.source {
+            Source::Borrowed | Source::Window(_) => {
+                return Err(invalid!("a storage over a file, a pointer or another storage is not resizable"));
+            }
+            _ if len == 0 => return Ok(None),
+            Source::Device => self.device.allocate(bytes)?,
+            Source::Allocator(Allocator(allocate)) => allocate(bytes)?,
+        };
+        Ok(Some(Buffer::new(self.device, memory, bytes)))
+    }
+
+    /// Access for a primitive that only reads.
+    pub(crate) fn read(&self) -> Result<Span> {
+        self.access(Self::read)
+    }
+
+    /// Access for a primitive that writes, and may also read.
+    pub(crate) fn write(&self) -> Result<Span> {
+        self.access(Self::write)
+    }
+
+    #[inline]
+    fn access(&self, accessor: fn(&Self) -> Result<Span>) -> Result<Span> {
+        let own = lock(&self.span).clone();
+        let Source::Window(base) = &self.source else { return Ok(own) };
+        // The base may have shrunk since.
+        let Span { buffer, len, .. } = accessor(base)?;
+        let start = own.start.min(len);
+        Ok(Span { buffer, start, len: own.len.min(len - start) })
+    }
+}
