@@ -34,6 +34,7 @@ install: build
 	install -D build/lib/lua/5.1/torch7rs.so "$(LIBDIR)/torch7rs.so"
 	mkdir -p "$(LUADIR)"
 	cp -R lua/. "$(LUADIR)"
+	cp -R tests "$(LUADIR)/torch"
 
 dist:
 	rm -rf $(STAGE)

@@ -10,8 +10,12 @@ end
 require('torch.tensors').adopt(native.classes)
 require 'torch.File'
 require 'torch.serialize'
+require 'torch.random'
 require 'torch.CmdLine'
 require 'torch.Timer'
+require 'torch.TestSuite'
+require 'torch.Tester'
+require 'torch.utilities'
 
 --- Chooses the class behind torch.Tensor, torch.Storage and the functions that make tensors, for this Lua state.
 function torch.setdefaulttensortype(name)

@@ -21,6 +21,10 @@ local function checkRuns(interpreter, variables)
       'sum 5')
 end
 
+local function checkTestsItself(interpreter)
+   t.contains(succeed('/', "%s -e \"torch.test('image:')\"", t.quote(interpreter)), ' passed, 0 failed')
+end
+
 t.test('the rock works under th, luajit and lua5.1', function()
    for _, program in ipairs{'luarocks', 'luajit', 'lua5.1'} do
       if not paths.findprogram(program) then t.skip(program .. ' is not installed') end
@@ -34,6 +38,7 @@ t.test('the rock works under th, luajit and lua5.1', function()
    checkRuns(paths.findprogram('luajit'), variables)
    checkRuns(paths.findprogram('lua5.1'), variables)
    checkRuns(tree .. '/bin/th')
+   checkTestsItself(tree .. '/bin/th')
 end)
 
 t.test('the distribution is small, and runs wherever it is unpacked', function()
@@ -48,6 +53,7 @@ t.test('the distribution is small, and runs wherever it is unpacked', function()
    top = unpacked .. '/' .. top
    t.equal(succeed(top, 'find . -type l'), '')
    checkRuns(top .. '/bin/th')
+   checkTestsItself(top .. '/bin/th')
 
    local output, status = t.shell(('CUDA_VISIBLE_DEVICES= make -C %s test-gpu'):format(t.quote(top)))
    assert(status ~= 0, 'test-gpu passed with no GPU')

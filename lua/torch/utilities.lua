@@ -1,0 +1,70 @@
+--- The functions of `torch` that concern the process: packages, environments, terminals and the self-test.
+local native = require('torch7rs.torch').functions
+local system = require 'torch7rs.system'
+
+--- The folder of a package; without a name, the folder that holds the package `torch`.
+function torch.packageLuaPath(name)
+   if not name then return torch.packageLuaPath('torch'):match('^(.*)/') end
+   for template in package.path:gmatch('[^;]+') do
+      local path = template:gsub('%?', function() return (name:gsub('%.', '/')) end)
+      if system.kind(path) == 'file' then return path:match('^(.*)/') or '.' end
+   end
+end
+
+--- Runs a file of a package.
+function torch.include(name, file)
+   dofile((torch.packageLuaPath(name) or error(("include: package '%s' not found"):format(name), 2)) .. '/' .. file)
+end
+
+local function checkHasEnvironment(value)
+   if type(value) ~= 'function' and type(value) ~= 'userdata' then
+      error('expected a function or a userdata, got a ' .. type(value), 3)
+   end
+end
+
+function torch.getenv(value)
+   checkHasEnvironment(value)
+   return debug.getfenv(value)
+end
+
+function torch.setenv(value, environment)
+   checkHasEnvironment(value)
+   debug.setfenv(value, environment)
+end
+
+local DESCRIPTORS = {[io.stdin] = 0, [io.stdout] = 1, [io.stderr] = 2}
+
+--- Whether a file is a standard stream that is attached to a terminal.
+function torch.isatty(file)
+   if not io.type(file) then error('isatty: expected a file, got a ' .. torch.type(file), 2) end
+   return DESCRIPTORS[file] ~= nil and system.isatty(DESCRIPTORS[file])
+end
+
+--- Whether this Lua state collects its garbage as the memory behind tensors grows. It does at first.
+function torch.setheaptracking(wanted)
+   native.setheaptracking(wanted)
+   torch._heaptracking = wanted
+end
+torch._heaptracking = true
+
+--- Takes over a reference that `retain` set aside, in this Lua state or another, given its torch.pointer.
+function torch.pushudata(pointer, className)
+   if not torch.getmetatable(className) then error(('pushudata: unknown class %s'):format(tostring(className)), 2) end
+   if type(pointer) == 'cdata' then pointer = tonumber(require('ffi').cast('intptr_t', pointer)) end
+   return native.pushudata(type(pointer) == 'userdata' and torch.pointer(pointer) or pointer, className)
+end
+
+local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+
+--- Runs the project's test suites, or those tests whose names hold the text `only`. Raises an error if any fails.
+-- They run in a process of their own, where the CPU stands in for the GPU.
+function torch.test(only)
+   local home = torch.packageLuaPath('torch')
+   local folder = system.kind(home .. '/tests') and home .. '/tests' or home .. '/../../tests' -- as in a checkout
+   local command = ('CUTORCH_DEVICE=cpu:2 LUA_PATH=%s LUA_CPATH=%s %s %s/run.lua --only %s %s/suites/*.lua'):format(
+      quote(package.path), quote(package.cpath), quote(system.executable()), quote(folder), quote(only or ''),
+      quote(folder))
+   io.stdout:flush()
+   local status = os.execute(command)
+   if status ~= true and status ~= 0 then error('torch.test: the tests did not pass', 0) end
+end
