@@ -1,0 +1,272 @@
+--- torch.save, torch.load and their relatives: what survives, what is refused, and what a failed save leaves.
+local t = ...
+
+local Box = torch.class('serialize.Box', {})
+function Box:describe() return 'the class method' end
+
+local function box(fields) return setmetatable(fields, Box) end
+
+local function again(value, format) return torch.deserialize(torch.serialize(value, format)) end
+
+local function model()
+   local weights = torch.randn(2, 3):float()
+   local layer = box{weight = weights:t(), row = weights[2], empty = torch.Tensor()}
+   return {layer, 'a\nname', torch.LongStorage{0, 7}, 0.125}
+end
+
+local function checkModel(got, want)
+   t.equal(torch.type(got[1]), 'serialize.Box')
+   t.close(got[1].weight, want[1].weight)
+   t.equal(got[1].weight:stride(2), 3)
+   t.equal(torch.pointer(got[1].weight:storage()), torch.pointer(got[1].row:storage()))
+   t.equal(got[1].empty:dim(), 0)
+   t.equal(got[2] .. got[3][2] .. got[4], 'a\nname70.125')
+end
+
+local function saved(bytes) return t.writeFile(t.temporary('model.t7'), bytes) end
+
+local function run(code, prelude)
+   return t.shell(('%s %s -e %s'):format(prelude or '', t.interpreter(), t.quote("require 'torch' " .. code)))
+end
+
+-- What survives -------------------------------------------------------------------------------------------------------
+
+for _, format in ipairs{'binary', 'ascii'} do
+   t.test(format .. ' loads whichever format is named', function()
+      local original, path = model(), t.temporary('model.t7')
+      torch.save(path, original, format)
+      for _, named in ipairs{'binary', 'ascii', 'b64'} do checkModel(torch.load(path, named), original) end
+   end)
+
+   t.test(format .. ' keeps every element type, on the host and on a device', function()
+      require 'cutorch'
+      for element in ('Byte Char Short Int Long Half Float Double'):gmatch('%S+') do
+         for _, class in ipairs{element, 'Cuda' .. element:gsub('Float', '')} do
+            local copy = again(torch[class .. 'Tensor']{{1, 10, 3}, {13, 32, 6}}:t(), format)
+            t.equal(copy:type(), 'torch.' .. class .. 'Tensor')
+            t.close(copy, {{1, 13}, {10, 32}, {3, 6}})
+         end
+      end
+   end)
+
+   t.test(format .. ' cut at any byte is an error with the name and an offset', function()
+      for _, value in ipairs{model(), {torch.FloatStorage{0, 0}}} do
+         local bytes = torch.serialize(value, format)
+         for length = 0, #bytes - 1 do
+            t.raises(function() torch.load(saved(bytes:sub(1, length))) end, 'model.t7, offset ')
+         end
+      end
+   end)
+
+   t.test(format .. ' with a damaged byte loads or gives an error with the name', function()
+      local bytes, refused = torch.serialize(model(), format), 0
+      for position = 1, #bytes do
+         for byte in ('\0\4\127\255-9'):gmatch('.') do
+            local damaged = bytes:sub(1, position - 1) .. byte .. bytes:sub(position + 1)
+            local loaded, problem = pcall(torch.deserialize, damaged)
+            if not loaded then t.contains(problem, 'data in memory, offset ') end
+            refused = refused + (loaded and 0 or 1)
+         end
+      end
+      assert(refused > #bytes)
+   end)
+end
+
+t.test('the bytes are those of the format', function()
+   t.equal(torch.serialize({torch.FloatTensor{0.5, 2}}, 'ascii'), table.concat({
+      3, 1, 1, 1, 1, 4, 2, 3, 'V 1', 17, 'torch.FloatTensor', 1, 2, 1, 1, 4, 3, 3, 'V 1', 18, 'torch.FloatStorage', 2,
+      '0.5 2\n'}, '\n'))
+   t.equal(torch.serialize{[true] = 'a'}, '\3\0\0\0\1\0\0\0\1\0\0\0\5\0\0\0\1\0\0\0\2\0\0\0\1\0\0\0a')
+end)
+
+for name, prepare in pairs{
+   ['4-byte longs'] = function(file) return file:longSize(4) end,
+   ['the other byte order'] = function(file) return file:bigEndianEncoding() end,
+} do
+   t.test(name .. ' need no flag', function()
+      local original, path = model(), t.temporary('model.t7')
+      local file = prepare(torch.DiskFile(path, 'w'):binary())
+      file:writeObject(original)
+      file:close()
+      checkModel(torch.load(path), original)
+   end)
+end
+
+t.test('a lone storage with 4-byte longs needs b32', function()
+   local file = torch.MemoryFile():binary():longSize(4)
+   file:writeObject(torch.LongStorage{5, 6})
+   t.equal(torch.deserializeFromStorage(file:storage(), 'b32')[2], 6)
+   t.raises(function() torch.deserializeFromStorage(file:storage()) end, 'ends too soon')
+end)
+
+t.test('ascii with CRLF line ends loads', function()
+   local original = model()
+   checkModel(torch.load(saved((torch.serialize(original, 'ascii'):gsub('\n', '\r\n')))), original)
+end)
+
+t.test('cycles and shared upvalues survive', function()
+   local count, loop = 0, {}
+   function loop.add() count = count + 1 return count end
+   function loop.get() return count, loop end
+   local copy = again(loop)
+   t.equal(copy.add(), 1)
+   t.equal(select(2, copy.get()), copy)
+   t.equal(copy.get(), debug.upvaluejoin and 1 or 0) -- Lua 5.1 cannot join upvalues
+   t.equal(count, 0)
+end)
+
+t.test('an unreferenced file writes an object anew each time', function()
+   local file, x = torch.MemoryFile():referenced(false), torch.Tensor{1}
+   file:writeObject(x)
+   file:writeObject(x:add(1))
+   t.equal(file:seek(1):readObject()[1] .. file:readObject()[1], '12')
+end)
+
+t.test('nesting is limited to 50,000 levels', function()
+   local chain = {}
+   for _ = 2, 50000 do chain = {chain} end
+   local link, depth = again(chain), 0
+   while link do link, depth = link[1], depth + 1 end
+   t.equal(depth, 50000)
+   t.raises(function() torch.serialize{chain} end, 'nest more than 50000 deep')
+
+   local levels = {}
+   for index = 1, 50001 do levels[index] = ('3\n%d\n1\n1\n1\n'):format(index) end
+   t.raises(function() torch.load(saved(table.concat(levels) .. '0\n')) end, 'model.t7', 'nest more than 50000 deep')
+end)
+
+-- What is substituted -------------------------------------------------------------------------------------------------
+
+t.test('without cutorch, a Cuda model loads onto the host with one notice', function()
+   require 'cunn'
+   local net = nn.Sequential():add(nn.SpatialConvolution(1, 2, 3, 3)):add(nn.ReLU()):cuda()
+   local input, path = torch.randn(1, 4, 4):cuda(), t.temporary('model.t7')
+   torch.save(path, {net, input, net:forward(input):clone(), torch.CudaLongStorage{1}})
+   local output = run(([[
+      require 'nn'
+      local net, input, expected, longs = unpack(torch.load(%q))
+      io.write(torch.type(longs), ' ', tostring((net:float():forward(input) - expected):abs():max() < 1e-5))
+   ]]):format(path))
+   t.equal(output,
+      'torch.load: cutorch is not loaded, so Cuda tensors are loaded as CPU tensors\ntorch.LongStorage true')
+end)
+
+t.test('without cudnn, its layers load as those of nn', function()
+   local bytes = torch.serialize(box{output = torch.Tensor()}, 'ascii')
+   local path = saved((bytes:gsub('13\nserialize.Box', '10\ncudnn.ReLU')))
+   local output = run(("require 'nn' io.write(torch.load(%q):forward(torch.Tensor{-1, 2}):sum(), '!')"):format(path))
+   t.contains(output, 'loaded as those of nn')
+   t.contains(output, '2!')
+end)
+
+t.test("another Lua's functions give one warning, and yield to class methods", function()
+   local shared = {}
+   local bytes = torch.serialize{box{describe = function() return shared end}, function() end, shared}
+   local path = saved((bytes:gsub('\27L[Ju].', '\27LJ\1')))
+   local output = run(([[
+      torch.class('serialize.Box', {}).describe = function() return 'class method' end
+      local object, lost, shared = unpack(torch.load(%q))
+      io.write(object:describe(), ' ', type(shared), ' ', select(2, pcall(lost)))
+   ]]):format(path))
+   t.equal(select(2, output:gsub('torch.load: ', '')), 1)
+   assert(output:find('\nclass method table .*a saved function could not be loaded'), output)
+end)
+
+t.test('loadData gives the weights, and no code', function()
+   local bytes = torch.serialize{box{weight = torch.Tensor{4}}, function() return 'ran' end}
+   local data = torch.loadData(saved((bytes:gsub('Box', 'Odd'))))
+   t.equal(data[1].weight[1], 4)
+   t.equal(data[1].__typename, 'serialize.Odd')
+   t.raises(data[2], 'loaded as data')
+end)
+
+-- What is refused -----------------------------------------------------------------------------------------------------
+
+local function tensorFile(header, storage)
+   return ('4\n1 3\nV 1\n17\ntorch.FloatTensor\n%s\n4 2 3\nV 1\n18\ntorch.FloatStorage\n%s\n'):format(header, storage)
+end
+
+for name, row in pairs{
+   ['an empty file'] = {'', 'the file is empty'},
+   ['a web page'] = {'\n<!DOCTYPE html>', 'a web page'},
+   ['a Git LFS pointer'] = {'version https://git-lfs.example/spec', 'Git LFS pointer'},
+   ['a zip archive'] = {'PK\3\4', 'zip archive or a PyTorch checkpoint'},
+   ['an xz archive'] = {'\2537zXZ\0', 'xz archive'},
+   ['prose'] = {'Dear reader', 'not a Torch7 file'},
+   ['an unknown class'] = {'4\n1\n3\nV 1\n8\ntds.Hash\n', 'unknown Torch class <tds.Hash>', "require 'tds'"},
+   ['a huge string'] = {'2\n2000000000\nab\n', 'to hold 2000000000 characters'},
+   ['a huge storage'] = {tensorFile('1 2 1 1', '4000000000000 1 2'), 'to hold 4000000000000 elements'},
+   ['a negative length'] = {tensorFile('1 2 1 1', '-2 1 2'), 'damaged: -2 elements'},
+   ['a negative stride'] = {tensorFile('1 2 -1 2', '2 1 2'), 'a stride of -1'},
+   ['a view outside its storage'] = {tensorFile('1 2 5 1', '2 1 2'), 'element 6 of a storage that has 2'},
+   ['sizes that overflow'] = {tensorFile('2 4000000000 4000000000 0 0 1', '1 1'), 'too large'},
+   ['a key that is nil'] = {'3\n1\n1\n0\n0\n', 'the key nil'},
+} do
+   t.test(name .. ' is refused', function()
+      t.raises(function() torch.load(saved(row[1])) end, 'model.t7, offset ', unpack(row, 2))
+   end)
+end
+
+t.test('a missing file, a directory and an unknown format are refused', function()
+   t.raises(function() torch.load(t.temporary('absent')) end, 'absent', 'No such file')
+   t.raises(function() torch.load(t.temporary('')) end, t.temporary(''), 'Is a directory')
+   t.raises(function() torch.save(t.temporary('absent/x'), 1) end, 'absent/x', 'No such file')
+   t.raises(function() torch.serialize(1, 'xml') end, "got 'xml'")
+end)
+
+t.test('what cannot be written is named by its place', function()
+   t.raises(function() torch.serialize{all = {{log = io.stdout}}} end, 'Unwritable', '<userdata> at <?>.all.1.log')
+   local shrunk = torch.Tensor(4)
+   shrunk:storage():resize(1)
+   t.raises(function() torch.serialize(shrunk) end, 'a storage that has 1')
+end)
+
+-- Saving --------------------------------------------------------------------------------------------------------------
+
+local function listing() return (t.shell('ls -A ' .. t.quote(t.temporary('')))) end
+
+local function modeOf(path) return (t.shell('stat -c %a ' .. t.quote(path))) end
+
+t.test('a save that fails leaves the earlier file, and nothing else', function()
+   local path = saved('earlier')
+   t.raises(function() torch.save(path, {torch.Tensor(1e5), os.time}) end, 'Unwritable')
+   t.contains(run(('torch.save(%q, torch.Tensor(1e5))'):format(path), 'trap "" XFSZ; ulimit -f 8;'), 'File too large')
+   t.equal(t.readFile(path), 'earlier')
+   t.equal(listing(), 'model.t7\n')
+end)
+
+t.test('the earlier file is whole while a save is under way', function()
+   local path, seen = saved('earlier'), nil
+   torch.class('serialize.Spy', {}).write = function() seen = t.readFile(path) end
+   torch.save(path, {torch.Tensor(1e5), torch.factory('serialize.Spy')()})
+   t.equal(seen, 'earlier')
+end)
+
+t.test('a new file obeys the umask, and an old one keeps its permissions', function()
+   local path = t.temporary('model.t7')
+   run(('torch.save(%q, 1)'):format(path), 'umask 027;')
+   t.equal(modeOf(path), '640\n')
+   t.shell('chmod 604 ' .. t.quote(path))
+   torch.save(path, 2)
+   t.equal(modeOf(path), '604\n')
+end)
+
+t.test('a link is followed, even to a file that does not exist yet', function()
+   local link, target = t.temporary('latest'), t.temporary('epoch 1')
+   t.shell(('ln -s "epoch 1" %s'):format(t.quote(link)))
+   for value = 1, 2 do
+      torch.save(link, value)
+      t.equal(torch.load(target), value)
+   end
+   t.equal(t.shell('readlink ' .. t.quote(link)), 'epoch 1\n')
+end)
+
+t.test('standard output is written directly, be it a pipe or a file', function()
+   local save = ("%s -e \"require 'torch' torch.save('/dev/stdout', {torch.ones(3)})\""):format(t.interpreter())
+   t.equal(run("io.write(torch.load('/dev/stdin')[1]:sum())", save .. ' |'), '3')
+   local path = saved('')
+   local inode = t.shell('ls -i ' .. t.quote(path))
+   t.shell(('%s > %s'):format(save, t.quote(path)))
+   t.equal(t.shell('ls -i ' .. t.quote(path)), inode)
+   t.equal(torch.load(path)[1]:sum(), 3)
+end)
