@@ -1,47 +1,69 @@
---- What `require 'cutorch'` does where it cannot have a GPU. The drivers are fakes that the tests compile.
+--- How `require 'cutorch'` finds a driver, and what it does where it cannot have a GPU. The drivers are fakes.
 local t = ...
+local fake = require 'lib.fake_cuda'(t)
 
 local PROBE = [[
+   local clock = require('torch7rs.system').clock
+   local began = clock()
    for _, package in ipairs{'cutorch', 'cunn', 'cutorch', 'cunn'} do print(pcall(require, package)) end
+   print('in time:', clock() - began < 2)
    print('left behind:', cutorch, cunn, torch.CudaTensor)
    print('nn works:', require('nn').Tanh():forward(torch.zeros(1))[1])]]
 
-local function refused(environment, ...)
-   local output, status = t.shell(('CUTORCH_DEVICE= %s %s -e %s'):format(environment, t.interpreter(), t.quote(PROBE)))
+local function refused(settings, ...)
+   local output, status = fake.run(settings, PROBE)
    t.equal(status, 0)
-   for _, part in ipairs{...} do t.equal(select(2, output:gsub(part:gsub('%p', '%%%0'), '')), 4) end
-   t.contains(output, 'left behind:\tnil\tnil\tnil')
-   t.contains(output, 'nn works:\t0')
+   for _, part in ipairs{...} do
+      t.contains(output, part)
+      t.equal(select(2, output:gsub(part:gsub('%p', '%%%0'), '')), 4)
+   end
+   t.contains(output, 'in time:\ttrue\nleft behind:\tnil\tnil\tnil\nnn works:\t0')
 end
 
--- A driver of this version, whose cuInit gives this status and which has no cards.
-local function fakeDriver(version, status)
-   local lines = {
-      ('int cuDriverGetVersion(int *version) { *version = %d; return 0; }'):format(version),
-      ('int cuInit(unsigned flags) { return %d; }'):format(status),
-      'int cuGetErrorString(int status, const char **text) { *text = "the words of the driver"; return 0; }',
-   }
-   for name in t.readFile(t.root .. '/crates/thc/src/driver.rs'):gmatch('fn (cu[%w_]+)%(') do
-      if not table.concat(lines):find(name .. '(', 1, true) then
-         lines[#lines + 1] = ('int %s() { return 0; }'):format(name)
-      end
-   end
-   local source, library = t.writeFile(t.temporary('driver.c'), table.concat(lines, '\n')), t.temporary('libcuda.so.1')
-   t.equal(t.shell(('cc -shared -fPIC -o %s %s'):format(t.quote(library), t.quote(source))), '')
-   return 'CUTORCH_DRIVER=' .. t.quote(library)
-end
+local function naming(file) return 'CUTORCH_DRIVER=' .. t.quote(file) end
 
 t.test('a missing driver is named, with the way to the stand-in', function()
-   refused('CUTORCH_DRIVER=/absent.so', "cannot use NVIDIA's driver", '/absent.so', 'CUTORCH_DEVICE=cpu')
+   refused(naming('/absent.so'), "cannot use NVIDIA's driver", '/absent.so', 'CUTORCH_DEVICE=cpu')
 end)
 
 for _, row in ipairs{
-   {version = 13000, status = 34, says = "the toolkit's stub"},
-   {version = 10020, status = 0, says = 'for CUDA 10.2, and 11.0 or later is needed'},
-   {version = 12000, status = 100, says = 'the words of the driver'},
-   {version = 12000, status = 0, says = 'the driver shows no GPU'},
+   {'FAKE_VERSION=10020', 'is for CUDA 10.2, and 11.0 or later is needed'},
+   {'FAKE_STATUS=100', 'the words of the driver', 'whether nvidia-smi lists a card'},
+   {'FAKE_STATUS=100 CUDA_VISIBLE_DEVICES=7', "CUDA_VISIBLE_DEVICES='7' may hide the cards"},
+   {'FAKE_STATUS=803', 'CUDA error 803', 'restart the machine'},
+   {'FAKE_CARDS=0', 'the driver shows no GPU'},
+   {'FAKE_DELAY=600 CUDA_VISIBLE_DEVICES=', "CUDA_VISIBLE_DEVICES='' hides every card"},
+   {'FAKE_DELAY=600 CUDA_VISIBLE_DEVICES=-1', "CUDA_VISIBLE_DEVICES='-1' hides every card"},
+   {'FAKE_DELAY=600 CUTORCH_TIMEOUT=0.2', 'did not start within 200ms', 'CUTORCH_TIMEOUT'},
+   {'CUTORCH_TIMEOUT=soon', "CUTORCH_TIMEOUT is 'soon'"},
 } do
-   t.test('the error says: ' .. row.says, function() refused(fakeDriver(row.version, row.status), row.says) end)
+   t.test('the error says: ' .. row[2], function()
+      refused(naming(fake.driver('driver')) .. ' ' .. row[1], 'CUTORCH_DEVICE=cpu', unpack(row, 2))
+   end)
+end
+
+local NAME = "print(require('cutorch').getDeviceProperties(1).name)"
+
+t.test('a driver that is slow to start is waited for', function()
+   t.equal(fake.run('FAKE_DELAY=3 ' .. naming(fake.driver('driver')), NAME), 'Fake card\n')
+end)
+
+for _, row in ipairs{{'libcuda.so'}, {'libcuda.so.1'}, {'libcuda.so.1', late = true}} do
+   local title = ('a stub called %s%s'):format(row[1], row.late and ' that gives a version' or '')
+
+   t.test(title .. ' is passed over, and other libraries get the real driver', function()
+      fake.stub('stubs/' .. row[1], row.late)
+      fake.driver('driver')
+      local output = fake.run('LD_LIBRARY_PATH=$PWD/stubs:$PWD/driver', NAME .. [[
+         local ffi = require 'ffi'
+         ffi.cdef 'int cuInit(unsigned)'
+         print(ffi.load('libcuda.so.1').cuInit(0))]])
+      t.equal(output, 'Fake card\n0\n')
+   end)
+
+   t.test(title .. ' is said to be one', function()
+      refused(naming(fake.stub(row[1], row.late)), "is the toolkit's stub")
+   end)
 end
 
 t.test('a misspelt setting is refused', function()
@@ -50,6 +72,6 @@ t.test('a misspelt setting is refused', function()
 end)
 
 t.test('the stand-in says once that it is one', function()
-   local command = 'CUTORCH_DEVICE=cpu:3 %s -l cutorch -l cunn -e "print(cutorch.getDeviceCount())"'
-   t.equal(t.shell(command:format(t.interpreter())), 'cutorch: the CPU stands in for the GPU (CUTORCH_DEVICE is set)\n3\n')
+   local output = fake.run('CUTORCH_DEVICE=cpu:3', "require 'cutorch' require 'cunn' print(cutorch.getDeviceCount())")
+   t.equal(output, 'cutorch: the CPU stands in for the GPU (CUTORCH_DEVICE is set)\n3\n')
 end)

@@ -4,6 +4,8 @@ local words = ...
 
 local USAGE = [=[
 Usage: th [options] [script.lua [arguments]]
+       th --doctor                         check the GPU, its driver and CUDA's libraries
+       th --fetch-cuda[=VERSION] [FOLDER]  download the CUDA libraries that suit the driver
 
   -e CODE     run CODE
   -l MODULE   require MODULE
@@ -34,6 +36,14 @@ local function refuse(problem)
 end
 
 local function main()
+   local command, version = (words[1] or ''):match('^([^=]*)=?(.*)$')
+   if words[1] == '--doctor' or command == '--fetch-cuda' then
+      local extra = words[command == '--doctor' and 2 or 3]
+      if extra then return refuse('unexpected argument ' .. extra) end
+      setModulePaths()
+      return require(command == '--doctor' and 'cutorch.doctor' or 'cutorch.fetch')(version, words[2]) and 0 or 1
+   end
+
    local steps, position = {}, 1
    while words[position] and words[position]:find('^%-') do
       local word = words[position]

@@ -5,6 +5,7 @@
 
 mod boundary;
 mod cutorch;
+mod doctor;
 mod image;
 mod nn;
 mod system;
@@ -40,4 +41,9 @@ fn torch7rs_nn(lua: &Lua) -> Result<Table> {
 #[lua_module(skip_memory_check)]
 fn torch7rs_cutorch(lua: &Lua) -> Result<Table> {
     cutorch::open(lua)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_doctor(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &doctor::FUNCTIONS, boundary::LENIENT)
 }

@@ -1,21 +1,31 @@
-//! NVIDIA's libraries: what each is called in each major version of CUDA, and where to get it.
+//! NVIDIA's libraries: what each is called in each major version of CUDA, what it needs, and where to get it.
+//!
+//! The names are the versioned ones, since runtime-only installs have no others.
 
-use crate::library::{Library, Wanted, runnable};
+use std::ffi::c_int;
 
 pub struct Entry {
     pub title: &'static str,
     /// The variable that names its file, or turns it `off`.
     pub variable: &'static str,
-    /// NVIDIA's Python package of it, less the suffix for the version of CUDA.
-    pub wheel: &'static str,
-    /// File names with their major version of CUDA, the best first.
-    pub names: &'static [(i32, &'static str)],
+    /// File names with the major version of CUDA that has them, the best first.
+    pub names: &'static [(c_int, &'static str)],
+    /// What pip installs it by: an extra of NVIDIA's `cuda-toolkit` package. cuDNN has a package of its own.
+    pub extra: Option<&'static str>,
+    /// The beginnings of the names of the files beside it that it opens as it runs.
+    pub parts: &'static [&'static str],
+    /// Libraries that it may ask the loader for, which must get the ones that we chose.
+    pub uses: &'static [&'static Entry],
 }
+
+pub static ALL: [&Entry; 6] = [&NVRTC, &CUBLAS, &CUSOLVER, &CUSPARSE, &RUNTIME, &CUDNN];
+
+/// The major versions of CUDA, the newest first, each with the lowest compute capability that it serves.
+pub const MAJORS: [(c_int, (usize, usize)); 3] = [(13, (7, 5)), (12, (5, 0)), (11, (3, 5))];
 
 pub static NVRTC: Entry = Entry {
     title: "NVRTC",
     variable: "CUTORCH_NVRTC",
-    wheel: "nvidia-cuda-nvrtc",
     names: &[
         (13, "libnvrtc.so.13"),
         (12, "libnvrtc.so.12"),
@@ -23,53 +33,63 @@ pub static NVRTC: Entry = Entry {
         (11, "libnvrtc.so.11.1"),
         (11, "libnvrtc.so.11.0"),
     ],
+    extra: Some("nvrtc"),
+    parts: &["libnvrtc-builtins.so"],
+    uses: &[],
 };
 
 pub static CUBLAS: Entry = Entry {
     title: "cuBLAS",
     variable: "CUTORCH_CUBLAS",
-    wheel: "nvidia-cublas",
     names: &[(13, "libcublas.so.13"), (12, "libcublas.so.12"), (11, "libcublas.so.11")],
+    extra: Some("cublas"),
+    parts: &[],
+    uses: &[],
 };
 
 pub static CUSOLVER: Entry = Entry {
     title: "cuSOLVER",
     variable: "CUTORCH_CUSOLVER",
-    wheel: "nvidia-cusolver",
     names: &[
         (13, "libcusolver.so.12"),
         (12, "libcusolver.so.11"),
         (11, "libcusolver.so.11"),
         (11, "libcusolver.so.10"),
     ],
+    extra: Some("cusolver"),
+    parts: &[],
+    uses: &[&CUBLAS, &CUSPARSE],
 };
 
 pub static CUSPARSE: Entry = Entry {
     title: "cuSPARSE",
     variable: "CUTORCH_CUSPARSE",
-    wheel: "nvidia-cusparse",
     names: &[(13, "libcusparse.so.12"), (12, "libcusparse.so.12"), (11, "libcusparse.so.11")],
+    extra: Some("cusparse"),
+    parts: &[],
+    uses: &[],
 };
 
 pub static RUNTIME: Entry = Entry {
     title: "CUDA's runtime",
     variable: "CUTORCH_RUNTIME",
-    wheel: "nvidia-cuda-runtime",
     names: &[(13, "libcudart.so.13"), (12, "libcudart.so.12"), (11, "libcudart.so.11.0")],
+    extra: Some("cudart"),
+    parts: &[],
+    uses: &[],
 };
 
 pub static CUDNN: Entry = Entry {
     title: "cuDNN",
     variable: "CUTORCH_CUDNN",
-    wheel: "nvidia-cudnn",
-    names: &[(11, "libcudnn.so.9"), (11, "libcudnn.so.8")],
+    names: &[
+        (13, "libcudnn.so.9"),
+        (12, "libcudnn.so.9"),
+        (12, "libcudnn.so.8"),
+        (11, "libcudnn.so.9"),
+        (11, "libcudnn.so.8"),
+    ],
+    extra: None,
+    parts: &["libcudnn_graph", "libcudnn_ops", "libcudnn_cnn", "libcudnn_engines", "libcudnn_heuristic"],
+    uses: &[&CUBLAS, &NVRTC],
 };
-
-impl Entry {
-    /// Gives each file that opens to `accept`, until it takes one. The error says what was tried, and what to do.
-    pub fn find<T>(&self, accept: impl Fn(&Library) -> Result<T, String>) -> Result<T, String> {
-        let cure =
-            &format!("Install CUDA's runtime libraries, or NVIDIA's {} wheel in the active virtualenv;", self.wheel);
-        Wanted { title: self.title, variable: self.variable, names: &runnable(self.names), cure }.find(accept)
-    }
-}

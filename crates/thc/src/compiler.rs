@@ -1,10 +1,13 @@
 //! Turns CUDA source into something that a card can load, with NVRTC. It needs no GPU.
 #![allow(unsafe_code)]
 
-use crate::library::{Library, Once};
+use crate::catalog::NVRTC;
+use crate::library::{Found, Library, Once};
 use cudarc::nvrtc::sys::nvrtcProgram;
 use std::ffi::{CString, c_char, c_int};
+use std::path::PathBuf;
 use std::ptr::{null, null_mut};
+use std::sync::LazyLock;
 use th::{Error, Result};
 
 const PRELUDE: &str = include_str!("../../../cuda/thc/prelude.cuh");
@@ -23,23 +26,29 @@ crate::api! {
 }
 
 crate::api! {
-    /// What NVRTC has from 11.2 on.
+    /// What NVRTC has from 11.1 on.
     struct Native {
-        fn nvrtcGetNumSupportedArchs(*mut c_int) -> c_int;
-        fn nvrtcGetSupportedArchs(*mut c_int) -> c_int;
         fn nvrtcGetCUBINSize(nvrtcProgram, *mut usize) -> c_int;
         fn nvrtcGetCUBIN(nvrtcProgram, *mut c_char) -> c_int;
     }
 }
 
-/// The architectures of an NVRTC that is too old to list them.
-const EARLY_ARCHITECTURES: [c_int; 7] = [35, 50, 60, 61, 70, 75, 80];
+crate::api! {
+    /// What NVRTC has from 11.2 on.
+    struct Listing {
+        fn nvrtcGetNumSupportedArchs(*mut c_int) -> c_int;
+        fn nvrtcGetSupportedArchs(*mut c_int) -> c_int;
+    }
+}
+
+/// The architectures of NVRTC 11.0, which cannot list them. 11.1 adds 86.
+const EARLY_ARCHITECTURES: [c_int; 12] = [35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80];
 
 pub struct Compiler {
     api: Api,
     native: Option<Native>,
     architectures: Vec<c_int>,
-    version: (c_int, c_int),
+    pub(crate) version: (c_int, c_int),
 }
 
 /// One compilation, which is also its key in the disk cache.
@@ -54,27 +63,41 @@ pub struct Job {
 
 pub fn get() -> Result<&'static Compiler> {
     static COMPILER: Once<Compiler> = Once::new();
-    COMPILER.get(|| crate::catalog::NVRTC.find(Compiler::accept))
+    COMPILER.get(|| NVRTC.find(Compiler::accept))
+}
+
+/// NVRTC 11.0 asks the loader for its builtins by a name that is not theirs, and so finds them only on the library
+/// path. This loads a copy that answers to that name.
+fn offer_builtins(nvrtc: &Library) -> std::result::Result<(), Box<dyn std::error::Error>> {
+    let (asked, own) = ("libnvrtc-builtins.so", "libnvrtc-builtins.so.11.0");
+    let mut bytes = std::fs::read(nvrtc.path.canonicalize()?.with_file_name(own))?;
+    let name = bytes.windows(own.len()).position(|text| text == own.as_bytes()).ok_or("they have no name")?;
+    bytes[name + asked.len()] = 0;
+    let copy = tempfile::NamedTempFile::new()?;
+    std::fs::write(&copy, bytes)?;
+    Library::open(copy.path())?.keep();
+    Ok(())
 }
 
 impl Compiler {
-    fn accept(library: &Library) -> std::result::Result<Self, String> {
+    pub(crate) fn accept(library: &Library) -> Found<Self> {
         let (api, native) = (Api::resolve(library)?, Native::resolve(library).ok());
         let (mut version, mut architectures) = ((0, 0), EARLY_ARCHITECTURES.to_vec());
         // SAFETY: the calls write only to their arguments, and the list has the length that NVRTC gave.
         unsafe {
             (api.nvrtcVersion)(&mut version.0, &mut version.1);
-            if let Some(native) = &native {
+            if let Ok(listing) = Listing::resolve(library) {
                 let mut count = 0;
-                (native.nvrtcGetNumSupportedArchs)(&mut count);
+                (listing.nvrtcGetNumSupportedArchs)(&mut count);
                 architectures = vec![0; count as usize];
-                (native.nvrtcGetSupportedArchs)(architectures.as_mut_ptr());
+                (listing.nvrtcGetSupportedArchs)(architectures.as_mut_ptr());
+            } else if version == (11, 1) {
+                architectures.push(86);
             }
         }
-        // NVRTC opens this by name, which fails in a folder that the loader does not search unless it is open already.
-        let builtins = library.path.with_file_name(format!("libnvrtc-builtins.so.{}.{}", version.0, version.1));
-        if let Ok(builtins) = Library::open(&builtins) {
-            builtins.keep();
+        if version == (11, 0) {
+            // If this fails the loader may still find the file, and NVRTC names it if not.
+            offer_builtins(library).unwrap_or_else(|error| crate::log!("cannot offer NVRTC its builtins: {error}"));
         }
         Ok(Self { api, native, architectures, version })
     }
@@ -88,7 +111,9 @@ impl Compiler {
                 self.version.0, self.version.1
             )));
         };
-        let native = self.native.is_some() && architecture == card;
+        // A driver cannot read the PTX of a newer NVRTC, but a card runs machine code for an earlier one of its family.
+        let ahead = || crate::driver::load().is_ok_and(|driver| self.version > driver.cuda());
+        let native = self.native.is_some() && (architecture == card || architecture / 10 == card / 10 && ahead());
         Ok(Job { source: format!("{PRELUDE}\n{source}"), architecture, native, version: self.version })
     }
 
@@ -125,22 +150,38 @@ impl Compiler {
     }
 }
 
-/// For tests: compiles each source for an old and a new card in turn. Without NVRTC it says that it skipped them.
+/// For tests, once for each kernel file: compiles its variants with each NVRTC that `CUTORCH_TEST_NVRTC` lists, for
+/// that one's oldest and newest card and for sm_86. Every source and every such target is used, but not every pair.
 ///
 /// # Panics
-/// If a source does not compile, or `CUTORCH_NVRTC` names a library that does not work.
+/// If a source does not compile, or a listed file does not work.
 pub fn assert_compiles(sources: impl IntoIterator<Item = String>) {
-    let compiler = match get() {
-        Err(_) if crate::setting("CUTORCH_NVRTC").is_none() => {
+    static COMPILERS: LazyLock<Vec<Compiler>> = LazyLock::new(|| {
+        let Some(files) = crate::setting("CUTORCH_TEST_NVRTC") else {
             // Not eprintln, which the test harness would swallow.
-            let notice = b"SKIPPED compiling kernels: there is no NVRTC (set CUTORCH_NVRTC)\n";
-            return std::io::Write::write_all(&mut std::io::stderr(), notice).expect("stderr is open");
-        }
-        found => found.unwrap_or_else(|error| panic!("{error}")),
+            let notice = b"SKIPPED compiling kernels: CUTORCH_TEST_NVRTC lists no NVRTC\n";
+            std::io::Write::write_all(&mut std::io::stderr(), notice).expect("stderr is open");
+            return Vec::new();
+        };
+        let open = |file: PathBuf| NVRTC.open(&file, &[], Compiler::accept).unwrap_or_else(|error| panic!("{error}"));
+        std::env::split_paths(&files).map(open).collect()
+    });
+    let cards = |compiler: &'static Compiler| {
+        let known = || compiler.architectures.iter().map(|&architecture| architecture as usize);
+        [known().min(), Some(86), known().max()].into_iter().flatten().map(move |card| (compiler, card))
     };
-    for (source, card) in sources.into_iter().zip([(7, 5), (9, 0), (99, 0)].into_iter().cycle()) {
-        let image = compiler.job(&source, card).and_then(|job| compiler.run(&job));
-        let kernel = &source[source.rfind("extern").unwrap_or(0)..];
-        assert!(!image.unwrap_or_else(|error| panic!("{error}\n{kernel}")).is_empty());
+    let targets: Vec<_> = COMPILERS.iter().flat_map(cards).collect();
+    let sources: Vec<_> = sources.into_iter().collect();
+    if targets.is_empty() {
+        return;
+    }
+    for turn in 0..sources.len().max(targets.len()) {
+        // Each round starts one target later, or a list that repeats its types would pair each with the same few.
+        let (compiler, card) = targets[(turn + turn / targets.len()) % targets.len()];
+        let source = &sources[turn % sources.len()];
+        if let Err(error) = compiler.job(source, (card / 10, card % 10)).and_then(|job| compiler.run(&job)) {
+            let kernel = &source[source.rfind("extern").unwrap_or(0)..];
+            panic!("NVRTC {:?} for sm_{card}: {error}\n{kernel}", compiler.version);
+        }
     }
 }

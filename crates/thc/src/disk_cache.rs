@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use th::Result;
 
 pub fn folder() -> Option<PathBuf> {
-    let base = || setting("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".cache")));
-    setting("CUTORCH_CACHE").map(PathBuf::from).or_else(|| Some(base()?.join("torch7-rs/kernels")))
+    let usual = || Some(crate::places::own("XDG_CACHE_HOME", ".cache")?.join("kernels"));
+    setting("CUTORCH_CACHE").map(PathBuf::from).or_else(usual)
 }
 
 fn digest(value: impl Hash) -> u64 {

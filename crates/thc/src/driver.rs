@@ -1,19 +1,33 @@
 //! The CUDA driver: the functions that we call, all of which CUDA 11.0 has.
 #![allow(unsafe_code)]
 
-use crate::library::{Library, Once, Wanted, text};
+use crate::library::{Found, Library, Once, first_usable, text};
+use crate::{places, setting};
 use cudarc::driver::sys::*;
 use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 use th::{Error, Result};
 
+/// The toolkit's `libcuda.so`, with no number, is always a stub.
+const NAME: &str = "libcuda.so.1";
 const OLDEST: c_int = 11_000;
+/// A healthy machine whose cards are asleep takes some seconds for each.
+const PATIENCE: Duration = Duration::from_secs(30);
+const NO_DEVICE: c_int = CUresult::CUDA_ERROR_NO_DEVICE as c_int;
 pub const OUT_OF_MEMORY: c_int = CUresult::CUDA_ERROR_OUT_OF_MEMORY as c_int;
 const STUB_LIBRARY: c_int = CUresult::CUDA_ERROR_STUB_LIBRARY as c_int;
 
 crate::api! {
-    pub struct Api {
+    /// What even a stub, or a driver that is too old, has.
+    struct Start {
         fn cuInit(c_uint) -> c_int;
         fn cuDriverGetVersion(*mut c_int) -> c_int;
+    }
+}
+
+crate::api! {
+    pub struct Api {
         fn cuGetErrorString(c_int, *mut *const c_char) -> c_int;
         fn cuDeviceGetCount(*mut c_int) -> c_int;
         fn cuDeviceGet(*mut CUdevice, c_int) -> c_int;
@@ -42,20 +56,70 @@ pub struct Driver {
     pub api: Api,
     /// The newest CUDA that it runs, as in 12040 for 12.4.
     pub version: c_int,
-    /// What cuInit said.
-    started: c_int,
+    pub path: PathBuf,
+    /// What cuInit said, or why it said nothing.
+    started: Found<c_int>,
+}
+
+/// Calls cuInit on a thread of its own, which is left behind if a wedged card keeps it.
+fn start(api: Start) -> Found<c_int> {
+    if let Ok(cards @ ("" | "-1")) = std::env::var("CUDA_VISIBLE_DEVICES").as_deref() {
+        return Err(format!("CUDA_VISIBLE_DEVICES='{cards}' hides every card. Unset it."));
+    }
+    let patience = setting("CUTORCH_TIMEOUT").map_or(Ok(PATIENCE), |text| {
+        let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        limit.ok_or_else(|| format!("CUTORCH_TIMEOUT is '{text}', expected a number of seconds."))
+    })?;
+    let (sender, receiver) = std::sync::mpsc::channel();
+    // SAFETY: it may be called first, from any thread. The library is closed only after it has answered.
+    let init = move || sender.send(unsafe { (api.cuInit)(0) });
+    std::thread::Builder::new().spawn(init).map_err(|error| format!("cannot start a thread: {error}."))?;
+    receiver.recv_timeout(patience).map_err(|_| {
+        format!(
+            "NVIDIA's driver did not start within {patience:?}. If nvidia-smi hangs too, restart the machine; \
+             if it is only slow, set CUTORCH_TIMEOUT to more seconds."
+        )
+    })
 }
 
 impl Driver {
     /// A stub is refused, and so closed again: while it is loaded, it would answer for the real driver's name.
-    fn accept(library: &Library) -> std::result::Result<Self, String> {
-        let (api, mut version) = (Api::resolve(library)?, 0);
-        // SAFETY: both may be called before anything else, and write only to their argument.
-        let (asked, started) = unsafe { ((api.cuDriverGetVersion)(&mut version), (api.cuInit)(0)) };
-        if asked != 0 || started == STUB_LIBRARY {
-            return Err(format!("{} is the toolkit's stub, not a driver", library.path.display()));
+    fn open(path: &Path) -> Found<Self> {
+        let library = Library::open(path)?;
+        let (first, mut version) = (Start::resolve(&library)?, 0);
+        let path = library.path.canonicalize().unwrap_or_else(|_| library.path.clone());
+        let stub = format!("{} is the toolkit's stub, not a driver", path.display());
+        // SAFETY: it may be called before anything else, and writes only to its argument.
+        if unsafe { (first.cuDriverGetVersion)(&mut version) } != 0 {
+            return Err(stub);
         }
-        Ok(Self { api, version, started })
+        if version < OLDEST {
+            let (major, minor) = (version / 1000, version % 1000 / 10);
+            return Err(format!("{} is for CUDA {major}.{minor}, and 11.0 or later is needed", path.display()));
+        }
+        let (api, started) = (Api::resolve(&library)?, start(first));
+        if started == Ok(STUB_LIBRARY) {
+            return Err(stub);
+        }
+        crate::log!("NVIDIA's driver is {}", path.display());
+        library.keep();
+        Ok(Self { api, version, path, started })
+    }
+
+    /// The major and minor version of the newest CUDA that it runs.
+    pub fn cuda(&self) -> (c_int, c_int) {
+        (self.version / 1000, self.version % 1000 / 10)
+    }
+
+    /// Fails, saying what to do, unless cuInit succeeded.
+    fn check_started(&self) -> Result<()> {
+        let status = self.started.clone().map_err(Error::Device)?;
+        let cure = || match (status, setting("CUDA_VISIBLE_DEVICES")) {
+            (NO_DEVICE, Some(cards)) => format!("CUDA_VISIBLE_DEVICES='{cards}' may hide the cards: try without it"),
+            (NO_DEVICE, None) => "See whether nvidia-smi lists a card; a container must be given one".into(),
+            _ => "See what nvidia-smi says; after an update of the driver, restart the machine".into(),
+        };
+        self.check("cuInit", status).map_err(|error| Error::Device(format!("{error}. {}.", cure())))
     }
 
     pub fn check(&self, function: &str, status: c_int) -> Result<()> {
@@ -80,17 +144,23 @@ macro_rules! call {
 }
 pub(crate) use call;
 
-pub fn get() -> Result<&'static Driver> {
+/// The driver's library, whether or not it has a card to offer.
+pub fn load() -> Result<&'static Driver> {
     static DRIVER: Once<Driver> = Once::new();
-    DRIVER.get(|| {
-        let cure = "Install it if this machine has an NVIDIA GPU;";
-        let driver = Wanted { title: "NVIDIA's driver", variable: "CUTORCH_DRIVER", names: &["libcuda.so.1"], cure }
-            .find(Driver::accept)?;
-        if driver.version < OLDEST {
-            let (major, minor) = (driver.version / 1000, driver.version % 1000 / 10);
-            return Err(format!("NVIDIA's driver is for CUDA {major}.{minor}, and 11.0 or later is needed."));
-        }
-        driver.check("cuInit", driver.started).map_err(|error| format!("{error}."))?;
-        Ok(driver)
-    })
+    // The loader's choice, then the files that a stub may be hiding.
+    let candidates = || {
+        let files = places::for_driver().into_iter().map(|folder| folder.join(NAME));
+        [NAME.into()].into_iter().chain(files.filter(|file| file.exists())).collect()
+    };
+    let cure = || {
+        "\nIf this machine has an NVIDIA GPU, install the driver, version 450 or later. CUTORCH_DRIVER can name its file."
+            .into()
+    };
+    DRIVER.get(|| first_usable("NVIDIA's driver", "CUTORCH_DRIVER", candidates, cure, Driver::open))
+}
+
+/// The driver, started.
+pub fn get() -> Result<&'static Driver> {
+    let driver = load()?;
+    driver.check_started().map(|()| driver)
 }

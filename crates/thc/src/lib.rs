@@ -1,19 +1,22 @@
 //! The CUDA backend.
 //!
-//! Nothing links against CUDA: [`library`] opens NVIDIA's libraries at first use, and kernels are
+//! Nothing links against CUDA: [`catalog`] opens NVIDIA's libraries at first use, and kernels are
 //! compiled for the card in hand and cached on disk. All work goes to each device's default stream.
 
 mod blas;
 pub mod catalog;
 pub mod compiler;
 mod disk_cache;
+pub mod doctor;
 mod driver;
 mod gpu;
 pub mod kernel;
 pub mod library;
 pub mod map;
 mod memory;
+mod places;
 mod reduce;
+mod search;
 
 pub use gpu::{Gpu, gpus};
 

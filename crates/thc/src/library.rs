@@ -1,49 +1,60 @@
-//! Finds and opens NVIDIA's shared libraries.
+//! Opens shared libraries, and resolves tables of their functions.
 //!
-//! Only versioned names are tried, since runtime-only installs have no others, and the toolkit's
-//! unversioned `libcuda.so` is a stub. cudarc's own loader cannot be told which file to use and
-//! panics on failure, so [`api!`](crate::api) resolves functions from our handle, with cudarc's types.
+//! cudarc's own loader cannot be told which file to use and panics on failure, so
+//! [`api!`](crate::api) resolves functions from our handle, with cudarc's types.
 #![allow(unsafe_code)]
 
 use crate::setting;
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use th::{Error, Result};
 
-const SYSTEM_FOLDERS: [&str; 7] = [
-    "/usr/local/cuda/lib64",
-    "/opt/cuda/lib64",
-    "/usr/local/nvidia/lib64",
-    "/usr/lib/x86_64-linux-gnu",
-    "/usr/lib/aarch64-linux-gnu",
-    "/usr/lib64",
-    "/usr/lib/wsl/lib",
-];
+/// A library or something made of one, or else why not.
+pub type Found<T> = std::result::Result<T, String>;
 
 /// An open library, which is closed again unless it is [kept](Self::keep).
 pub struct Library {
     handle: *mut c_void,
+    /// The file that the loader opened.
     pub path: PathBuf,
 }
 
+/// The start of the loader's `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    base: usize,
+    path: *const c_char,
+}
+
 impl Library {
-    pub fn open(path: &Path) -> std::result::Result<Self, String> {
+    pub fn open(path: &Path) -> Found<Self> {
+        Self::open_with(path, 0)
+    }
+
+    /// Whether the process has a library that answers to this name.
+    pub fn is_loaded(name: &str) -> bool {
+        Self::open_with(name.as_ref(), libc::RTLD_NOLOAD).is_ok()
+    }
+
+    fn open_with(path: &Path, flags: c_int) -> Found<Self> {
         let name = CString::new(path.as_os_str().as_bytes()).map_err(|error| error.to_string())?;
-        // SAFETY: the name is terminated, and dlerror has a message after a failure on this thread.
+        // SAFETY: the name is terminated, and every open library has a link map.
         // Running the library's initialisers is what the user asked for.
         unsafe {
-            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL);
+            let handle = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL | flags);
             if handle.is_null() {
-                return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
+                return Err(text(libc::dlerror()));
             }
-            Ok(Self { handle, path: path.into() })
+            let mut map: *const LinkMap = std::ptr::null();
+            libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+            Ok(Self { handle, path: text((*map).path).into() })
         }
     }
 
     /// `name` ends with a zero byte.
-    pub fn symbol(&self, name: &str) -> std::result::Result<*mut c_void, String> {
+    pub fn symbol(&self, name: &str) -> Found<*mut c_void> {
         let terminated = CStr::from_bytes_with_nul(name.as_bytes()).map_err(|error| error.to_string())?;
         // SAFETY: the handle is open, and the name is terminated.
         let address = unsafe { libc::dlsym(self.handle, terminated.as_ptr()) };
@@ -63,6 +74,8 @@ impl Drop for Library {
 }
 
 /// Declares a table of C functions. Statuses are plain integers, since a newer library may return ones that no enum lists.
+///
+/// `make check-symbols` looks each up in NVIDIA's libraries, and heeds "from X.Y on" in a table's doc comment.
 #[macro_export]
 macro_rules! api {
     ($(#[$doc:meta])* $visibility:vis struct $name:ident { $(fn $function:ident($($argument:ty),* $(,)?) -> $result:ty;)+ }) => {
@@ -73,7 +86,7 @@ macro_rules! api {
         }
 
         impl $name {
-            fn resolve(library: &$crate::library::Library) -> std::result::Result<Self, String> {
+            fn resolve(library: &$crate::library::Library) -> $crate::library::Found<Self> {
                 Ok(Self {$(
                     // SAFETY: the declaration is that of NVIDIA's header.
                     $function: unsafe {
@@ -86,90 +99,34 @@ macro_rules! api {
     };
 }
 
-/// What to look for.
-pub struct Wanted<'a> {
-    pub title: &'a str,
-    /// The variable that names the file, or turns the library `off`.
-    pub variable: &'a str,
-    /// File names, the best first.
-    pub names: &'a [&'a str],
-    /// What to do if there is none.
-    pub cure: &'a str,
-}
-
-impl Wanted<'_> {
-    /// Gives each file that opens to `accept`, until it takes one. The error says what was tried.
-    pub fn find<T>(
-        &self,
-        accept: impl Fn(&Library) -> std::result::Result<T, String>,
-    ) -> std::result::Result<T, String> {
-        let candidates = match setting(self.variable) {
-            Some(value) if value == "off" => return Err(format!("{} is turned off by {}", self.title, self.variable)),
-            Some(path) => vec![PathBuf::from(path)],
-            None => self.candidates(),
-        };
-        let mut problems = Vec::new();
-        for path in candidates {
-            match Library::open(&path).and_then(|library| accept(&library).map(|found| (found, library))) {
-                Ok((found, library)) => {
-                    crate::log!("{} is {}", self.title, path.display());
-                    library.keep();
-                    return Ok(found);
-                }
-                Err(problem) => problems.push(format!("\n   {problem}")),
-            }
+/// Gives each of `candidates` to `attempt` until one works, unless `variable` names the file to use or says `off`.
+/// The error lists what was wrong with each, and ends with the cure.
+pub(crate) fn first_usable<T>(
+    title: &str,
+    variable: &str,
+    candidates: impl FnOnce() -> Vec<PathBuf>,
+    cure: impl FnOnce() -> String,
+    attempt: impl Fn(&Path) -> Found<T>,
+) -> Found<T> {
+    let (files, named) = match setting(variable) {
+        Some(value) if value == "off" => return Err(format!("{title} is turned off by {variable}.")),
+        Some(path) => (vec![path.into()], true),
+        None => (candidates(), false),
+    };
+    let mut problems = Vec::new();
+    for file in files {
+        match attempt(&file).map_err(|problem| format!("\n   {problem}")) {
+            Ok(found) => return Ok(found),
+            Err(problem) if problems.contains(&problem) => {}
+            Err(problem) => problems.push(problem),
         }
-        problems.dedup();
-        Err(format!(
-            "cannot use {}:{}\n{} {} can name its file.",
-            self.title,
-            problems.concat(),
-            self.cure,
-            self.variable
-        ))
     }
-
-    /// For each name: the user's own installs, then the loader's choice, then places that it may not search.
-    fn candidates(&self) -> Vec<PathBuf> {
-        let search_path = setting("LD_LIBRARY_PATH").unwrap_or_default();
-        let system: Vec<_> = std::env::split_paths(&search_path).chain(SYSTEM_FOLDERS.map(PathBuf::from)).collect();
-        let own = own_folders();
-        let present = |folders: &[PathBuf], name: &str| -> Vec<PathBuf> {
-            folders.iter().map(|folder| folder.join(name)).filter(|path| path.is_absolute() && path.exists()).collect()
-        };
-        self.names
-            .iter()
-            .flat_map(|name| [present(&own, name), vec![name.into()], present(&system, name)].concat())
-            .collect()
-    }
-}
-
-fn entries(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
-/// The library folders of the chosen toolkit, and of the active Python or conda environment with NVIDIA's wheels.
-fn own_folders() -> Vec<PathBuf> {
-    let prefixes = ["CUDA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(setting).map(PathBuf::from);
-    let folders = prefixes.flat_map(|prefix| {
-        let pythons = entries(&prefix.join("lib")).into_iter();
-        let wheels =
-            pythons.flat_map(|python| entries(&python.join("site-packages/nvidia"))).map(|wheel| wheel.join("lib"));
-        [prefix.join("lib64"), prefix.join("lib")].into_iter().chain(wheels)
-    });
-    folders.collect()
-}
-
-/// Of file names with the major CUDA version that each belongs to, those that the driver can run.
-pub fn runnable<'a>(names: &[(i32, &'a str)]) -> Vec<&'a str> {
-    let newest = crate::driver::get().map_or(i32::MAX, |driver| driver.version / 1000);
-    names.iter().filter(|(major, _)| *major <= newest).map(|&(_, name)| name).collect()
+    let cure = if named { format!("\nCorrect or unset {variable}, which names that file.") } else { cure() };
+    Err(format!("cannot use {title}:{}{cure}", problems.concat()))
 }
 
 /// Something that is looked for once; a failure is remembered too.
-pub struct Once<T>(OnceLock<std::result::Result<T, String>>);
+pub struct Once<T>(OnceLock<Found<T>>);
 
 impl<T> Default for Once<T> {
     fn default() -> Self {
@@ -182,7 +139,7 @@ impl<T> Once<T> {
         Self(OnceLock::new())
     }
 
-    pub fn get(&self, find: impl FnOnce() -> std::result::Result<T, String>) -> Result<&T> {
+    pub fn get(&self, find: impl FnOnce() -> Found<T>) -> Result<&T> {
         self.0.get_or_init(find).as_ref().map_err(|problem| Error::Device(problem.clone()))
     }
 }
@@ -191,7 +148,7 @@ impl<T> Once<T> {
 ///
 /// # Safety
 /// The pointer is null, or to a terminated string.
-pub unsafe fn text(pointer: *const std::ffi::c_char) -> String {
+pub unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: passed on from the caller.
     if pointer.is_null() { "unknown".into() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
 }

@@ -1,0 +1,62 @@
+--- `th --doctor`: prints the driver, the libraries and the cards, and runs a kernel on each card.
+-- Returns whether all is well.
+local native = require 'torch7rs.doctor'
+
+local INDENT = (' '):rep(16)
+
+local function show(title, text)
+   io.write(('%-16s%s\n'):format(title, (text:gsub('\n *', '\n' .. INDENT))))
+   io.stdout:flush()
+end
+
+local function tryCard(device)
+   cutorch.setDevice(device)
+   local card = cutorch.getDeviceProperties(device)
+   show('Card ' .. device, ('%s, compute capability %d.%d, %d of %d MiB free'):format(
+      card.name, card.major, card.minor, card.freeGlobalMem / 2 ^ 20, card.totalGlobalMem / 2 ^ 20))
+   local result = torch.CudaByteTensor(1):fill(42):byte()[1]
+   if result ~= 42 then error(('a kernel wrote %d for 42. Check the card with nvidia-smi.'):format(result), 0) end
+   show('', 'a kernel compiled and ran')
+end
+
+return function()
+   local faults = {}
+   local function fault(title, problem)
+      faults[#faults + 1] = title
+      show(title, problem)
+   end
+
+   local driver = native.driver()
+   if driver.problem then
+      fault('Driver', driver.problem)
+   else
+      show('Driver', ('for CUDA %s, %s'):format(driver.version, driver.path))
+   end
+
+   for _, library in ipairs(native.libraries()) do
+      if library.path then
+         show(library.title, (library.version == '' and 'unknown version' or library.version) .. ', ' .. library.path)
+      elseif library.title == 'cuDNN' then
+         show(library.title, 'optional: it only makes convolutions faster\n' .. library.problem)
+      else
+         fault(library.title, library.problem)
+      end
+   end
+
+   local loaded, problem = pcall(require, 'cutorch')
+   if driver.problem then
+      show('Cards', 'none without a driver. CUTORCH_DEVICE=cpu runs CUDA scripts on the CPU.')
+   elseif not loaded then
+      fault('Cards', problem)
+   elseif cutorch.isStandIn() then
+      fault('Cards', 'CUTORCH_DEVICE chooses the CPU stand-in. Unset it to use a card.')
+   else
+      for device = 1, cutorch.getDeviceCount() do
+         local ran, failure = pcall(tryCard, device)
+         if not ran then fault('Card ' .. device, (failure:gsub('^[^\n]-%.lua:%d+: ', ''))) end
+      end
+   end
+
+   io.write(faults[1] and ('\nNot ready. Start with the advice beside "%s".\n'):format(faults[1]) or '\nAll is well.\n')
+   return not faults[1]
+end

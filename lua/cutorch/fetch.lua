@@ -1,0 +1,48 @@
+--- `th --fetch-cuda`: has pip unpack NVIDIA's own wheels into a folder. Returns whether it did.
+local native = require 'torch7rs.doctor'
+local paths = require 'paths'
+
+local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+
+local function refuse(format, ...)
+   io.stderr:write('th: ', format:format(...), '\n')
+   return false
+end
+
+-- The newest libraries that are no newer than the version. Of CUDA 11, only 11.8 comes as a set; any 11 runs it.
+local function requirements(major, minor)
+   local extras = table.concat(native.extras(), ',') .. (major > 11 and ',nvjitlink' or '')
+   local below = major > 11 and minor and ('%d.%d'):format(major, minor + 1) or major + 1
+   -- Later cuDNNs leave out the old cards that CUDA 11 and 12 still serve.
+   local cudnn = ('nvidia-cudnn-cu%d<%s'):format(major, major < 13 and '9.11' or '10')
+   return ('cuda-toolkit[%s]>=%d,<%s'):format(extras, major, below), cudnn
+end
+
+return function(version, folder)
+   if version == '' then version = native.suitableVersion() end
+   if not version then
+      return refuse("there is no driver of NVIDIA's to match. Name a version, as in --fetch-cuda=12.4")
+   end
+   local major, minor = version:match('^(1[123])$')
+   if not major then major, minor = version:match('^(1[123])%.(%d+)$') end
+   if not major then return refuse("expected a version of CUDA from 11 to 13, such as 12.4, got '%s'", version) end
+
+   local usual = native.fetchedFolder()
+   if not (folder or usual) then return refuse('there is no home folder: name a folder to fetch into') end
+   local target = paths.concat(folder or usual)
+   -- pip replaces the whole of `nvidia`, which is ours to lose only in our own folder.
+   if folder and paths.dirp(target .. '/nvidia') then
+      return refuse('%s/nvidia exists: remove it, or name another folder', target)
+   end
+
+   local toolkit, cudnn = requirements(tonumber(major), tonumber(minor))
+   local command = ('python3 -m pip install --upgrade --only-binary :all: --target %s %s %s'):format(
+      quote(target), quote(toolkit), quote(cudnn))
+   io.write(command, '\n')
+   io.stdout:flush()
+   local status = os.execute(command)
+   if status ~= true and status ~= 0 then return refuse('that command failed. It needs python3, pip and a network.') end
+   local use = folder and ('Set CUTORCH_CUDA=%s to use it, and check'):format(quote(target)) or 'Check'
+   io.write(('CUDA %s is in %s. %s with `th --doctor`.\n'):format(major, target, use))
+   return true
+end
