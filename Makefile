@@ -6,11 +6,12 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib/lua/5.1
 LUADIR ?= $(PREFIX)/share/lua/5.1
 DISTDIR ?= dist
+WHEELDIR ?= build/wheels
 
 NAME := torch7-rs-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 STAGE := build/dist/$(NAME)
-PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py)
+PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py)
 
 # Where scripts/setup puts Rust.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
@@ -20,7 +21,7 @@ ifeq ($(origin CC),command line)
 unexport CC
 endif
 
-.PHONY: build install dist demo test test-gpu bench lint setup clean
+.PHONY: build install dist demo test test-gpu check-symbols bench lint setup clean
 
 build:
 	cargo build --release --locked
@@ -50,6 +51,9 @@ demo test-gpu bench: build
 test: build
 	cargo test --release --locked
 	TH=build/bin/th scripts/run $@
+
+check-symbols:
+	python3 scripts/check_symbols.py "$(WHEELDIR)"
 
 lint:
 	cargo fmt --all --check
