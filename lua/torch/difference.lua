@@ -19,7 +19,9 @@ function difference.tensors(a, b, tolerance, flat)
    -- Doubles hold every element but the largest longs, and those are subtracted as they are.
    local exact = a:type():find('Long') and 'long' or 'double'
    a, b = a[exact](a), b[exact](b)
-   return beyond((a - b):maskedFill(a:eq(b), 0):double():abs():max(), tolerance)
+   local gap = a - b
+   gap:maskedFill(a:eq(b), 0) -- equal infinities
+   return beyond(gap:double():abs():max(), tolerance)
 end
 
 local function asTensor(storage)
