@@ -1,5 +1,6 @@
 --- Neural networks built from layers. Defines the global `nn`.
--- A layer's class and field names are Torch7's, since saved models hold them and scripts edit them.
+-- A layer's class and field names are Torch7's, since saved models hold them and scripts edit them. For that reason
+-- a few layers have empty buffers that only Torch7 fills.
 require 'torch'
 
 nn = {}
@@ -11,17 +12,25 @@ require 'nn.Container'
 require 'nn.Criterion'
 
 -- A folder holds a family. A file named after a class defines that class; the others define a row per class.
-require 'nn.activations.pointwise'
-require 'nn.containers.Sequential'
-require 'nn.containers.branches'
-require 'nn.convolution.spatial'
-require 'nn.criteria.distances'
-require 'nn.dense.Linear'
-require 'nn.shape.Identity'
-require 'nn.shape.SpatialZeroPadding'
-require 'nn.shape.View'
-require 'nn.shape.reductions'
-require 'nn.tables.SelectTable'
-require 'nn.tables.arithmetic'
+-- A parent class comes before its children.
+local FAMILIES = {
+   {'shape', 'Identity', 'Constant', 'Copy', 'SpatialZeroPadding', 'View', 'copies', 'indexing', 'reductions', 'views'},
+   {'activations', 'pointwise', 'formulas', 'gradients'},
+   {'containers', 'Sequential', 'Decorator', 'adapters', 'branches', 'composites', 'monitors'},
+   {'convolution', 'spatial'},
+   {'criteria', 'MultiLabelSoftMarginCriterion', 'distances', 'combinations', 'embeddings', 'targets'},
+   {'dense', 'Linear', 'Bilinear', 'Kmeans', 'elementwise', 'templates'},
+   {'noise', 'WhiteNoise', 'dropout'},
+   {'normalization', 'Normalize', 'weights'},
+   {'tables', 'SelectTable', 'arithmetic', 'joins', 'mixtures', 'products', 'structure'},
+   {'tools', 'StochasticGradient'},
+}
+
+for _, family in ipairs(FAMILIES) do
+   for i = 2, #family do require(('nn.%s.%s'):format(family[1], family[i])) end
+end
+
+nn.Jacobian = require 'nn.tools.Jacobian'
+nn.tables = require 'nn.tools.connections'
 
 return nn

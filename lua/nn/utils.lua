@@ -41,9 +41,7 @@ function utils.recursiveType(value, typeName, cache)
    return value
 end
 
-function utils.recursiveResizeAs(buffer, source)
-   return nest.mirror(buffer, source, function(own, theirs) own:resizeAs(theirs) end), source
-end
+function utils.recursiveResizeAs(buffer, source) return nest.like(buffer, source), source end
 
 function utils.recursiveCopy(buffer, source) return nest.copy(buffer, source), source end
 

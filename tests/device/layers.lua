@@ -2,82 +2,35 @@
 local t = ...
 require 'cunn'
 
--- A row is a constructor and its inputs, as source text. `R(...)` is a random tensor; a criterion gets two.
--- `rejects` maps an input to part of the error that it must raise.
-local ROWS = {
-   {'Identity()', 'R(2, 3)', '{R(2), {R(3)}}'},
-   {'View(6)', 'R(2, 3)', 'R(2, 2, 3)', rejects = {['R(2, 2)'] = 'cannot view an input of size 2x2 as 6'}},
-   {'View(-1):setNumInputDims(2)', 'R(2, 3)', 'R(1, 2, 3)', 'R(2, 2, 3)'},
-   {'Sum(2)', 'R(2, 3, 4)', rejects = {['R(3)'] = 'dimension 2 is out of range'}},
-   {'Sum(1, 1, true, false)', 'R(3)', 'R(2, 3)'},
-   {'Mean(-1, -1)', 'R(4)', 'R(2, 3, 4, 5)'},
-   {'SpatialZeroPadding(1, 2, 0, 1)', 'R(2, 3, 4)', rejects = {['R(3, 4)'] = 'expected a 3D or 4D input'}},
-   {'SpatialZeroPadding(-1, 2, 1, -2)', 'R(2, 2, 4, 3)'},
-   {'SpatialZeroPadding(-1)', 'R(2, 2, 4, 5)', rejects = {['R(1, 2, 5)'] = 'too small'}},
+-- A row is a constructor and its inputs, as source text; a criterion gets two. `R(...)` is a random tensor, and
+-- `L{...}` a LongTensor. Options:
+--   rejects               maps an input to part of the error that it must raise
+--   epsilon               a term that the layer's gradient adds to a divisor, and so its relative error
+--   trueGradient = false  backward is by design not the derivative of forward; tests/suites/layers.lua has its values
+--   random                the layer draws from the device's generator, so devices are compared in evaluation
+local ROWS = {}
+for _, family in ipairs{'activations', 'containers', 'criteria', 'shape', 'tables', 'weighted'} do
+   for _, row in ipairs(require('lib.layers.' .. family)) do ROWS[#ROWS + 1] = row end
+end
 
-   {'SelectTable(-2)', '{R(2), {R(3), R(1)}, R(2)}', rejects = {['{R(2)}'] = 'does not exist', ['R(2)'] = 'a table'}},
-   {'CAddTable()', '{R(2, 3)}', '{R(2, 3), R(6), R(3, 2)}', rejects = {['{R(2), R(3)}'] = 'size', ['{}'] = 'a table'}},
-   {'CAddTable(true)', '{R(2, 3), R(2, 3)}'},
-   {'CMulTable()', '{R(2, 3), R(2, 3):zero()}', '{R(3), R(3), R(3)}', rejects = {['R(2, 3)'] = 'a table'}},
-
-   {'Sigmoid()', 'R(3, 4)'},
-   {'Tanh()', 'R(3, 4)'},
-   {'Threshold(0.25, -2)', 'R(3, 4)'},
-   {'ReLU()', 'R(3, 4)'},
-   {'ReLU(true)', 'R(3, 4)'},
-   {'LeakyReLU()', 'R(3, 4)'},
-   {'LeakyReLU(0.2, true)', 'R(3, 4)'},
-   {'LeakyReLU(-0.5, true)', 'R(3, 4)'},
-   {'HardTanh()', 'R(3, 4):mul(2)'},
-   {'HardTanh(-0.25, 0.5, true)', 'R(3, 4)'},
-   {'Clamp(0, 0.5)', 'R(3, 4)'},
-
-   {'Linear(4, 3)', 'R(4)', 'R(1, 4)', 'R(5, 4)', rejects = {['R(5)'] = 'size mismatch', ['R(2, 2, 4)'] = '2x2x4'}},
-   {'Linear(4, 3, false)', 'R(4)', 'R(2, 4)'},
-   {'SpatialConvolution(2, 3, 3, 2)', 'R(2, 4, 5)', 'R(2, 2, 4, 5)',
-    rejects = {['R(3, 4, 5)'] = 'planes', ['R(2, 1, 5)'] = 'too small', ['R(4, 5)'] = '4D'}},
-   {'SpatialConvolution(2, 2, 3, 3, 2, 1, 1, 2):noBias()', 'R(2, 2, 3, 6)'},
-   {'SpatialConvolutionMM(2, 3, 3, 2, 1, 2, 1, 0)', 'R(2, 4, 4)', 'R(2, 2, 5, 4)'},
-   {'SpatialDilatedConvolution(2, 2, 2, 3, 1, 1, 1, 0, 3, 2)', 'R(2, 2, 6, 5)',
-    rejects = {['R(2, 4, 5)'] = 'too small'}},
-   {'SpatialFullConvolution(2, 3, 3, 2, 2, 3, 1, 0, 1, 2)', 'R(2, 2, 3)', 'R(2, 2, 2, 3)', '{R(2, 2, 3), R(6, 5)}',
-    rejects = {['R(3, 2, 3)'] = 'planes', ['{R(2, 2, 3)}'] = 'a table of at least 2'}},
-   {'SpatialFullConvolution(2, 1, 4, 4, 2, 2, 3, 3):noBias()', 'R(2, 2, 4, 3)'},
-
-   {'Sequential():add(nn.Linear(4, 3)):add(nn.ReLU(true)):add(nn.Linear(3, 2))', 'R(4)', 'R(3, 4)',
-    rejects = {['R(5)'] = 'layer 1 of nn.Sequential (nn.Linear)'}},
-   {'ConcatTable():add(nn.Linear(4, 2)):add(nn.Identity())', 'R(2, 4)'},
-   {'ConcatTable():add(nn.CMulTable()):add(nn.SelectTable(1)):add(nn.Identity())', '{R(3), R(3)}'},
-   {'ParallelTable():add(nn.Linear(4, 2)):add(nn.Tanh())', '{R(2, 4), R(3)}',
-    rejects = {['{R(4)}'] = 'a table of at least 2', ['R(2, 4)'] = 'a table of at least 2'}},
-
-   {'MSECriterion()', 'R(2, 3), R(6)', rejects = {['R(2, 3), R(5)'] = 'size'}},
-   {'MSECriterion(false)', 'R(2, 3), R(2, 3)'},
-   {'AbsCriterion()', 'R(2, 3), R(2, 3)', rejects = {['R(2, 3), R(5)'] = 'size'}},
-   {'SmoothL1Criterion()', 'R(3, 4):mul(3), R(3, 4)', rejects = {['R(2, 3), R(5)'] = 'size'}},
-}
-
-local ABSTRACT = {Module = true, Container = true, Criterion = true}
+-- Base classes, and those that tests/suites/layers.lua covers because they print or are not layers.
+local NO_ROW = {Module = true, Container = true, Criterion = true, PrintSize = true, StochasticGradient = true}
 local STEP = 1e-6
 
 local function random(...) return torch.rand(...):mul(2):add(-1) end
 
 local function evaluate(source)
-   return setfenv(assert(loadstring('return ' .. source)), {nn = nn, R = random})()
+   return setfenv(assert(loadstring('return ' .. source)), {nn = nn, R = random, L = torch.LongTensor})()
 end
 
 local function map(nest, change)
-   if type(nest) ~= 'table' then return nest and change(nest) end
+   if type(nest) ~= 'table' then return torch.isTensor(nest) and change(nest) or nest end
    local changed = {}
    for i, item in ipairs(nest) do changed[i] = map(item, change) end
    return changed
 end
 
-local function leaves(nest)
-   local list = {}
-   map(nest, function(x) list[#list + 1] = x end)
-   return list
-end
+local function leaves(nest) return nn.FlattenTable():forward{nest} end
 
 local function closeAll(got, want, tolerance)
    got, want = leaves(got), leaves(want)
@@ -86,13 +39,14 @@ local function closeAll(got, want, tolerance)
 end
 
 local function clone(x) return x:clone() end
-local function cuda(x) return x:cuda() end
+local function flat(x) return x:contiguous():view(-1) end
+local function cuda(x) return x:type() == 'torch.ByteTensor' and x:cudaByte() or x:cuda() end
 
 -- The same values on the device, with a gap after each.
 local function cudaWithGaps(x)
    local sizes = x:size():totable()
    sizes[#sizes + 1] = 2
-   return torch.CudaTensor(torch.LongStorage(sizes)):select(#sizes, 2):copy(x)
+   return cuda(x).new(torch.LongStorage(sizes)):select(#sizes, 2):copy(x)
 end
 
 local function isCriterion(layer) return torch.isTypeOf(layer, 'nn.Criterion') end
@@ -100,19 +54,23 @@ local function isCriterion(layer) return torch.isTypeOf(layer, 'nn.Criterion') e
 -- A fresh layer, an input, and what backward takes with it: a gradOutput or a target.
 local function setUp(constructor, source)
    local layer, input, target = evaluate('nn.' .. constructor), evaluate(source)
-   return layer, input, target or map(layer:forward(map(input, clone)), function(y) return random(y:size()) end)
+   if isCriterion(layer) then return layer, input, target end
+   return layer, input, map(layer:forward(map(input, clone)), function(y) return random(y:size()) end)
 end
 
 -- Returns the output, and the gradients by the input and the parameters. Layers that work in place get copies.
 local function pass(layer, input, other, copy, scale)
    input, other = map(input, copy), map(other, copy)
+   torch.manualSeed(2)
    if isCriterion(layer) then return torch.Tensor{layer:forward(input, other)}, {layer:backward(input, other)} end
    local output = map(layer:forward(input), clone)
-   return output, {layer:backward(input, other, scale), (select(2, layer:parameters()))}
+   local gradInput, _, gradParameters = layer:backward(input, other, scale), layer:parameters()
+   return output, {gradInput, map(gradParameters, flat)}
 end
 
 -- The number whose gradient `backward` computes.
 local function objective(layer, input, other)
+   torch.manualSeed(2)
    if isCriterion(layer) then return layer:forward(input, other) end
    local total, weights = 0, leaves(other)
    for i, y in ipairs(leaves(layer:forward(map(input, clone)))) do total = total + y:dot(weights[i]) end
@@ -121,9 +79,11 @@ end
 
 local CHECKS = {}
 
-CHECKS['matches finite differences'] = function(layer, input, other)
-   local variables = {input, not isCriterion(layer) and layer:parameters() or nil}
+CHECKS['matches finite differences'] = function(row, layer, input, other)
+   local variables = {input, not isCriterion(layer) and map(layer:parameters() or {}, flat) or nil}
+   local tolerance = 1e-7 + 5 * (row.epsilon or 0)
    local differences = map(variables, function(x)
+      if x:type() ~= 'torch.DoubleTensor' then return torch.zeros(x:size()) end
       local values, slopes = x:view(-1), torch.Tensor(x:nElement())
       for i = 1, values:size(1) do
          local value = values[i]
@@ -136,27 +96,28 @@ CHECKS['matches finite differences'] = function(layer, input, other)
       return slopes:viewAs(x)
    end)
    local _, gradients = pass(layer, input, other, clone)
-   closeAll(gradients, differences, 1e-7)
+   closeAll(gradients, differences, tolerance)
 
    -- A second pass replaces the input's gradient, and adds a scaled share to the parameters'.
    _, gradients = pass(layer, input, other, clone, 0.5)
-   closeAll(gradients, {differences[1], map(differences[2], function(slopes) return slopes * 1.5 end)}, 1e-7)
+   closeAll(gradients, {differences[1], map(differences[2], function(slopes) return slopes * 1.5 end)}, tolerance)
 end
 
 for layout, copy in pairs{contiguous = cuda, strided = cudaWithGaps} do
-   CHECKS['gives the same on Cuda, ' .. layout] = function(layer, input, other)
+   CHECKS['gives the same on Cuda, ' .. layout] = function(row, layer, input, other)
+      if row.random then layer:evaluate() end
       local twin = layer:clone():cuda()
       closeAll({pass(twin, input, other, copy)}, {pass(layer, input, other, clone)}, 1e-5)
    end
 end
 
-CHECKS['survives saving, loading and clearState'] = function(layer, input, other)
+CHECKS['survives saving, loading and clearState'] = function(_, layer, input, other)
    pass(layer, input, other, clone)
    local path = t.temporary('layer.t7')
    torch.save(path, layer)
    local loaded = torch.load(path)
    t.equal(tostring(loaded), tostring(layer))
-   if not isCriterion(loaded) then loaded:clearState() end
+   if not isCriterion(loaded) then t.equal(loaded:clearState(), loaded) end
    closeAll({pass(loaded, input, other, clone)}, {pass(layer, input, other, clone)})
 end
 
@@ -164,7 +125,10 @@ for _, row in ipairs(ROWS) do
    local constructor = row[1]
    for i = 2, #row do
       for name, check in pairs(CHECKS) do
-         t.test(('%s on %s %s'):format(constructor, row[i], name), function() check(setUp(constructor, row[i])) end)
+         local title = ('%s on %s %s'):format(constructor, row[i], name)
+         if row.trueGradient ~= false or name ~= 'matches finite differences' then
+            t.test(title, function() check(row, setUp(constructor, row[i])) end)
+         end
       end
    end
    for source, says in pairs(row.rejects or {}) do
@@ -180,7 +144,7 @@ t.test('every class has a row', function()
    local covered = {}
    for _, row in ipairs(ROWS) do covered[row[1]:match('^%w+')] = true end
    for name in pairs(nn) do
-      assert(covered[name] or ABSTRACT[name] or not torch.getmetatable('nn.' .. name), 'no row for nn.' .. name)
+      assert(covered[name] or NO_ROW[name] or not torch.getmetatable('nn.' .. name), 'no row for nn.' .. name)
    end
 end)
 

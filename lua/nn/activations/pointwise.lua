@@ -1,6 +1,7 @@
 --- Activations that are one native kernel. The output has the shape of the input.
 -- With `inplace`, forward overwrites the input and backward overwrites `gradOutput`.
 local kernels = require('nn.THNN').kernels
+local refuse = require 'nn.support.refuse'
 
 local function nothing() end
 
@@ -29,8 +30,6 @@ local function define(name, row)
 
    return class
 end
-
-local function refuse(self, format, ...) error(torch.type(self) .. ': ' .. format:format(...), 0) end
 
 local function setInplace(self, inplace)
    if inplace and inplace ~= true then refuse(self, 'expected a boolean for inplace, got %s', torch.type(inplace)) end

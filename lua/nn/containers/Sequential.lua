@@ -78,5 +78,5 @@ function Sequential:__tostring__()
       listing = ('%s\n(%d): %s'):format(listing, i, tostring(layer))
    end
    local body = ('\n[input -> %soutput]%s'):format(route, listing)
-   return ('%s {%s\n}'):format(torch.type(self), (body:gsub('\n', '\n  ')))
+   return ('nn.Sequential {%s\n}'):format((body:gsub('\n', '\n  ')))
 end

@@ -1,5 +1,8 @@
---- Containers that run their children side by side, and output the table of their results.
+--- Containers that run their children side by side, and output the table of their results or join them.
+local dims = require 'nn.support.dims'
+local joining = require 'nn.support.joining'
 local nest = require 'nn.support.nest'
+local refuse = require 'nn.support.refuse'
 
 local function describe(self)
    local lines = {torch.type(self) .. ' {', '  input'}
@@ -15,35 +18,51 @@ local function truncate(list, length)
    return list
 end
 
--- `row.inputOf(self, input, i)` is what child i is fed.
--- `row.gather(gradInput, gradient, i, isFirst)` takes in that child's gradient, and returns the container's.
+local function allChildren(self) return #self.modules end
+
+-- `row.inputOf(self, input, i)` is what child i is fed, and `row.count(self, input)` how many children run.
+-- `row.gather(self, gradient, i, isFirst, input)` takes in that child's gradient, and returns the container's.
+-- `row.joinsAlong` names the field with the dimension along which results are joined, `row.centred` if need be.
 local function define(name, row)
-   local class, parent = torch.class(name, 'nn.Container')
-   local inputOf, gather = row.inputOf, row.gather
+   local class = torch.class(name, row.parent or 'nn.Container')
+   local inputOf, gather, count = row.inputOf, row.gather, row.count or allChildren
    class.__tostring__ = describe
 
-   function class:__init()
-      parent.__init(self)
-      self.output = {}
-      if row.takesTable then self.gradInput = {} end
+   local function joinedDim(self, parts) return parts[1] and dims.resolve(self, parts[1], self[row.joinsAlong]) end
+
+   local function sharesOf(self, input, gradOutput)
+      if not row.joinsAlong then
+         nest.expectTable(self, gradOutput, count(self, input))
+         return gradOutput
+      end
+      local results = {}
+      for i, child in ipairs(self.modules) do results[i] = child.output end
+      return joining.windows(gradOutput, results, joinedDim(self, results), row.centred)
+   end
+
+   function class:__init(...)
+      nn.Container.__init(self)
+      if not row.joinsAlong then self.output = {} end
+      if row.init then row.init(self, ...) end
    end
 
    function class:updateOutput(input)
-      local output = self.output
-      for i, child in ipairs(self.modules) do
-         output[i] = self:rethrowErrors(child, i, 'updateOutput', inputOf(self, input, i))
+      local results, length = row.joinsAlong and {} or self.output, count(self, input)
+      for i = 1, length do
+         results[i] = self:rethrowErrors(self.modules[i], i, 'updateOutput', inputOf(self, input, i))
       end
-      return truncate(output, #self.modules)
+      if not row.joinsAlong then return truncate(results, length) end
+      return joining.join(self, self.output, results, joinedDim(self, results), row.centred)
    end
 
    for _, method in ipairs{'updateGradInput', 'backward'} do
       class[method] = function(self, input, gradOutput, scale)
-         nest.expectTable(self, gradOutput, #self.modules)
-         local isFirst = true
-         for i, child in ipairs(self.modules) do
-            local gradient = self:rethrowErrors(child, i, method, inputOf(self, input, i), gradOutput[i], scale or 1)
+         local shares, isFirst = sharesOf(self, input, gradOutput), true
+         for i = 1, count(self, input) do
+            local child = self.modules[i]
+            local gradient = self:rethrowErrors(child, i, method, inputOf(self, input, i), shares[i], scale or 1)
             if gradient and self.gradInput then
-               self.gradInput, isFirst = gather(self.gradInput, gradient, i, isFirst), false
+               self.gradInput, isFirst = gather(self, gradient, i, isFirst, input), false
             end
          end
          return self.gradInput
@@ -52,31 +71,114 @@ local function define(name, row)
 
    for _, method in ipairs{'accGradParameters', 'accUpdateGradParameters'} do
       class[method] = function(self, input, gradOutput, scale)
-         for i, child in ipairs(self.modules) do
-            self:rethrowErrors(child, i, method, inputOf(self, input, i), gradOutput[i], scale or 1)
+         local shares = sharesOf(self, input, gradOutput)
+         for i = 1, count(self, input) do
+            self:rethrowErrors(self.modules[i], i, method, inputOf(self, input, i), shares[i], scale or 1)
          end
       end
    end
+
+   return class
 end
 
 -- Every child gets the whole input, so their gradients add up.
-define('nn.ConcatTable', {
-   inputOf = function(_, input) return input end,
-   gather = function(total, gradient, _, isFirst)
-      return isFirst and nest.copy(total, gradient) or nest.add(total, 1, gradient)
+
+local function whole(_, input) return input end
+
+local function sum(self, gradient, _, isFirst)
+   return isFirst and nest.copy(self.gradInput, gradient) or nest.add(self.gradInput, 1, gradient)
+end
+
+local function setDimension(self, dimension) self.dimension, self.outputSize = dimension, torch.LongStorage() end
+
+define('nn.ConcatTable', {inputOf = whole, gather = sum})
+define('nn.Concat', {inputOf = whole, gather = sum, init = setDimension, joinsAlong = 'dimension'})
+define('nn.DepthConcat', {
+   parent = 'nn.Concat', inputOf = whole, gather = sum, init = setDimension, joinsAlong = 'dimension', centred = true,
+})
+
+-- Child i gets slice i of the input.
+
+local function slice(self, x, i)
+   local dim = dims.resolve(self, x, self.inputDimension)
+   if x:size(dim) ~= #self.modules then
+      refuse(self, 'expected %d slices along dimension %d, got %s', #self.modules, dim, x)
+   end
+   return dims.drop(x:narrow(dim, i, 1), dim)
+end
+
+define('nn.Parallel', {
+   init = function(self, inputDim, outputDim) self.inputDimension, self.outputDimension = inputDim, outputDim end,
+   joinsAlong = 'outputDimension',
+   inputOf = slice,
+   gather = function(self, gradient, i, isFirst, input)
+      local gradInput = isFirst and nest.zeros(self.gradInput, input) or self.gradInput
+      slice(self, gradInput, i):copy(gradient)
+      return gradInput
    end,
 })
 
 -- Child i gets entry i of the input.
-define('nn.ParallelTable', {
-   takesTable = true,
-   inputOf = function(self, input, i)
-      if type(input) ~= 'table' or input[i] == nil then nest.expectTable(self, input, #self.modules) end
-      return input[i]
+
+local function entry(self, input, i)
+   if type(input) ~= 'table' or input[i] == nil then nest.expectTable(self, input, #self.modules) end
+   return input[i]
+end
+
+local function list(self, gradient, i, isFirst)
+   if isFirst then truncate(self.gradInput, 0) end
+   self.gradInput[i] = gradient
+   return self.gradInput
+end
+
+define('nn.ParallelTable', {inputOf = entry, gather = list, init = function(self) self.gradInput = {} end})
+
+local TIED = {'weight', 'bias', 'gradWeight', 'gradBias'}
+
+local function extend(self, count)
+   local layers = self.modules
+   self.module = layers[1] or refuse(self, 'there is no layer to apply')
+   local tied = self.shared == false and {} or self.sharedparams or TIED
+   for i = #layers + 1, count do layers[i] = self.module:clone(unpack(tied)) end
+   return count
+end
+
+-- Its children are one layer and as many clones as the input needs, which share parameters unless `shared` is false.
+local MapTable = define('nn.MapTable', {
+   init = function(self, layer, shared)
+      self.gradInput, self.shared, self.sharedparams = {}, shared ~= false, {unpack(TIED)}
+      self:add(layer)
    end,
-   gather = function(gradients, gradient, i, isFirst)
-      if isFirst then truncate(gradients, 0) end
-      gradients[i] = gradient
-      return gradients
+   count = function(self, input)
+      nest.expectTable(self, input, 0)
+      return extend(self, #input)
    end,
+   inputOf = entry,
+   gather = list,
 })
+
+function MapTable:add(layer)
+   if self.module then refuse(self, 'it takes a single layer') end
+   self.module, self.modules[1] = layer, layer
+   return self
+end
+
+function MapTable:resize(count) truncate(self.modules, math.max(1, extend(self, count))) end
+
+-- Tied parameters must move once only.
+function MapTable:updateParameters(learningRate)
+   for i = 1, self.shared == false and #self.modules or math.min(1, #self.modules) do
+      self.modules[i]:updateParameters(learningRate)
+   end
+end
+
+-- Clones with parameters of their own are more than state.
+function MapTable:clearState()
+   if self.shared ~= false then truncate(self.modules, 1) end
+   return nn.Container.clearState(self)
+end
+
+function MapTable:__tostring__()
+   if not self.module then return torch.type(self) .. ' { }' end
+   return ('%s {\n  %s\n}'):format(torch.type(self), (tostring(self.module):gsub('\n', '\n        ')))
+end

@@ -1,43 +1,46 @@
---- Layers that reduce one dimension of their input.
--- A negative `dimension` counts from the end. A positive one moves up by one when the input is a batch, that is,
--- has one dimension more than `nInputDims`. The dimension is dropped unless `squeeze` is false or it is the only one.
-local function dimensionIn(self, input)
-   local rank, dim = input:dim(), self.dimension
-   if dim < 0 then
-      dim = rank + 1 + dim
-   elseif self.nInputDims == rank - 1 then
-      dim = dim + 1
-   end
-   if dim < 1 or dim > rank then
-      error(('%s: dimension %d is out of range for a %dD input'):format(torch.type(self), self.dimension, rank), 0)
-   end
-   return dim
-end
+--- Layers that reduce one dimension of their input, which `dims.resolve` finds from `dimension` and `nInputDims`.
+-- The dimension is dropped unless `squeeze` is false or it is the only one.
+local define = require 'nn.support.define'
+local dims = require 'nn.support.dims'
+local indices = require 'nn.support.indices'
 
-local Sum, parent = torch.class('nn.Sum', 'nn.Module')
+local function dimensionIn(self, input) return dims.resolve(self, input, self.dimension, self.nInputDims) end
 
-function Sum:__init(dimension, nInputDims, sizeAverage, squeeze)
-   parent.__init(self)
-   self.dimension, self.nInputDims = dimension or 1, nInputDims
-   self.sizeAverage, self.squeeze = sizeAverage or false, squeeze ~= false
-end
-
-function Sum:updateOutput(input)
-   local output, dim = self.output, dimensionIn(self, input)
-   if self.sizeAverage then output:mean(input, dim) else output:sum(input, dim) end
-   if self.squeeze ~= false and input:dim() > 1 then output:set(output:select(dim, 1)) end
-   return output
-end
-
-function Sum:updateGradInput(input, gradOutput)
-   if not self.gradInput then return end
-   local dim, reduced = dimensionIn(self, input), input:size()
-   reduced[dim] = 1
-   local spread = gradOutput:contiguous():view(reduced):expandAs(input)
-   return self.gradInput:div(spread, self.sizeAverage and input:size(dim) or 1)
-end
+local Sum = define('nn.Sum', {
+   init = function(self, dimension, nInputDims, sizeAverage, squeeze)
+      self.dimension, self.nInputDims = dimension or 1, nInputDims
+      self.sizeAverage, self.squeeze = sizeAverage or false, squeeze ~= false
+   end,
+   forward = function(self, input, output)
+      local dim = dimensionIn(self, input)
+      if self.sizeAverage then output:mean(input, dim) else output:sum(input, dim) end
+      return self.squeeze == false and output or dims.drop(output, dim)
+   end,
+   backward = function(self, input, gradOutput, gradInput)
+      local dim = dimensionIn(self, input)
+      local spread = dims.unreduced(gradOutput, input, dim):expandAs(input)
+      return gradInput:div(spread, self.sizeAverage and input:size(dim) or 1)
+   end,
+})
 
 local Mean = torch.class('nn.Mean', 'nn.Sum')
 Mean.sizeAverage = true -- for old files, whose Mean has no such field
 
 function Mean:__init(dimension, nInputDims) Sum.__init(self, dimension, nInputDims, true) end
+
+for name, extreme in pairs{['nn.Max'] = 'max', ['nn.Min'] = 'min'} do
+   define(name, {
+      scratch = {'_indices'},
+      init = function(self, dimension, nInputDims) self.dimension, self.nInputDims = dimension or 1, nInputDims end,
+      forward = function(self, input, output)
+         local dim = dimensionIn(self, input)
+         self._indices = indices.buffer(input, self._indices)
+         torch[extreme](output, self._indices, input, dim)
+         return dims.drop(output, dim)
+      end,
+      backward = function(self, input, gradOutput, gradInput)
+         local dim, winners = dimensionIn(self, input), indices.into(input, self._indices)
+         return gradInput:resizeAs(input):zero():scatter(dim, winners, dims.unreduced(gradOutput, input, dim))
+      end,
+   })
+end

@@ -30,7 +30,11 @@ end
 
 local function copy(own, theirs) own:resizeAs(theirs):copy(theirs) end
 local function zero(own, theirs) own:resizeAs(theirs):zero() end
+local function resize(own, theirs) own:resizeAs(theirs) end
+local function view(own, theirs) own:set(theirs) end
 
+function nest.like(buffer, source) return nest.mirror(buffer, source, resize) end
+function nest.view(buffer, source) return nest.mirror(buffer, source, view) end
 function nest.copy(buffer, source) return nest.mirror(buffer, source, copy) end
 function nest.zeros(buffer, source) return nest.mirror(buffer, source, zero) end
 
@@ -42,6 +46,15 @@ function nest.add(total, scale, source)
    end
    for key, item in pairs(source) do nest.add(total[key], scale, item) end
    return total
+end
+
+--- The first tensor of `source`, if it has one.
+function nest.first(source)
+   if type(source) ~= 'table' then return torch.isTensor(source) and source or nil end
+   for _, item in pairs(source) do
+      local tensor = nest.first(item)
+      if tensor then return tensor end
+   end
 end
 
 --- Raises unless `input` is a table of at least `count` entries.

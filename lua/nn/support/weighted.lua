@@ -10,16 +10,16 @@ function weighted.checkSizes(layer, ...)
    end
 end
 
---- Gives `layer` a weight of the given sizes, a bias, and cleared gradients for both.
+--- Gives `layer` a weight of the given sizes, a bias unless its size is nil, and cleared gradients.
 function weighted.allocate(layer, biasSize, ...)
    layer.weight, layer.gradWeight = torch.Tensor(...), torch.Tensor(...):zero()
-   layer.bias, layer.gradBias = torch.Tensor(biasSize), torch.Tensor(biasSize):zero()
+   if biasSize then layer.bias, layer.gradBias = torch.Tensor(biasSize), torch.Tensor(biasSize):zero() end
 end
 
---- Draws the weight and then the bias uniformly: with the given standard deviation, or within 1 / sqrt(fanIn).
+--- Draws the weight and then the bias, where present, uniformly: with the given deviation, or within 1 / sqrt(fanIn).
 function weighted.reset(layer, deviation, fanIn)
    local bound = deviation and deviation * math.sqrt(3) or 1 / math.sqrt(fanIn)
-   layer.weight:uniform(-bound, bound)
+   if layer.weight then layer.weight:uniform(-bound, bound) end
    if layer.bias then layer.bias:uniform(-bound, bound) end
    return layer
 end

@@ -1,0 +1,27 @@
+--- Binary cross-entropy of the sigmoid of each score, against a target of 0 or 1. `weights` has a factor per class.
+local broadcast = require 'nn.support.broadcast'
+local refuse = require 'nn.support.refuse'
+
+local MultiLabelSoftMargin, parent = torch.class('nn.MultiLabelSoftMarginCriterion', 'nn.Criterion')
+
+function MultiLabelSoftMargin:__init(weights, sizeAverage)
+   parent.__init(self)
+   if weights and weights:dim() ~= 1 then refuse(self, 'expected a vector of weights, got %s', weights) end
+   self.weights, self.sizeAverage, self.sigmoid = weights, sizeAverage ~= false, nn.Sigmoid()
+end
+
+local function weigh(self, values)
+   if self.weights then values:cmul(broadcast.spread(self, self.weights, values)) end
+   return self.sizeAverage and values:div(values:nElement()) or values
+end
+
+-- log(1 + exp(x)) - x * target, in a form that cannot overflow.
+function MultiLabelSoftMargin:updateOutput(input, target)
+   local losses = torch.abs(input):neg():exp():log1p():add(torch.cmax(input, 0)):addcmul(-1, input, target)
+   self.output = weigh(self, losses):sum()
+   return self.output
+end
+
+function MultiLabelSoftMargin:updateGradInput(input, target)
+   return weigh(self, self.gradInput:csub(self.sigmoid:updateOutput(input), target))
+end

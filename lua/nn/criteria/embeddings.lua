@@ -1,0 +1,109 @@
+--- Losses for learning embeddings and rankings. A label is 1 or -1; a single one may be given as a number.
+local nest = require 'nn.support.nest'
+local refuse = require 'nn.support.refuse'
+local rows = require 'nn.support.rows'
+
+-- `row.score(self, input)` gives a number for each label, and `row.chain(self, slopes, input)` turns the gradient by
+-- those into the gradients by the input's tensors. `row.loss(self, scores, labels)` and `row.slope` go by element.
+local function define(name, row)
+   local class, parent = torch.class(name, 'nn.Criterion')
+
+   local function prepare(self, input, target)
+      if row.takesPair then nest.expectTable(self, input, 2) end
+      local scores = row.score(self, input)
+      local labels = type(target) == 'number' and scores:clone():fill(target) or target and target:typeAs(scores)
+      if not row.unlabelled and (not labels or labels:nElement() ~= scores:nElement()) then
+         refuse(self, 'size mismatch, expected %d labels, got %s', scores:nElement(), labels or 'none')
+      end
+      local count = row.takesPair and scores:size(1) or scores:nElement()
+      return scores, labels, self.sizeAverage == false and 1 or count
+   end
+
+   function class:__init(...)
+      parent.__init(self)
+      if row.takesPair and not row.unlabelled then self.gradInput = {} end
+      row.init(self, ...)
+   end
+
+   function class:updateOutput(input, target)
+      local scores, labels, divisor = prepare(self, input, target)
+      self.output = row.loss(self, scores, labels):sum() / divisor
+      return self.output
+   end
+
+   function class:updateGradInput(input, target)
+      local scores, labels, divisor = prepare(self, input, target)
+      local first, second = row.chain(self, row.slope(self, scores, labels):div(divisor), input)
+      local gradInput = nest.like(self.gradInput, input)
+      if second then gradInput[2]:copy(second) end
+      nest.first(gradInput):copy(first)
+      self.gradInput = gradInput
+      return gradInput
+   end
+end
+
+-- Ones where the comparison holds and zeros elsewhere, in the type of `x`.
+local function where(x, comparison, value) return x[comparison](x.new(), x, value) end
+
+local function averaged(defaultMargin)
+   return function(self, margin) self.margin, self.sizeAverage = margin or defaultMargin, true end
+end
+
+-- A distance counts in full for label 1, and for -1 by how far it falls short of the margin.
+local function hinge(margin, distances, labels)
+   return (margin - distances):cmax(0):cmul(where(labels, 'eq', -1)):addcmul(distances, where(labels, 'eq', 1))
+end
+
+local function hingeSlope(margin, distances, labels)
+   return where(distances, 'le', margin):cmul(where(labels, 'eq', -1)):neg():add(where(labels, 'eq', 1))
+end
+
+local function distanceLoss(self, ...) return hinge(self.margin, ...) end
+local function distanceSlope(self, ...) return hingeSlope(self.margin, ...) end
+
+define('nn.HingeEmbeddingCriterion', {
+   init = averaged(1), loss = distanceLoss, slope = distanceSlope,
+   score = function(_, input) return input end,
+   chain = function(_, slopes) return slopes end,
+})
+
+-- The distance is the L1 norm of the difference of two whole tensors.
+define('nn.L1HingeEmbeddingCriterion', {
+   takesPair = true, loss = distanceLoss, slope = distanceSlope,
+   init = function(self, margin) self.margin = margin or 1 end,
+   score = function(_, input) return (input[1] - input[2]):view(-1):norm(1, 1) end,
+   chain = function(_, slopes, input)
+      local gradient = (input[1] - input[2]):sign():mul(slopes[1])
+      return gradient, -gradient
+   end,
+})
+
+-- The distance is 1 - cosine, and the margin is a cosine.
+define('nn.CosineEmbeddingCriterion', {
+   takesPair = true, init = averaged(0),
+   score = function(self, input) return 1 - rows.cosines(rows.pair(self, input)) end,
+   loss = function(self, ...) return hinge(1 - self.margin, ...) end,
+   slope = function(self, ...) return hingeSlope(1 - self.margin, ...) end,
+   chain = function(self, slopes, input) return rows.throughCosines(slopes:neg(), rows.pair(self, input)) end,
+})
+
+local function difference(_, input) return input[1] - input[2] end
+local function throughDifference(_, slopes) return slopes, -slopes end
+local function shortfall(self, differences, labels) return self.margin - torch.cmul(differences, labels) end
+
+-- Label 1 asks for the first to exceed the second by the margin, and -1 for the reverse.
+define('nn.MarginRankingCriterion', {
+   takesPair = true, init = averaged(1), score = difference, chain = throughDifference,
+   loss = function(...) return shortfall(...):cmax(0) end,
+   slope = function(self, differences, labels)
+      return where(shortfall(self, differences, labels), 'ge', 0):cmul(labels):neg()
+   end,
+})
+
+-- For distances `{similar, dissimilar}`, log(1 + exp(similar - dissimilar)), in a form that cannot overflow.
+define('nn.DistanceRatioCriterion', {
+   takesPair = true, unlabelled = true, score = difference, chain = throughDifference,
+   init = function(self, sizeAverage) self.sizeAverage = sizeAverage ~= false end,
+   loss = function(_, excess) return torch.abs(excess):neg():exp():log1p():add(torch.cmax(excess, 0)) end,
+   slope = function(_, excess) return torch.sigmoid(excess) end,
+})

@@ -1,0 +1,47 @@
+--- Makes a layer class out of a row, and returns it. Only `forward` and `backward` are required.
+--   parent    the name of the parent class, if not nn.Module; nn.Module's constructor runs either way
+--   entries   the input is a table of at least this many entries; without it, the input is a tensor
+--   init(self, ...)                                 stores the constructor's arguments
+--   forward(self, input, output)                    returns the output; it is handed the last one for reuse
+--   backward(self, input, gradOutput, gradInput)    likewise; it is skipped while `gradInput` is nil
+--   accumulate(self, input, gradOutput, scale)      adds to the parameters' gradients
+--   scratch   the fields that clearState empties, besides `output` and `gradInput`
+local nest = require 'nn.support.nest'
+local refuse = require 'nn.support.refuse'
+local utils = require 'nn.utils'
+
+return function(name, row)
+   local class = torch.class(name, row.parent or 'nn.Module')
+   local forward, backward, entries = row.forward, row.backward, row.entries
+
+   function class:__init(...)
+      nn.Module.__init(self)
+      if entries then self.gradInput = {} end
+      if row.init then row.init(self, ...) end
+   end
+
+   function class:updateOutput(input)
+      if entries then
+         nest.expectTable(self, input, entries)
+      elseif not torch.isTensor(input) then
+         refuse(self, 'expected a tensor, got a %s', torch.type(input))
+      end
+      self.output = forward(self, input, self.output)
+      return self.output
+   end
+
+   function class:updateGradInput(input, gradOutput)
+      if self.gradInput then self.gradInput = backward(self, input, gradOutput, self.gradInput) end
+      return self.gradInput
+   end
+
+   if row.accumulate then
+      function class:accGradParameters(input, gradOutput, scale) row.accumulate(self, input, gradOutput, scale or 1) end
+   end
+
+   if row.scratch then
+      function class:clearState() return nn.Module.clearState(utils.clear(self, row.scratch)) end
+   end
+
+   return class
+end

@@ -1,0 +1,41 @@
+--- Rows for tests/device/layers.lua: activations, noise and normalisation.
+return {
+   {'Sigmoid()', 'R(3, 4)'},
+   {'Tanh()', 'R(3, 4)'},
+   {'Threshold(0.25, -2)', 'R(3, 4)'},
+   {'ReLU()', 'R(3, 4)'},
+   {'ReLU(true)', 'R(3, 4)'},
+   {'LeakyReLU()', 'R(3, 4)'},
+   {'LeakyReLU(0.2, true)', 'R(3, 4)'},
+   {'LeakyReLU(-0.5, true)', 'R(3, 4)'},
+   {'HardTanh()', 'R(3, 4):mul(2)'},
+   {'HardTanh(-0.25, 0.5, true)', 'R(3, 4)'},
+   {'Clamp(0, 0.5)', 'R(3, 4)'},
+
+   {'Exp()', 'R(2, 3)'},
+   {'Log()', 'R(2, 3):add(2)'},
+   {'Power(3)', 'R(2, 3)', 'R(2):zero()'},
+   {'SoftSign()', 'R(2, 3)'},
+   {'TanhShrink()', 'R(2, 3)'},
+   {'AddConstant(1.5)', 'R(2, 3)'},
+   {'AddConstant(R(3), true)', 'R(3)', 'R(2, 3)', rejects = {['R(2, 2)'] = 'size mismatch'}},
+   {'MulConstant(-2)', 'R(2, 3)'},
+   {'MulConstant(4, true)', 'R(2, 3)'},
+   {'CReLU(2)', 'R(2, 3)', 'R(2, 2, 3)'},
+
+   {'GradientReversal(0.5)', 'R(2, 3)', trueGradient = false},
+   {'ZeroGrad()', 'R(2, 3)', trueGradient = false},
+   {'L1Penalty(0.5, true)', 'R(2, 3)', trueGradient = false},
+
+   {'Dropout(0.4)', 'R(3, 4)', random = true},
+   {'Dropout(0.4, true, true)', 'R(3, 4)', random = true},
+   {'SpatialDropout()', 'R(4, 1, 2)', 'R(2, 3, 2, 1)', random = true, rejects = {['R(2, 2)'] = 'a 3D or 4D input'}},
+   {'VolumetricDropout()', 'R(2, 3, 2, 1, 2)', random = true, rejects = {['R(2, 2, 2)'] = 'a 4D or 5D input'}},
+   {'WhiteNoise(0.5)', 'R(3, 4)', random = true},
+
+   {'Normalize(1)', 'R(2, 4)', rejects = {['R(2, 2, 2)'] = 'a vector or a matrix'}},
+   {'Normalize(2)', 'R(4)', 'R(2, 4)'},
+   {'Normalize(2.5, 1e-3)', 'R(2, 4)'},
+   {'Normalize(1 / 0)', 'R(2, 4)'},
+   {'LayerNormalization(4, 0.5)', 'R(4)', 'R(2, 4)'},
+}
