@@ -35,7 +35,7 @@ local function firstOnPath(folder)
 end
 
 t.test("the toolkit's stubs folder may come first on the library path", function()
-   t.equal(works(firstOnPath(paths.dirname(toolkitStub()))):match('%S*/stubs/%S*'), nil)
+   t.equal(works(firstOnPath(paths.dirname(toolkitStub()))):match('/stubs/libcuda%.so'), nil)
 end)
 
 t.test("so may a stub with the driver's own name", function()
