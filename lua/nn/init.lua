@@ -31,6 +31,8 @@ for _, family in ipairs(FAMILIES) do
 end
 
 nn.Jacobian = require 'nn.tools.Jacobian'
+nn.SparseJacobian = require 'nn.tools.SparseJacobian'
+nn.hessian = require 'nn.tools.hessian'
 nn.tables = require 'nn.tools.connections'
 
 return nn

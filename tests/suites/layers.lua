@@ -156,6 +156,41 @@ t.test('Jacobian passes right layers by every route, and catches a wrong one', f
    t.close(Jacobian.testJacobian(nn.GradientReversal(), T(2)), 2, 1e-8)
 end)
 
+t.test('SparseJacobian varies the values of a sparse input, and leaves its indices', function()
+   local linear, x = nn.Linear(2, 3), T{{1, 0}, {4, 0}}
+   local layer, Jacobian = nn.Sequential():add(nn.Select(2, 2)):add(linear), nn.SparseJacobian
+   t.close(Jacobian.backward(layer, x), linear.weight:t())
+   assert(Jacobian.testJacobian(layer, x) < 1e-8)
+   assert(Jacobian.testJacobianParameters(layer, x, linear.weight, linear.gradWeight) < 1e-8)
+   assert(Jacobian.testJacobianUpdateParameters(layer, x, linear.bias) < 1e-8)
+   t.close(x:select(2, 1), {1, 4})
+end)
+
+-- In a process of its own, as enabling cannot be undone.
+t.test('hessian gives the diagonal second derivatives of layers, and of a chain under a loss', function()
+   local output, status = t.shell(t.interpreter() .. ' ' .. t.quote(t.writeFile(t.temporary('hessian.lua'), [[
+      require 'nn'
+      nn.hessian.enable()
+      nn.hessian.enable()
+      for layer, x in pairs{[nn.Linear(3, 2)] = torch.Tensor(2, 3), [nn.SpatialConvolution(1, 2, 2, 2)] =
+         torch.Tensor(1, 3, 3), [nn.SpatialFullConvolution(2, 1, 2, 2)] = torch.Tensor(2, 2, 2)} do
+         for _, part in ipairs{'Input', 'Weight', 'Bias'} do
+            assert(nn.Jacobian['testDiagHessian' .. part](layer, x) < 1e-12)
+         end
+      end
+      local net, x = nn.Sequential():add(nn.Linear(2, 1)):add(nn.Reshape(1, 1)):add(nn.Tanh()), torch.Tensor{0.5, -1}
+      net:initDiagHessianParameters()
+      local _, gradient, diagonal = net:getParameters()
+      net:backward(x, net:forward(x):clone():fill(1))
+      local curvature = nn.MSECriterion():updateDiagHessianInput(net.output)
+      net:updateDiagHessianInput(x, curvature)
+      net:accDiagHessianParameters(x, curvature)
+      assert(diagonal:dist(torch.pow(gradient, 2) * 2) < 1e-12)
+      assert(not pcall(nn.Exp().updateDiagHessianInput, nn.Exp(), x, x))
+   ]])))
+   assert(status == 0, output)
+end)
+
 t.test('StochasticGradient fits a line, and calls its hooks', function()
    local model, losses = nn.Linear(1, 1), {}
    local trainer = nn.StochasticGradient(model, nn.MSECriterion())

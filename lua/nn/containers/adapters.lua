@@ -69,16 +69,7 @@ adapter('nn.Bottle', {
    gradInput = function(self, result, input) return nest.view(self.gradInput, dims.reshaped(result, input:size())) end,
 })
 
--- The nest `source`, with `change(tensor)` for each tensor.
-local function map(source, change)
-   if torch.isTensor(source) then return change(source) end
-   if torch.type(source) ~= 'table' then return source end
-   local mapped = {}
-   for key, item in pairs(source) do mapped[key] = map(item, change) end
-   return mapped
-end
-
-local function cast(source, typeName) return map(source, function(x) return x:type(typeName) end) end
+local function cast(source, typeName) return nest.map(source, function(x) return x:type(typeName) end) end
 
 -- Shields a layer from casts. With `castin` and `castout`, its input and output are converted instead.
 local DontCast = adapter('nn.DontCast', {
@@ -126,7 +117,7 @@ local function isAway(x, device) return x.getDevice and x:dim() > 0 and x:getDev
 local function copyHere(x) return x.new(x:size()):copy(x) end
 
 local function moved(source, device)
-   return map(source, function(x) return isAway(x, device) and onDevice(device, copyHere, x) or x end)
+   return nest.map(source, function(x) return isAway(x, device) and onDevice(device, copyHere, x) or x end)
 end
 
 local function toOwnDevice(self, source) return moved(source, self.device) end

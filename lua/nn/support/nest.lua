@@ -10,6 +10,15 @@ function nest.each(source, visit)
    for _, item in pairs(source) do nest.each(item, visit) end
 end
 
+--- New tables like those of `source`, with `change(tensor)` for each tensor. Other values stay as they are.
+function nest.map(source, change)
+   if torch.isTensor(source) then return change(source) end
+   if torch.type(source) ~= 'table' then return source end
+   local mapped = {}
+   for key, item in pairs(source) do mapped[key] = nest.map(item, change) end
+   return mapped
+end
+
 --- Returns a nest with the keys and tensor types of `source`, reusing the parts of `buffer` that fit.
 -- Calls `visit(own, theirs)` on each pair of tensors; a new tensor is empty.
 function nest.mirror(buffer, source, visit)

@@ -104,6 +104,36 @@ function Jacobian.testIO(layer, input, low, high)
    return gap(output, loadedOutput), gap(gradInput, loadedGradInput)
 end
 
+-- Checks of nn.hessian. They hold for a layer whose output is linear in what is checked.
+
+--- The field `name` after a pass of second derivatives that are all 1.
+function Jacobian.backwardDiagHessian(layer, input, name)
+   local ones = layer:forward(input):clone():fill(1)
+   for _, diagonal in pairs{layer.diagHessianWeight, layer.diagHessianBias} do diagonal:zero() end
+   layer:updateDiagHessianInput(input, ones)
+   layer:accDiagHessianParameters(input, ones)
+   return layer[name]
+end
+
+--- The same from first derivatives: the sums of the squares of the rows of the Jacobian.
+function Jacobian.linearModuleDiagHessian(layer, input, gradientName)
+   local gradient = gradientName ~= 'gradInput' and layer[gradientName] or nil
+   return Jacobian.backward(layer, input, gradient, gradient):pow(2):sum(2):view(-1)
+end
+
+function Jacobian.testDiagHessian(layer, input, gradientName, diagonalName, low, high)
+   scramble(low, high, input)
+   layer:initDiagHessianParameters()
+   local expected = Jacobian.linearModuleDiagHessian(layer, input, gradientName)
+   return gap(expected, Jacobian.backwardDiagHessian(layer, input, diagonalName))
+end
+
+for _, part in ipairs{'Input', 'Weight', 'Bias'} do
+   Jacobian['testDiagHessian' .. part] = function(layer, input, low, high)
+      return Jacobian.testDiagHessian(layer, input, 'grad' .. part, 'diagHessian' .. part, low, high)
+   end
+end
+
 local UPDATES = {
    accGradParameters = function(layer, input, gradOutput)
       layer:zeroGradParameters()
