@@ -1,0 +1,73 @@
+--- Rules that scale the step of each element by the history of its gradient.
+local firstOrder = require 'optim.firstOrder'
+
+local adaptive = {}
+
+-- Counts a step in `state[counter]`, and returns the learning rate for it.
+local function advance(options, state, counter)
+   local steps = state[counter] or 0
+   state[counter] = steps + 1
+   return (options.learningRate or 1) / (1 + steps * (options.learningRateDecay or 0))
+end
+
+local function track(mean, decay, values) return mean:mul(decay):add(1 - decay, values) end
+local function trackSquares(mean, decay, values) return mean:mul(decay):addcmul(1 - decay, values, values) end
+
+-- Duchi, Hazan and Singer: divides by the root of the sum of all squared gradients.
+adaptive.adagrad = firstOrder{
+   defaults = {learningRate = 1e-3, learningRateDecay = 0, weightDecay = 0},
+   buffers = {'paramVariance', 'paramStd'},
+   update = function(x, gradient, options, state)
+      local root = state.paramStd:sqrt(state.paramVariance:addcmul(gradient, gradient)):add(1e-10)
+      x:addcdiv(-advance(options, state, 'evalCounter'), gradient, root)
+   end,
+}
+
+-- Tieleman and Hinton: divides by the root of the running square `m`.
+adaptive.rmsprop = firstOrder{
+   defaults = {learningRate = 1e-2, alpha = 0.99, epsilon = 1e-8, weightDecay = 0, initialMean = 0},
+   buffers = {'tmp'},
+   update = function(x, gradient, options, state)
+      state.m = state.m or state.tmp:clone():fill(options.initialMean)
+      local root = state.tmp:sqrt(trackSquares(state.m, options.alpha, gradient)):add(options.epsilon)
+      x:addcdiv(-options.learningRate, gradient, root)
+   end,
+}
+
+-- Zeiler: like rmsprop, with the running size of past steps in the place of a learning rate.
+adaptive.adadelta = firstOrder{
+   defaults = {rho = 0.9, eps = 1e-6, weightDecay = 0},
+   buffers = {'paramVariance', 'paramStd', 'delta', 'accDelta'},
+   update = function(x, gradient, options, state)
+      local root = state.paramStd:add(trackSquares(state.paramVariance, options.rho, gradient), options.eps):sqrt()
+      local step = state.delta:add(state.accDelta, options.eps):sqrt():cdiv(root):cmul(gradient)
+      trackSquares(state.accDelta, options.rho, step)
+      x:add(-advance(options, state, 'evalCounter'), step)
+   end,
+}
+
+-- Kingma and Ba: steps along the gradient's running mean `m`, divided by the root of its running square `v`.
+-- As in Torch7, `epsilon` is added before the correction for the averages' start at zero.
+adaptive.adam = firstOrder{
+   defaults = {learningRate = 1e-3, learningRateDecay = 0, weightDecay = 0, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-8},
+   buffers = {'m', 'v', 'denom'},
+   update = function(x, gradient, options, state)
+      local rate = advance(options, state, 't')
+      local correction = math.sqrt(1 - options.beta2 ^ state.t) / (1 - options.beta1 ^ state.t)
+      local root = state.denom:sqrt(trackSquares(state.v, options.beta2, gradient)):add(options.epsilon)
+      x:addcdiv(-rate * correction, track(state.m, options.beta1, gradient), root)
+   end,
+}
+
+-- Like adam, with a fading maximum `u` of the gradient's size as the divisor.
+adaptive.adamax = firstOrder{
+   defaults = {learningRate = 2e-3, weightDecay = 0, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-38},
+   buffers = {'m', 'u', 'max'},
+   update = function(x, gradient, options, state)
+      local rate = advance(options, state, 't') / (1 - options.beta1 ^ state.t)
+      local peak = state.u:mul(options.beta2):cmax(state.max:abs(gradient):add(options.epsilon))
+      x:addcdiv(-rate, track(state.m, options.beta1, gradient), peak)
+   end,
+}
+
+return adaptive
