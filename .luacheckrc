@@ -4,7 +4,7 @@ self = false
 include_files = {'lua', 'tests/**/*.lua', 'examples/**/*.lua', 'bench/**/*.lua', 'rockspecs', '.luacheckrc'}
 
 -- Torch7's packages publish themselves as globals, and scripts extend them.
-globals = {'torch', 'nn', 'cutorch', 'cunn', 'image', 'optim', 'paths', 'sys', 'xlua', 'dok'}
+globals = {'torch', 'nn', 'cutorch', 'cunn', 'image', 'optim', 'graph', 'nngraph', 'paths', 'sys', 'xlua', 'dok'}
 
 -- A conformance topic runs in an environment of its own, which it shares with its cases through globals. A case is one
 -- line, and its text is the key of its record, so it cannot be wrapped.

@@ -13,8 +13,11 @@ for _, family in ipairs{'activations', 'containers', 'criteria', 'shape', 'table
    for _, row in ipairs(require('lib.layers.' .. family)) do ROWS[#ROWS + 1] = row end
 end
 
--- Base classes, and those that tests/suites/layers.lua covers because they print or are not layers.
-local NO_ROW = {Module = true, Container = true, Criterion = true, PrintSize = true, StochasticGradient = true}
+local NO_ROW = {
+   Module = true, Container = true, Criterion = true,
+   PrintSize = true, StochasticGradient = true, -- in tests/suites/layers.lua
+   gModule = true, ModuleFromCriterion = true,  -- nngraph's, in tests/suites/graphs.lua
+}
 local STEP = 1e-6
 
 local function random(...) return torch.rand(...):mul(2):add(-1) end

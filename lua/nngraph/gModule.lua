@@ -1,0 +1,210 @@
+--- A container that runs a graph of layers, from the nodes `inputs` to the nodes `outputs`.
+-- With several of either, its input or output is a table. `fg` and `bg` are the graph in both directions, and
+-- `forwardnodes` and `backwardnodes` their nodes in the order of evaluation. Node.lua describes a node's `data`.
+local expectNodes = require 'nngraph.expectNodes'
+local inspection = require 'nngraph.inspection'
+local nest = require 'nn.support.nest'
+local refuse = require 'nn.support.refuse'
+
+local gModule, parent = torch.class('nn.gModule', 'nn.Container')
+
+local function placeOf(node) return node.data.annotations._debugLabel end
+
+local function listLayers(self)
+   self.modules = {}
+   for _, node in ipairs(self.forwardnodes) do self.modules[#self.modules + 1] = node.data.module end
+end
+
+-- Everything must come from the inputs and lead to the outputs. The package nnop has nodes that need no input.
+local function checkConnections(self, entrance)
+   local isInside = {}
+   for _, node in ipairs(self.forwardnodes) do isInside[node.data] = true end
+   for _, node in ipairs(self.forwardnodes) do
+      local data = node.data
+      if #data.mapindex == 0 and data ~= entrance.data and torch.type(data.module) ~= 'nnop.Parameters' then
+         refuse(self, 'node declared on %s has no input, and is not among the inputs', placeOf(node))
+      end
+      if data.nSplitOutputs and data.nSplitOutputs ~= #node.children then
+         refuse(self, '%d of split(%d) outputs from the node declared at %s are unused',
+            data.nSplitOutputs - #node.children, data.nSplitOutputs, placeOf(node))
+      end
+      for reader in pairs(data.reverseMap) do
+         if not isInside[reader.data] then
+            refuse(self, 'node declared on %s does not connect to gmodule output', placeOf(reader))
+         end
+      end
+   end
+end
+
+function gModule:__init(inputs, outputs)
+   parent.__init(self)
+   expectNodes(inputs, 'inputs')
+   expectNodes(outputs, 'outputs')
+   for i, node in ipairs(inputs) do
+      if #node.children > 0 then refuse(self, 'inputs[%d], declared on %s, has inputs of its own', i, placeOf(node)) end
+   end
+   local entrance, exit = nngraph.Node{input = {}}, nngraph.Node{input = {}}
+   for _, node in ipairs(outputs) do exit:add(node, true) end
+   for i, source in ipairs(#inputs == 1 and {entrance} or {entrance:split(#inputs)}) do inputs[i]:add(source, true) end
+
+   local backward = exit:graph()
+   local forward, twins = backward:reverse()
+   self.fg, self.forwardnodes, self.innode = forward, forward:topsort(), twins[entrance]
+   self.bg, self.backwardnodes, self.outnode = backward, backward:topsort(), exit
+   checkConnections(self, entrance)
+   for _, node in ipairs(self.forwardnodes) do node.data.forwardNodeId = node.id end
+   listLayers(self)
+   self.nInputs, self.verbose = #inputs, false
+   self.output, self.gradInput = #outputs > 1 and exit.data.input or nil, nil
+end
+
+-- Calls `step(data, position)` for each node. `position` is that of its layer in `modules`.
+local function sweep(self, nodes, step)
+   local position, positions = 0, {}
+   for _, node in ipairs(self.forwardnodes) do
+      if node.data.module then position, positions[node.data] = position + 1, position + 1 end
+   end
+   for _, node in ipairs(nodes) do
+      inspection.watch(self, node, step, node.data, positions[node.data])
+      if self.verbose then print(' V : ' .. node:label()) end
+   end
+end
+
+-- A step with one source gets that result itself, and any other a list.
+local function inputOf(data)
+   if #data.mapindex == 1 then return data.input[1] end
+   return data.input
+end
+
+--- A forward pass in which `run` gives each layer's output: the name of a method, or a function(layer, input).
+function gModule:runForwardFunction(run, input)
+   local count, entrance, results = self.nInputs or #self.innode.children, self.innode.data, {}
+   if count > 1 and type(input) ~= 'table' then refuse(self, 'expecting table of %d inputs', count) end
+   if count > 1 and #input ~= count then refuse(self, 'Got %d inputs instead of %d', #input, count) end
+
+   sweep(self, self.forwardnodes, function(data, position)
+      data.input = data == entrance and (count > 1 and {unpack(input)} or {input}) or {}
+      for i, source in ipairs(data.mapindex) do data.input[i] = results[source] end
+      local result = inputOf(data)
+      if data == entrance and count == 1 then
+         result = input
+      elseif data.selectindex then
+         result = result[data.selectindex]
+      elseif data.module and type(run) == 'string' then
+         result = self:rethrowErrors(data.module, position, run, result)
+      elseif data.module then
+         result = run(data.module, result)
+      end
+      if data.nSplitOutputs and (type(result) ~= 'table' or #result ~= data.nSplitOutputs) then
+         refuse(self, 'split(%d) cannot split %s outputs', data.nSplitOutputs, type(result) == 'table' and #result or 1)
+      end
+      results[data] = result
+   end)
+   self.output = results[self.outnode.data]
+   return self.output
+end
+
+function gModule:updateOutput(input) return self:runForwardFunction('updateOutput', input) end
+
+-- The sum of the gradients that a step has received, once `updateGradInput` has reached it. There may be none.
+local function gradientOf(data)
+   return #data.gradOutput > 1 and data.gradOutputBuffer or data.gradOutput[1]
+end
+
+local function handBack(data, gradient)
+   for i, source in ipairs(data.mapindex) do
+      local received = source.gradOutput
+      if data.selectindex then
+         received[1] = received[1] or {}
+         received[1][data.selectindex] = gradient
+      elseif #data.mapindex == 1 then
+         received[#received + 1] = gradient
+      else
+         received[#received + 1] = gradient[i]
+      end
+   end
+end
+
+function gModule:updateGradInput(_, gradOutput)
+   local count = #self.outnode.children
+   if not (self.outnode.data.input or {})[1] then refuse(self, 'expected a forward pass before the backward pass') end
+   if count > 1 and (type(gradOutput) ~= 'table' or #gradOutput ~= count) then
+      refuse(self, 'Got %d gradOutputs instead of %d', type(gradOutput) == 'table' and #gradOutput or 1, count)
+   end
+   for _, node in ipairs(self.backwardnodes) do node.data.gradOutput = {} end
+   self.outnode.data.gradOutput[1] = gradOutput
+
+   sweep(self, self.backwardnodes, function(data, position)
+      local received = data.gradOutput
+      if #received > 1 then data.gradOutputBuffer = nest.copy(data.gradOutputBuffer, received[1]) end
+      for i = 2, #received do nest.add(data.gradOutputBuffer, 1, received[i]) end
+      local gradient = gradientOf(data)
+      if gradient and data.module then
+         gradient = self:rethrowErrors(data.module, position, 'updateGradInput', inputOf(data), gradient)
+      end
+      if gradient then handBack(data, gradient) end
+   end)
+   self.gradInput = gradientOf(self.innode.data)
+   return self.gradInput
+end
+
+-- These follow `updateGradInput`, and read the gradients that it left in the nodes.
+for _, method in ipairs{'accGradParameters', 'accUpdateGradParameters'} do
+   gModule[method] = function(self, _, _, scale)
+      sweep(self, self.backwardnodes, function(data, position)
+         local gradient = data.module and gradientOf(data)
+         if gradient then self:rethrowErrors(data.module, position, method, inputOf(data), gradient, scale or 1) end
+      end)
+   end
+end
+
+-- Replaces all that the nodes hold from the last passes.
+local function rewriteRecords(self, change)
+   for _, node in ipairs(self.forwardnodes) do
+      local data = node.data
+      for _, field in ipairs{'input', 'gradOutput', 'gradOutputBuffer'} do data[field] = change(data[field]) end
+   end
+end
+
+function gModule:clearState()
+   rewriteRecords(self, function() return nil end)
+   return parent.clearState(self)
+end
+
+function gModule:type(typeName, cache)
+   if not typeName then return self._type end
+   cache = cache or {}
+   local function cast(x) return nn.utils.recursiveType(x, typeName, cache) end
+   rewriteRecords(self, function(record) return nest.map(record, cast) end)
+   return parent.type(self, typeName, cache)
+end
+
+function gModule:replace(substitute)
+   local replacement, replaced = substitute(self), {}
+   for _, node in ipairs(self.forwardnodes) do
+      local layer = node.data.module
+      if layer then
+         replaced[layer] = replaced[layer] or layer:replace(substitute)
+         node.data.module = replaced[layer]
+      end
+   end
+   listLayers(self)
+   return replacement
+end
+
+--- Calls `visit(own, theirs)` on each layer and its counterpart in a model of the same structure.
+function gModule:map(other, visit)
+   for i, node in ipairs(self.forwardnodes) do
+      local own, counterpart = node.data.module, other.forwardnodes[i]
+      if not counterpart or own and not counterpart.data.module then refuse(self, 'the structures differ') end
+      if own then visit(own, counterpart.data.module) end
+   end
+end
+
+-- Old files have no `modules`.
+function gModule:read(file)
+   parent.read(self, file)
+   if not self.modules then listLayers(self) end
+end
+
+function gModule:__tostring__() return self.name or torch.type(self) end
