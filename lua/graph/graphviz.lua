@@ -43,7 +43,8 @@ function graphviz.layout(g, algorithm)
    return positions
 end
 
---- Writes `stem.dot`, which needs no Graphviz, and then `stem.svg`, whose path it returns.
+--- Writes `stem.dot` and `stem.svg`, and returns the path of the latter.
+-- If Graphviz fails, the former still holds the graph, without a layout.
 -- Without a stem the files are temporary ones, and it says where the picture is.
 function graphviz.publish(source, stem)
    local isNamed = stem ~= nil
@@ -52,7 +53,7 @@ function graphviz.publish(source, stem)
       os.remove(stem)
    end
    save(stem .. '.dot', source)
-   save(stem .. '.svg', render(source, 'dot', 'svg'))
+   for _, format in ipairs{'dot', 'svg'} do save(stem .. '.' .. format, render(source, 'dot', format)) end
    if not isNamed then print(('The graph is drawn in %s.svg'):format(stem)) end
    return stem .. '.svg'
 end

@@ -168,7 +168,7 @@ local function withDot(program, script)
 end
 
 test('Graphviz draws and lays out, whatever the file is called', function()
-   local output = withDot([[printf 'graph 1 2 4\nnode n2 1 1 .5 .5\n%s\n' "$*"]], [[
+   local output = withDot([[printf 'graph 1 2 4\nnode n2 1 1 .5 .5\n%s\n' "$*"; cat]], [[
       graph.dot(net.fg, 'title', stem)
       graph.graphvizFile(net.fg, 'neato', stem .. '.png')
       io.write(table.concat(graph.graphvizLayout(net.fg)[2]:totable(), ' '))]])
