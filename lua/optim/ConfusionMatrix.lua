@@ -97,6 +97,7 @@ end
 
 --- A picture of the matrix, with classes sorted by 'score' or 'occurrence'. A cell is `block` pixels wide, and as
 -- bright as its share of its row. To the right of each row, a bar shows how common the class is.
+-- With `display`, it is also saved in a temporary file, whose path is printed.
 function ConfusionMatrix:render(sortMode, display, block, legendWidth)
    block, legendWidth = block or 25, legendWidth or 200
    local totals, rates = shares(self)
@@ -113,6 +114,11 @@ function ConfusionMatrix:render(sortMode, display, block, legendWidth)
       local bar = math.floor(legendWidth * totals[target] / math.max(1, totals:max()))
       if bar > 0 then strip[3]:narrow(2, side + 1, bar):fill(0.8) end
    end
-   if display then require('image').display{image = picture, legend = 'Confusion matrix'} end
+   if display then
+      local stem = os.tmpname()
+      require('image').save(stem .. '.png', picture)
+      os.remove(stem)
+      print(('The confusion matrix is drawn in %s.png'):format(stem))
+   end
    return picture
 end

@@ -157,6 +157,13 @@ t.test('ConfusionMatrix counts, and averages over the classes that occur', funct
    t.close(matrix:render('score', false, 1, 3)[1]:narrow(2, 1, 2), {{1, 0}, {1 / 3, 2 / 3}, {0, 0}}, 1e-15)
 end)
 
+t.test('ConfusionMatrix displays its picture as a file', function()
+   local script = "require 'optim' optim.ConfusionMatrix(2):render(nil, true, 4, 2)"
+   local path = t.shell(t.interpreter() .. ' -e ' .. t.quote(script)):match('drawn in (.*)\n')
+   t.close(require('image').load(path):size():totable(), {3, 8, 10})
+   os.remove(path)
+end)
+
 t.test('ConfusionMatrix counts nothing of a batch with a bad class', function()
    local matrix = optim.ConfusionMatrix(2)
    t.raises(function() matrix:batchAdd(torch.Tensor{1, 3}, torch.Tensor{1, 1}) end, 'classes from 1 to 2')
