@@ -18,7 +18,7 @@ return {
    {'Bottle(nn.Sum(2), 2, 1)', 'R(2, 3, 4)'},
    {'Bottle(nn.Sum(2))', rejects = {['R(2, 3, 4)'] = 'to output 2 dimensions'}},
    {'DontCast(nn.Linear(4, 2), true)', 'R(2, 4)'},
-   {'GPU(nn.Linear(4, 2), 2, 1)', 'R(2, 4)'},
+   {'GPU(nn.Linear(4, 2), 1)', 'R(2, 4)'},
    {'NaN(nn.Linear(4, 2))', 'R(2, 4)', rejects = {['R(4):fill(0 / 0)'] = 'NaN found in input'}},
    {'Profile(nn.Linear(4, 2), 1000)', 'R(2, 4)'},
 }
