@@ -14,6 +14,8 @@ function torch.isTensor(value) return isTensorClass[getmetatable(value)] and typ
 
 function torch.isStorage(value) return isStorageClass[getmetatable(value)] and type(value) == 'userdata' or false end
 
+tensorMethods.isTensor, sharedMethods.isStorage = torch.isTensor, torch.isStorage
+
 --- With a class name, the tensor as that class: itself if it is one already, or else a copy.
 function tensorMethods:type(name)
    local own = self.__typename

@@ -1,5 +1,6 @@
 //! The types that a parameter of [`define!`](crate::define) can have, and what its body gets for each.
 
+use crate::handle::Operand;
 use crate::{Call, Elements, Instance, Object, Outputs, Role, Session, Type, Value};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
@@ -105,16 +106,19 @@ macro_rules! inputs {
 
         impl Arg for $name {
             const TYPE: Type = Type::Tensor(Role::$role, $elements);
-            type Held<'a> = Tensor;
+            type Held<'a> = Operand<'a>;
             type Lent<'b, 'a: 'b> = &'b Tensor;
 
             #[inline]
-            fn take<'a>(call: &Call<'a>, param: usize) -> Result<Tensor> {
-                Ok(header(call.taken(param).first().unwrap_or(&call.args[0])))
+            fn take<'a>(call: &Call<'a>, param: usize) -> Result<Operand<'a>> {
+                match call.taken(param).first().unwrap_or(&call.args[0]) {
+                    Value::Object(Object::Tensor(handle)) => Ok(Operand::of(handle)),
+                    _ => unreachable!("{MATCHED}"),
+                }
             }
             #[inline]
-            fn lend<'b, 'a: 'b>(held: &'b mut Tensor) -> &'b Tensor {
-                held
+            fn lend<'b, 'a: 'b>(held: &'b mut Operand<'a>) -> &'b Tensor {
+                held.get()
             }
         }
     )+};
@@ -158,15 +162,17 @@ macro_rules! results {
     )+};
 }
 
+#[inline]
 fn take_result(call: &Call, param: usize, elements: Elements) -> Tensor {
     let kind = if let Elements::Fixed(dtype) = elements { call.kind.with(dtype) } else { call.kind };
     call.taken(param).first().map_or_else(|| Tensor::empty(kind), header)
 }
 
+#[inline]
 fn finish_result(held: Tensor, call: &Call, param: usize, outputs: &mut Outputs) {
     match call.taken(param).first().and_then(Value::handle) {
         Some(handle) => {
-            *handle.header() = held;
+            handle.store(held);
             outputs.push(call.echo(param));
         }
         None => outputs.push(held.into()),

@@ -1,9 +1,10 @@
 //! One call in progress: its matched arguments, and what it gives back.
 
 use crate::matcher::Slots;
+use crate::memo::Memo;
 use crate::{Instance, Object, Shared, Value};
 use smallvec::SmallVec;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use th::file::{File, Origin};
 use th::random::Generator;
@@ -15,6 +16,7 @@ pub struct Session {
     pub generator: Shared,
     /// Whether the bytes behind tensors drive Lua's collector.
     pub tracks_heap: Cell<bool>,
+    pub(crate) memo: RefCell<Memo>,
 }
 
 impl Instance for Generator {
@@ -43,6 +45,7 @@ impl Default for Session {
             default_kind: Cell::new(Kind::host(DType::Double)),
             generator: Shared::new(Generator::unpredictable()),
             tracks_heap: Cell::new(true),
+            memo: RefCell::default(),
         }
     }
 }
@@ -59,14 +62,14 @@ impl<'a> Call<'a> {
     /// The arguments that a parameter took: none if it was left out.
     #[inline]
     pub fn taken(&self, param: usize) -> &'a [Value<'a>] {
-        let slot = &self.slots[param];
-        &self.args[slot.start as usize..slot.end as usize]
+        let (start, end) = self.slots[param];
+        &self.args[start as usize..end as usize]
     }
 
     /// The very argument that a parameter took, as a result.
     #[inline]
     pub fn echo(&self, param: usize) -> Output {
-        Output::Argument(self.slots[param].start as usize)
+        Output::Argument(self.slots[param].0 as usize)
     }
 }
 

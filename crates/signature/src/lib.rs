@@ -17,11 +17,14 @@
 
 pub mod args;
 mod call;
+mod handle;
 mod library;
 mod matcher;
+mod memo;
 mod value;
 
 pub use call::{Call, Output, Outputs, Results, Session};
+pub use handle::Handle;
 pub use library::{Builtin, Form, Library, Overload};
 pub use matcher::{Elements, Param, Role, Type};
-pub use value::{Handle, Instance, Object, Shared, Value};
+pub use value::{Instance, Object, Shared, Value};

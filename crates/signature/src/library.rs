@@ -1,6 +1,7 @@
 //! Named functions, each a list of signatures with their bodies.
 
-use crate::matcher::{Matcher, Settled, Slots, Usage, is_in_place};
+use crate::matcher::{MAX_PARAMS, Matcher, Settled, Slots, Usage, is_in_place};
+use crate::memo::{Key, Match};
 use crate::{Call, Outputs, Param, Session, Type, Value};
 use th::{DType, Family, Kind, Result, invalid};
 
@@ -40,15 +41,23 @@ impl Builtin {
     }
 
     /// Runs the first signature that fits.
+    #[inline]
     pub fn call(&self, form: Form, session: &Session, args: &[Value], outputs: &mut Outputs) -> Result<()> {
-        let mut slots = Slots::new();
-        for surplus in [false, true].into_iter().take(1 + usize::from(form.lenient)) {
-            for Overload { family, params, body } in &self.overloads {
+        let mut memo = session.memo.borrow_mut();
+        let Match { overload, kind, slots } = memo.recall(Key::of(self, form, args), || self.find(form, args))?;
+        let kind = kind.unwrap_or(session.default_kind.get());
+        (self.overloads[*overload].body)(&Call { session, kind, args, slots }, outputs)
+    }
+
+    #[inline(never)]
+    fn find(&self, form: Form, args: &[Value]) -> Result<Match> {
+        let mut slots = Slots::default();
+        for &surplus in &[false, true][..=usize::from(form.lenient)] {
+            for (overload, Overload { family, params, .. }) in self.overloads.iter().enumerate() {
                 let matcher = Matcher { params, args, in_place: is_in_place(params, form), surplus };
-                if let Some(settled) = matcher.bind(&mut slots, 0, Settled::new(form.kind)) {
-                    let kind = settled.kind.unwrap_or(session.default_kind.get());
-                    settled.kind.map_or(Ok(()), |kind| family.check(kind.dtype))?;
-                    return body(&Call { session, kind, args, slots: &slots }, outputs);
+                if let Some(Settled { kind, .. }) = matcher.bind(&mut slots, 0, 0, Settled::new(form.kind)) {
+                    kind.map_or(Ok(()), |kind| family.check(kind.dtype))?;
+                    return Ok(Match { overload, kind, slots });
                 }
             }
         }
@@ -78,6 +87,7 @@ impl Library {
         });
         let builtin = &mut self.0[index];
         builtin.reads_lists |= overload.params.iter().any(|param| param.ty == Type::List);
+        assert!(overload.params.len() <= MAX_PARAMS);
         builtin.overloads.push(overload);
     }
 

@@ -4,9 +4,7 @@
 //! back if the rest then fails. All tensors of a call have one kind, unless a parameter says otherwise.
 
 use crate::{Form, Object, Value};
-use smallvec::SmallVec;
 use std::fmt;
-use std::ops::Range;
 use th::{DType, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +55,10 @@ pub struct Param {
     pub optional: bool,
 }
 
-/// For each parameter, the arguments that it took.
-pub(crate) type Slots = SmallVec<[Range<u32>; 16]>;
+pub(crate) const MAX_PARAMS: usize = 32;
+
+/// For each parameter, the start and the end of the arguments that it took.
+pub(crate) type Slots = [(u32, u32); MAX_PARAMS];
 
 /// What the arguments so far have settled.
 #[derive(Clone, Copy)]
@@ -134,26 +134,27 @@ impl Param {
 }
 
 impl Matcher<'_> {
-    /// Binds the parameters that have no slot yet to the arguments from `next` on.
-    pub fn bind(&self, slots: &mut Slots, next: usize, settled: Settled) -> Option<Settled> {
-        let rest = &self.args[next..];
-        let Some(param) = self.params.get(slots.len()) else {
-            return (self.surplus || rest.iter().all(|arg| matches!(arg, Value::Nil))).then_some(settled);
-        };
-        let mut attempt = |taken: usize, skipped: usize, settled| {
-            slots.push(next as u32..(next + taken) as u32);
-            let bound = self.bind(slots, next + taken + skipped, settled);
-            if bound.is_none() {
-                slots.pop();
+    /// Binds the parameters from `first` on to the arguments from `next` on.
+    pub fn bind(&self, slots: &mut Slots, first: usize, mut next: usize, mut settled: Settled) -> Option<Settled> {
+        for (index, param) in self.params.iter().enumerate().skip(first) {
+            let rest = &self.args[next..];
+            let (taken, may_be_absent) = (param.ty.take(rest, settled), param.may_be_absent(self.in_place));
+            if let Some((count, now)) = taken {
+                slots[index] = (next as u32, (next + count) as u32);
+                if !may_be_absent {
+                    (next, settled) = (next + count, now);
+                    continue;
+                }
+                if let bound @ Some(_) = self.bind(slots, index + 1, next + count, now) {
+                    return bound;
+                }
+            } else if !may_be_absent {
+                return None;
             }
-            bound
-        };
-        let taken = param.ty.take(rest, settled).and_then(|(count, settled)| attempt(count, 0, settled));
-        if taken.is_some() || !param.may_be_absent(self.in_place) {
-            return taken;
+            slots[index] = (next as u32, next as u32);
+            next += usize::from(matches!(rest.first(), Some(Value::Nil)) && !matches!(param.ty, Type::Implied));
         }
-        let explicit_nil = matches!(rest.first(), Some(Value::Nil)) && param.ty != Type::Implied;
-        attempt(0, usize::from(explicit_nil), settled)
+        (self.surplus || self.args[next..].iter().all(|arg| matches!(arg, Value::Nil))).then_some(settled)
     }
 }
 

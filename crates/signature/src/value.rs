@@ -1,25 +1,9 @@
 //! What a script can pass to a function.
 
+use crate::Handle;
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard};
-use th::{Kind, Storage, Tensor, lock};
-
-/// The identity of a tensor. A call works on a copy of the header and stores it back on success,
-/// so a result may also be an operand, and a failed call leaves sizes as they were.
-pub struct Handle {
-    kind: Kind,
-    header: Mutex<Tensor>,
-}
-
-impl Handle {
-    pub fn kind(&self) -> Kind {
-        self.kind
-    }
-
-    pub fn header(&self) -> MutexGuard<'_, Tensor> {
-        lock(&self.header)
-    }
-}
+use th::{Storage, Tensor, lock};
 
 /// A Rust type whose values are objects in Lua, other than tensors and storages.
 pub trait Instance: Send + 'static {
@@ -70,8 +54,9 @@ impl Object {
 }
 
 impl From<Tensor> for Object {
+    #[inline]
     fn from(tensor: Tensor) -> Self {
-        Self::Tensor(Arc::new(Handle { kind: tensor.kind(), header: Mutex::new(tensor) }))
+        Self::Tensor(Arc::new(Handle::new(tensor)))
     }
 }
 
@@ -115,7 +100,7 @@ impl Value<'_> {
             Self::Bool(_) => "boolean".into(),
             Self::Number(_) => "number".into(),
             Self::Text(_) => "string".into(),
-            Self::Object(Object::Tensor(handle)) => format!("{}Tensor", handle.kind),
+            Self::Object(Object::Tensor(handle)) => format!("{}Tensor", handle.kind()),
             Self::Object(Object::Storage(storage)) => format!("{}Storage", storage.kind()),
             Self::Object(Object::Shared(shared)) => shared.class.into(),
             Self::List(_) => "table".into(),

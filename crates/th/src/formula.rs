@@ -87,18 +87,36 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
                 }
                 // SAFETY: the block ends at or before `len`.
                 unsafe { out.add(start).cast::<[Out; LANES]>().write(block) };
+                // Or else the compiler vectorises across blocks, with a gather for each lane.
+                std::hint::black_box(());
             }
         },
     );
     if !T::IS_FLOAT {
         blocks.0();
     } else if whole > 0 {
-        pulp::Arch::new().dispatch(blocks);
+        widest(blocks.0);
     }
     for at in whole..len {
         // SAFETY: `at` is below `len`.
         unsafe { out.add(at).write(element(at)) };
     }
+}
+
+/// Like [`vectorised`], with AVX-512 too, which pulp has only as a feature that would change how faer is compiled.
+#[inline(always)]
+#[allow(unsafe_code)]
+fn widest(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        #[target_feature(enable = "avx512f")]
+        fn run(work: impl FnOnce()) {
+            work();
+        }
+        // SAFETY: the processor has the feature.
+        return unsafe { run(work) };
+    }
+    vectorised(work);
 }
 
 /// Makes sure that a closure is compiled into each of the dispatcher's variants.
@@ -113,7 +131,7 @@ impl<F: FnOnce() -> R, R> pulp::WithSimd for Inlined<F> {
     }
 }
 
-/// Runs `work`, which should be `#[inline(always)]`, compiled for the widest vectors that the processor has.
+/// Runs `work`, which should be `#[inline(always)]`, compiled for wider vectors if the processor has them.
 #[inline(always)]
 pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     pulp::Arch::new().dispatch(Inlined(work))

@@ -29,9 +29,15 @@ pub struct Layout {
 }
 
 impl Clone for Layout {
-    // SmallVec's own clone goes element by element.
+    // Every call from Lua clones several, and SmallVec's own clone goes element by element.
+    #[inline]
+    #[allow(unsafe_code)]
     fn clone(&self) -> Self {
-        Self { sizes: Dims::from_slice(&self.sizes), strides: Dims::from_slice(&self.strides) }
+        if self.sizes.spilled() || self.strides.spilled() {
+            return Self { sizes: Dims::from_slice(&self.sizes), strides: Dims::from_slice(&self.strides) };
+        }
+        // SAFETY: vectors of numbers that have not spilled own nothing, so their bits are a copy.
+        unsafe { std::ptr::read(self) }
     }
 }
 
@@ -63,10 +69,12 @@ impl Layout {
         Self::new(sizes, |dim| Some(strides[dim]))
     }
 
+    #[inline]
     pub fn sizes(&self) -> &[usize] {
         &self.sizes
     }
 
+    #[inline]
     pub fn strides(&self) -> &[usize] {
         &self.strides
     }
@@ -75,31 +83,43 @@ impl Layout {
         Shape(&self.sizes)
     }
 
+    #[inline]
     pub fn rank(&self) -> usize {
         self.sizes.len()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.sizes.is_empty()
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         if self.is_empty() { 0 } else { self.sizes.iter().product() }
     }
 
     /// `(size, stride)` of each dimension.
+    #[inline]
     pub fn dims(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + '_ {
         self.sizes.iter().copied().zip(self.strides.iter().copied())
     }
 
     /// The length of the stretch of storage from the first element to the last.
+    #[inline]
     pub fn extent(&self) -> usize {
         self.dims().map(|(size, stride)| (size - 1) * stride).sum::<usize>() + usize::from(!self.is_empty())
     }
 
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
+        self.packed_len().is_some()
+    }
+
+    /// The product of the sizes, if the layout is contiguous.
+    #[inline]
+    pub(crate) fn packed_len(&self) -> Option<usize> {
         let packs = |packed, (size, stride)| (size == 1 || stride == packed).then_some(packed * size);
-        self.dims().rev().try_fold(1, packs).is_some()
+        self.dims().rev().try_fold(1, packs)
     }
 
     /// Whether two positions may name one element, as in an expanded or unfolded tensor.

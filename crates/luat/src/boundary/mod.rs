@@ -11,6 +11,7 @@
 //! and any Lua allocation can run finalizers; the phases keep both away from Rust's frames.
 #![allow(unsafe_code)]
 
+mod element;
 mod push;
 mod read;
 mod state;
@@ -19,7 +20,7 @@ pub use state::Class;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Lua, Table};
-use signature::{Builtin, Form, Library, Outputs};
+use signature::{Builtin, Form, Library, Output, Outputs};
 use state::State;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -44,7 +45,11 @@ impl Exports {
     pub fn new(lua: &Lua, library: &'static Library, form: Form) -> mlua::Result<Self> {
         let state = State::of(lua);
         let export = |builtin: &'static Builtin| {
-            let entry = if builtin.name == "__index" { index } else { enter };
+            let entry = match builtin.name {
+                "__index" => index,
+                "__newindex" => newindex,
+                _ => enter,
+            };
             // SAFETY: the closure gets a `Binding` as its first upvalue, as `enter` expects.
             let function = unsafe {
                 lua.exec_raw((), |stack| {
@@ -88,19 +93,35 @@ pub fn metatable(lua: &Lua, classes: &Table, class: Class) -> mlua::Result<Table
 unsafe extern "C-unwind" fn index(stack: *mut lua_State) -> c_int {
     // SAFETY: Lua calls this with a valid state, and no Rust value is alive.
     unsafe {
-        if ffi::lua_type(stack, 2) == ffi::LUA_TSTRING && ffi::lua_getmetatable(stack, 1) != 0 {
-            ffi::lua_pushvalue(stack, 2);
-            ffi::lua_rawget(stack, -2);
-            return 1;
+        match ffi::lua_type(stack, 2) {
+            ffi::LUA_TSTRING if ffi::lua_getmetatable(stack, 1) != 0 => {
+                ffi::lua_pushvalue(stack, 2);
+                ffi::lua_rawget(stack, -2);
+                1
+            }
+            ffi::LUA_TNUMBER if element::get(stack).is_some() => 1,
+            _ => enter(stack),
         }
-        enter(stack)
     }
+}
+
+unsafe extern "C-unwind" fn newindex(stack: *mut lua_State) -> c_int {
+    // SAFETY: as for `index`.
+    unsafe { element::set(stack).map_or_else(|| enter(stack), |()| 0) }
+}
+
+/// # Safety
+/// The running function is one that [`Exports::new`] made.
+#[inline]
+unsafe fn binding(stack: *mut lua_State) -> Binding {
+    // SAFETY: passed on from the caller.
+    unsafe { *ffi::lua_touserdata(stack, ffi::lua_upvalueindex(1)).cast() }
 }
 
 unsafe extern "C-unwind" fn enter(stack: *mut lua_State) -> c_int {
     // SAFETY: `Exports::new` made this closure. Only `Copy` values are alive where Lua may raise.
     unsafe {
-        let binding = *ffi::lua_touserdata(stack, ffi::lua_upvalueindex(1)).cast::<Binding>();
+        let binding = binding(stack);
         if binding.state.is_due_for_collection() {
             binding.state.collect(stack);
         }
@@ -146,7 +167,9 @@ unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Bindi
         match result {
             Ok(()) => {
                 let count = outputs.len() as c_int;
-                outputs.into_iter().for_each(|output| push::output(stack, state, output));
+                for output in &mut outputs {
+                    push::output(stack, state, std::mem::replace(output, Output::Nil));
+                }
                 Outcome::Returned(count)
             }
             Err(Error::OutOfMemory { .. }) if may_retry => Outcome::ShortOfMemory,

@@ -3,12 +3,22 @@
 use super::read::Slot;
 use super::state::{Class, State};
 use mlua::ffi::{self, lua_State};
-use signature::Output;
+use signature::{Object, Output};
 use std::ffi::c_int;
 
 pub unsafe fn text(stack: *mut lua_State, bytes: &[u8]) {
     // SAFETY: Lua copies the bytes.
     unsafe { ffi::lua_pushlstring(stack, bytes.as_ptr().cast(), bytes.len()) };
+}
+
+pub unsafe fn object(stack: *mut lua_State, state: &State, object: Object) {
+    let metatable = state.metatable(Class::of(&object));
+    // SAFETY: the userdata has room for a slot, and the stack for it and its metatable.
+    unsafe {
+        ffi::lua_newuserdata(stack, size_of::<Slot>()).cast::<Slot>().write(Slot::new(object));
+        ffi::lua_rawgeti(stack, ffi::LUA_REGISTRYINDEX, metatable.into());
+        ffi::lua_setmetatable(stack, -2);
+    }
 }
 
 pub unsafe fn output(stack: *mut lua_State, state: &State, value: Output) {
@@ -20,12 +30,7 @@ pub unsafe fn output(stack: *mut lua_State, state: &State, value: Output) {
             Output::Number(value) => ffi::lua_pushnumber(stack, value),
             Output::Text(bytes) => text(stack, &bytes),
             Output::Argument(position) => ffi::lua_pushvalue(stack, position as c_int + 1),
-            Output::Object(object) => {
-                let metatable = state.metatable(Class::of(&object));
-                ffi::lua_newuserdata(stack, size_of::<Slot>()).cast::<Slot>().write(Slot::new(object));
-                ffi::lua_rawgeti(stack, ffi::LUA_REGISTRYINDEX, metatable.into());
-                ffi::lua_setmetatable(stack, -2);
-            }
+            Output::Object(value) => object(stack, state, value),
             Output::List(items) => {
                 ffi::luaL_checkstack(stack, 3, std::ptr::null());
                 ffi::lua_createtable(stack, items.len() as c_int, 0);

@@ -36,6 +36,15 @@ impl Slot {
         Self { mark: Self::MARK, object: Some(object) }
     }
 
+    /// # Safety
+    /// The object is valid until Lua code or the collector next runs.
+    #[inline]
+    pub unsafe fn object<'a>(stack: *mut lua_State, index: c_int) -> Option<&'a Object> {
+        // SAFETY: `at` gives only slots of ours.
+        unsafe { (*Self::at(stack, index)?).object.as_ref() }
+    }
+
+    #[inline]
     unsafe fn at(stack: *mut lua_State, index: c_int) -> Option<*mut Self> {
         // SAFETY: the mark is read only from a userdata that is large enough.
         unsafe {
@@ -60,6 +69,7 @@ pub unsafe extern "C-unwind" fn finalize(stack: *mut lua_State) -> c_int {
 
 /// # Safety
 /// The values are valid until Lua code or the collector next runs.
+#[inline]
 pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments) -> Result<()> {
     // SAFETY: each index is on the stack.
     unsafe {
@@ -71,13 +81,12 @@ pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments
 }
 
 /// Tables are opened if `room` is given.
-#[inline]
+#[inline(always)]
 unsafe fn value<'a>(stack: *mut lua_State, index: c_int, room: Option<Room>) -> Result<Value<'a>> {
     // SAFETY: each accessor is used on its own type. Strings and userdata do not move, and the
     // stack, or a table on it, keeps them alive.
     unsafe {
         let tag = ffi::lua_type(stack, index);
-        let object = || Slot::at(stack, index).and_then(|slot| (*slot).object.as_ref());
         Ok(match (tag, room) {
             (ffi::LUA_TNIL, _) => Value::Nil,
             (ffi::LUA_TBOOLEAN, _) => Value::Bool(ffi::lua_toboolean(stack, index) != 0),
@@ -88,7 +97,7 @@ unsafe fn value<'a>(stack: *mut lua_State, index: c_int, room: Option<Room>) -> 
                 Value::Text(std::slice::from_raw_parts(start.cast(), len))
             }
             (ffi::LUA_TTABLE, Some(room)) => list(stack, index, room)?,
-            _ => object().map(Value::Object).unwrap_or_else(|| {
+            _ => Slot::object(stack, index).map(Value::Object).unwrap_or_else(|| {
                 let name = CStr::from_ptr(ffi::lua_typename(stack, tag)).to_str().unwrap_or_default();
                 Value::Other(name, ffi::lua_topointer(stack, index).addr())
             }),

@@ -5,7 +5,7 @@ use mlua::ffi::{self, lua_State};
 use signature::{Object, Session};
 use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
-use th::{Kind, live_bytes};
+use th::{DType, Kind, live_bytes};
 
 /// Bytes of tensors, on the host and on the GPUs, below which no collection is forced.
 const FREE_ALLOWANCE: [usize; 2] = [256 << 20, 1 << 30];
@@ -37,7 +37,8 @@ impl Class {
 
 pub struct State {
     pub session: Session,
-    /// References into Lua's registry.
+    /// References into Lua's registry. Those of tensors are wanted most, so they are found by side and type.
+    tensor_metatables: [[Cell<c_int>; DType::ALL.len()]; 2],
     metatables: RefCell<Vec<(Class, c_int)>>,
     thresholds: Cell<[usize; 2]>,
 }
@@ -45,25 +46,40 @@ pub struct State {
 struct Anchor(&'static State);
 
 impl State {
-    /// The state is never freed, since finalizers may call us at any point of Lua's shutdown. It is a few kilobytes.
+    /// The state is never freed, since finalizers may call us at any point of Lua's shutdown. It is some 40 kB.
     pub fn of(lua: &Lua) -> &'static Self {
         if let Some(anchor) = lua.app_data_ref::<Anchor>() {
             return anchor.0;
         }
-        let state =
-            Self { session: Session::default(), metatables: RefCell::default(), thresholds: Cell::new(FREE_ALLOWANCE) };
+        let state = Self {
+            session: Session::default(),
+            tensor_metatables: Default::default(),
+            metatables: RefCell::default(),
+            thresholds: Cell::new(FREE_ALLOWANCE),
+        };
         let state = Box::leak(Box::new(state));
         lua.set_app_data(Anchor(state));
         state
     }
 
     pub fn register(&self, class: Class, reference: c_int) {
+        if let Class::Tensor(kind) = class {
+            return self.of_tensors(kind).set(reference);
+        }
         let mut metatables = self.metatables.borrow_mut();
         metatables.retain(|known| known.0 != class);
         metatables.push((class, reference));
     }
 
+    fn of_tensors(&self, kind: Kind) -> &Cell<c_int> {
+        &self.tensor_metatables[usize::from(kind.cuda)][kind.dtype as usize]
+    }
+
+    #[inline]
     pub fn metatable(&self, class: Class) -> c_int {
+        if let Class::Tensor(kind) = class {
+            return self.of_tensors(kind).get();
+        }
         self.metatables.borrow().iter().find(|known| known.0 == class).map_or(ffi::LUA_REFNIL, |known| known.1)
     }
 

@@ -71,10 +71,9 @@ pub fn define_methods(library: &mut Library) {
         "contiguous"(x: In) => Ok(if x.is_contiguous() { Output::Argument(0) } else { x.duplicate()?.into() });
 
         "narrow"(x: In, dim: Position, first: Position, len: usize) => x.narrow(dim, first, len);
-        "select"(x: In, dim: Position, index: Position) => {
-            let slice = x.select(dim, index)?;
-            Ok(if x.rank() == 1 { Output::from(slice.item()?) } else { slice.into() })
-        };
+        // Of a vector, Torch7 gave the element whichever dimension was named.
+        "select"(x: In, dim: Position, index: Position) =>
+            Ok(if x.rank() == 1 { Output::from(x.select(0, index)?.item()?) } else { x.select(dim, index)?.into() });
         "transpose"(x: In, a: Position, b: Position) => x.transpose(a, b);
         "t"(x: In) => {
             ensure!(x.rank() == 2, "expected a 2D tensor, got {}", x.shape());

@@ -4,6 +4,8 @@
 use crate::Memory;
 
 const ALIGNMENT: usize = 64;
+/// Large blocks ask for pages of this size, which take far fewer faults and address translations.
+const HUGE_PAGE: usize = 2 << 20;
 
 /// The address that `calloc` gave. It maps large blocks lazily, which an aligned allocator would zero by hand.
 pub struct Allocation(usize);
@@ -12,6 +14,14 @@ impl Allocation {
     pub fn new(bytes: usize) -> Option<Self> {
         // SAFETY: calloc accepts any size, and reports failure with null.
         let start = unsafe { libc::calloc(bytes.checked_add(ALIGNMENT)?, 1) };
+        #[cfg(target_os = "linux")]
+        if !start.is_null() && bytes >= 2 * HUGE_PAGE {
+            let skipped = start.align_offset(HUGE_PAGE);
+            // SAFETY: the range lies within the allocation, and advice changes no contents.
+            unsafe {
+                libc::madvise(start.add(skipped), (bytes - skipped) / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE)
+            };
+        }
         (!start.is_null()).then(|| Self(start as usize))
     }
 }

@@ -7,9 +7,13 @@ mod memory;
 mod order;
 mod product;
 mod reduce;
+mod small;
 pub mod threads;
+mod transpose;
 
 pub use map::evaluate;
+pub(crate) use reduce::dot;
+pub(crate) use small::map_small;
 
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::Formula;
@@ -61,7 +65,11 @@ impl Backend for Cpu {
     }
 
     fn copy(&self, out: &View, source: &View) -> Result<()> {
-        map::copy(out, source)
+        match transpose::Transpose::plan(out, source) {
+            Some(plan) => plan.run(out, source),
+            None => map::copy(out, source)?,
+        }
+        Ok(())
     }
 
     fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {

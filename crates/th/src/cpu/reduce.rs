@@ -40,6 +40,29 @@ pub fn reduce(how: Reduction, out: &View, positions: Option<&View>, source: &Vie
     }
 }
 
+/// The sum of the products of two contiguous views of one type and length.
+pub fn dot(a: &View, b: &View) -> Result<f64> {
+    with_dtype!(Numbers, a.dtype(), T => {
+        type Sum = <T as Number>::Sum;
+        let (a, b) = (a.cells::<T>(), b.cells::<T>());
+        let add = |totals: &mut [Sum], a: &[Cell<T>], b: &[Cell<T>]| {
+            for (total, (a, b)) in totals.iter_mut().zip(a.iter().zip(b)) {
+                *total = total.plus(a.get().times(b.get()).cast());
+            }
+        };
+        let whole = a.len() - a.len() % LANES;
+        let mut lanes = vectorised(#[inline(always)] || {
+            let mut lanes = [Sum::ZERO; LANES];
+            for (a, b) in a.chunks_exact(LANES).zip(b.chunks_exact(LANES)) {
+                add(&mut lanes, a, b);
+            }
+            lanes
+        });
+        add(&mut lanes, &a[whole..], &b[whole..]);
+        Ok(lanes.into_iter().fold(Sum::ZERO, Sum::plus).to_f64())
+    })
+}
+
 struct Job<'a> {
     out: &'a View,
     source: &'a View,

@@ -2,6 +2,7 @@
 
 use super::formulas::{CLSHIFT, CMUL, CNE, CRSHIFT, DIV, FILL, MUL, POW, SQRT, TIMES_POWER};
 use super::{copy, extreme};
+use crate::cpu::map_small;
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::{Family, Result, Tensor, View, ensure};
@@ -12,6 +13,9 @@ use smallvec::SmallVec;
 /// A comparison may also write its 0s and 1s to a tensor of the inputs' type.
 pub fn map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let first = inputs[0];
+    if out.sizes().iter().eq(first.sizes()) && map_small(formula, out, inputs, scalars).is_some() {
+        return Ok(());
+    }
     inputs[1..].iter().try_for_each(|input| first.pairs_with(input))?;
     if first.is_empty() {
         return out.resize(&[]);
@@ -37,6 +41,9 @@ pub fn mapped(formula: &'static Formula, inputs: &[&Tensor], scalars: &[f64]) ->
 /// Like [`map`], into a tensor that keeps its sizes.
 pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
+    if map_small(formula, out, inputs, scalars).is_some() {
+        return Ok(());
+    }
     let dtype = inputs.first().unwrap_or(&out).dtype();
     formula.family.check(dtype)?;
     let declared = formula.inputs.iter().map(|input| input.1).chain([formula.output]);

@@ -109,5 +109,9 @@ impl Product {
 }
 
 pub fn dot(a: &Tensor, b: &Tensor) -> Result<f64> {
+    // A pass of its own costs less than the products' trip through memory.
+    if a.pairs_with(b).is_ok() && [a, b].iter().all(|x| !x.is_empty() && !x.kind().cuda && x.is_contiguous()) {
+        return crate::cpu::dot(&a.read()?, &b.read()?);
+    }
     sum(&mapped(&CMUL, &[a, b], &[])?)
 }

@@ -24,12 +24,23 @@ pub struct View {
 impl Deref for View {
     type Target = Layout;
 
+    #[inline]
     fn deref(&self) -> &Layout {
         &self.layout
     }
 }
 
+impl Span {
+    /// Where `len` elements from `offset` on are, if the span has them.
+    #[inline]
+    pub(crate) fn address(&self, dtype: DType, offset: usize, len: usize) -> Option<usize> {
+        let buffer = self.buffer.as_ref().filter(|_| offset.saturating_add(len) <= self.len)?;
+        Some(buffer.address + (self.start + offset) * dtype.width())
+    }
+}
+
 impl View {
+    #[inline]
     pub(crate) fn new(storage: &Storage, span: Span, offset: usize, layout: Layout) -> Result<Self> {
         let (dtype, end) = (storage.kind().dtype, offset.saturating_add(layout.extent()));
         ensure!(
@@ -39,8 +50,7 @@ impl View {
             span.len
         );
         ensure!(layout.len() < span.len + MAX_REPEATS, "a {} tensor is too large to work through", layout.shape());
-        let first = span.start + offset.min(span.len);
-        let address = span.buffer.as_ref().map_or(0, |buffer| buffer.address + first * dtype.width());
+        let address = span.address(dtype, offset.min(span.len), 0).unwrap_or(0);
         Ok(Self { address, dtype, addressable: storage.device().is_addressable(), layout, _buffer: span.buffer })
     }
 
@@ -82,6 +92,33 @@ impl View {
     }
 }
 
+/// One element at a time, for `x[i]`. Each gives `None` if there is no such element on the host.
+impl Storage {
+    #[inline]
+    pub fn peek(&self, offset: usize) -> Option<f64> {
+        let (address, _span) = self.locate(offset, Self::read)?;
+        // SAFETY: `locate` checked the offset against the buffer, which the span holds.
+        with_dtype!(All, self.kind().dtype, T => Ok(unsafe { *(address as *const T) }.to_f64())).ok()
+    }
+
+    #[inline]
+    pub fn poke(&self, offset: usize, value: f64) -> Option<()> {
+        let (address, _span) = self.locate(offset, Self::write)?;
+        with_dtype!(All, self.kind().dtype, T => {
+            // SAFETY: as in `peek`.
+            unsafe { *(address as *mut T) = T::from_f64(value) };
+            Ok(())
+        })
+        .ok()
+    }
+
+    #[inline]
+    fn locate(&self, offset: usize, accessor: fn(&Self) -> Result<Span>) -> Option<(usize, Span)> {
+        let span = (!self.kind().cuda).then(|| accessor(self))?.ok()?;
+        Some((span.address(self.kind().dtype, offset, 1)?, span))
+    }
+}
+
 impl Tensor {
     pub fn read(&self) -> Result<View> {
         self.access(Storage::read)
@@ -91,6 +128,7 @@ impl Tensor {
         self.access(Storage::write)
     }
 
+    #[inline]
     fn access(&self, accessor: fn(&Storage) -> Result<Span>) -> Result<View> {
         let storage = self.storage().ok_or_else(|| invalid!("the tensor is empty"))?;
         View::new(storage, accessor(storage)?, self.offset, self.layout.clone())
@@ -104,22 +142,16 @@ impl Tensor {
 
     /// The first element, from any device.
     pub fn item(&self) -> Result<f64> {
-        let first = self.first()?;
-        let view = if self.device()?.is_addressable() { first.read()? } else { first.on_host()?.read()? };
+        if let Some(value) = self.storage().filter(|_| !self.is_empty()).and_then(|storage| storage.peek(self.offset)) {
+            return Ok(value);
+        }
+        let view = self.first()?.on_host()?.read()?;
         with_dtype!(All, view.dtype, T => Ok(view.cells::<T>()[0].get().to_f64()))
     }
 
     /// Sets the first element, on any device.
     pub fn set_item(&self, value: f64) -> Result<()> {
-        let first = self.first()?;
-        if !self.device()?.is_addressable() {
-            return ops::fill(&first, value);
-        }
-        let view = first.write()?;
-        with_dtype!(All, view.dtype, T => {
-            view.cells()[0].set(T::from_f64(value));
-            Ok(())
-        })
+        ops::fill(&self.first()?, value)
     }
 
     fn first(&self) -> Result<Self> {

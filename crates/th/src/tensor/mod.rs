@@ -24,6 +24,7 @@ pub struct Tensor {
 impl Deref for Tensor {
     type Target = Layout;
 
+    #[inline]
     fn deref(&self) -> &Layout {
         &self.layout
     }
@@ -31,6 +32,7 @@ impl Deref for Tensor {
 
 impl Tensor {
     /// A tensor with no dimensions and no storage, which belongs to no device yet.
+    #[inline]
     pub fn empty(kind: Kind) -> Self {
         Self { kind, storage: None, offset: 0, layout: Layout::default() }
     }
@@ -57,27 +59,33 @@ impl Tensor {
         Ok(Self::over(storage.clone(), 0, Layout::contiguous(&[storage.len()])?))
     }
 
+    #[inline]
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.kind.dtype
     }
 
+    #[inline]
     pub fn storage(&self) -> Option<&Arc<Storage>> {
         self.storage.as_ref()
     }
 
+    #[inline]
     pub fn offset(&self) -> usize {
         self.offset
     }
 
+    #[inline]
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
 
     /// The storage's device, or else the one that a storage would go to.
+    #[inline]
     pub fn device(&self) -> Result<Device> {
         self.storage.as_ref().map_or_else(|| device::for_kind(self.kind), |storage| Ok(storage.device()))
     }
@@ -92,6 +100,7 @@ impl Tensor {
     }
 
     /// The size of a dimension that may not exist.
+    #[inline]
     pub fn size(&self, dim: usize) -> Result<usize> {
         self.sizes().get(dim).copied().ok_or_else(|| {
             invalid!("dimension {} out of range of {}D tensor", dim.wrapping_add(1) as isize, self.rank())
@@ -136,16 +145,19 @@ impl Tensor {
         Ok(())
     }
 
+    #[inline]
     pub fn shares_storage(&self, other: &Self) -> bool {
         self.storage.as_ref().zip(other.storage.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b))
     }
 
     /// Whether both are the same view of the same storage.
+    #[inline]
     pub fn is_set_to(&self, other: &Self) -> bool {
         self.shares_storage(other) && self.offset == other.offset && self.layout == other.layout
     }
 
     /// Whether the stretches of storage that the two cover meet.
+    #[inline]
     pub fn may_overlap(&self, other: &Self) -> bool {
         let stretch = |tensor: &Self| {
             let (base, start) = tensor.storage.as_ref()?.base();
@@ -159,6 +171,7 @@ impl Tensor {
     }
 
     /// Checks that `other` pairs with this tensor, element for element.
+    #[inline]
     pub fn pairs_with(&self, other: &Self) -> Result<()> {
         ensure!(
             self.len() == other.len(),

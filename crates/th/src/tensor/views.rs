@@ -12,6 +12,7 @@ impl Tensor {
         Ok(self.with_layout(self.offset, Layout::strided(sizes, strides)?))
     }
 
+    #[inline]
     pub fn narrow(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
         let size = self.size(dim)?;
         ensure!(
@@ -28,8 +29,11 @@ impl Tensor {
     }
 
     /// One slice, without its dimension. A vector gives a vector of one element.
+    #[inline]
     pub fn select(&self, dim: usize, index: usize) -> Result<Self> {
-        self.narrow(dim, index, 1)?.squeeze(dim)
+        let mut slice = self.narrow(dim, index, 1)?;
+        slice.drop_dim(dim);
+        Ok(slice)
     }
 
     pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
@@ -60,11 +64,18 @@ impl Tensor {
     /// Drops a dimension if its size is 1 and it is not the only one.
     pub fn squeeze(&self, dim: usize) -> Result<Self> {
         let mut squeezed = self.clone();
-        if self.size(dim)? == 1 && self.rank() > 1 {
-            squeezed.layout.sizes.remove(dim);
-            squeezed.layout.strides.remove(dim);
+        if self.size(dim)? == 1 {
+            squeezed.drop_dim(dim);
         }
         Ok(squeezed)
+    }
+
+    #[inline]
+    fn drop_dim(&mut self, dim: usize) {
+        if self.rank() > 1 {
+            self.layout.sizes.remove(dim);
+            self.layout.strides.remove(dim);
+        }
     }
 
     /// Drops every dimension of size 1, but keeps one dimension.

@@ -1,0 +1,68 @@
+//! Remembers how calls were matched, since a loop makes the same call again and again.
+//!
+//! The key is the function, its form, and the type of each argument, which is all that matching
+//! looks at. The table has a fixed size, and a new entry replaces the one in its place.
+
+use crate::matcher::Slots;
+use crate::{Builtin, Form, Object, Value};
+use th::Kind;
+
+const ENTRIES: usize = 128;
+
+/// A function's address, and a byte for its form and for each argument.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Key(usize, u64);
+
+impl Key {
+    /// There is none for many arguments, or for one whose type is not all that counts, such as a string.
+    #[inline]
+    pub fn of(builtin: &Builtin, form: Form, args: &[Value]) -> Option<Self> {
+        let number = |kind: Kind| kind.dtype as u64 | u64::from(kind.cuda) << 3;
+        let mut bytes = 0x80 | u64::from(form.method) << 6 | u64::from(form.lenient) << 5;
+        bytes |= form.kind.map_or(0, |kind| 0x10 | number(kind));
+        (args.len() < size_of::<u64>()).then_some(())?;
+        for arg in args {
+            let byte = match arg {
+                Value::Object(Object::Tensor(handle)) => 0x10 | number(handle.kind()),
+                Value::Object(Object::Storage(storage)) => 0x20 | number(storage.kind()),
+                Value::Number(_) => 1,
+                Value::Bool(_) => 2,
+                Value::List(_) => 3,
+                Value::Nil => 4,
+                _ => return None,
+            };
+            bytes = bytes << 8 | byte;
+        }
+        Some(Self(std::ptr::from_ref(builtin).addr(), bytes))
+    }
+}
+
+/// The signature that fits a call, and how.
+#[derive(Clone, Default)]
+pub(crate) struct Match {
+    pub overload: usize,
+    pub kind: Option<Kind>,
+    pub slots: Slots,
+}
+
+pub(crate) struct Memo(Vec<(Key, Match)>);
+
+impl Default for Memo {
+    fn default() -> Self {
+        Self(vec![Default::default(); ENTRIES])
+    }
+}
+
+impl Memo {
+    #[inline]
+    pub fn recall<E>(&mut self, key: Option<Key>, find: impl FnOnce() -> Result<Match, E>) -> Result<&Match, E> {
+        // Calls that have no key share the place of the default one, which is no function's.
+        let Key(function, bytes) = key.unwrap_or_default();
+        let hash = (function as u64 ^ bytes.rotate_left(7)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let entry = &mut self.0[(hash >> (u64::BITS - ENTRIES.ilog2())) as usize];
+        if key != Some(entry.0) {
+            *entry = (key.unwrap_or_default(), find()?);
+        }
+        Ok(&entry.1)
+    }
+}
