@@ -7,6 +7,8 @@ local C_TYPES = {
    Half = 'uint16_t', Float = 'float', Double = 'double',
 }
 
+local MOST_PIECES = 2^27 -- the longest array that LuaJIT's tables hold
+
 local tensorMethods, storageMethods, sharedMethods = {}, {}, {}
 local isTensorClass, isStorageClass = {}, {}
 
@@ -40,6 +42,7 @@ local function split(...)
    size, dim = math.floor(size), dim or 1
    for key in pairs(result) do result[key] = nil end
    local length = x:size(dim)
+   if length / size > MOST_PIECES then error(('split: %g pieces make too large a table'):format(length / size), 2) end
    for first = 1, length, size do result[#result + 1] = x:narrow(dim, first, math.min(size, length - first + 1)) end
    return result
 end

@@ -50,7 +50,7 @@ function naive.list(x)
 end
 
 --- A tensor of whole numbers from `low` to `high`, with its dimensions in any order in memory, perhaps with gaps
--- between its elements, and, if it `mayRepeat`, perhaps expanded.
+-- between its elements or over part of another storage, and, if it `mayRepeat`, perhaps expanded.
 function naive.tensor(class, sizes, low, high, mayRepeat)
    local order, strides, extent, isPlain = {}, {}, 1, between(1, 4) == 1
    for dim = 1, #sizes do table.insert(order, isPlain and 1 or between(1, dim), dim) end
@@ -65,6 +65,7 @@ function naive.tensor(class, sizes, low, high, mayRepeat)
    local values, skipped = {}, between(0, 3)
    for i = 1, skipped + extent + 2 do values[i] = between(low, high) end
    local storage = torch[class](values):storage()
+   if between(1, 4) == 1 then storage = storage.new(storage, 2) end
    return torch[class](storage, skipped + 1, torch.LongStorage(sizes), torch.LongStorage(strides))
 end
 

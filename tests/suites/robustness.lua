@@ -26,7 +26,7 @@ local REFUSED = {
       torch.Tensor(S{3,3},S{2^62,1})  torch.Tensor(torch.Storage(1),2^62,S{1})  torch.range(1,1/0)  torch.eye(2^33)
       torch.ones(2):repeatTensor(2^62)  torch.ones(2):diag(2^40)  torch.Tensor(doubling(60))  torch.ones(2):histc(2^63)
       huge(2^50):sum()  huge(2^50):fill(1)  huge(2^25,2^25):max(1)  huge(2^50):apply(print)  huge(2^50):mul(2)
-      huge(2^30):totable()  huge(2^50):norm()
+      huge(2^30):totable()  huge(2^50):norm()  huge(2^50):split(1)
    ]],
    ['out of memory'] = [[
       torch.Tensor(2^50)  huge(2^50):clone()  huge(2^50):sort()  huge(2^50):nonzero()  torch.range(1,2^50)
@@ -46,6 +46,14 @@ for says, calls in pairs(REFUSED) do
       t.test(call, function() t.raises(setfenv(assert(loadstring('return ' .. call)), helpers), says) end)
    end
 end
+
+t.test('a tensor that two handles share is both result and operand', function()
+   local x = torch.Tensor{1, 2}
+   x:retain()
+   local twin = torch.pushudata(torch.pointer(x), x:type())
+   t.close(twin:cat(x, twin):add(x), {2, 4, 2, 4})
+   t.equal(x:size(1), 4)
+end)
 
 t.test('a bad index leaves the tensor as it was', function()
    local x = torch.zeros(3)
