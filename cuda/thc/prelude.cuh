@@ -1,5 +1,11 @@
 // What every kernel may use. Runtime-only installs of CUDA have no headers, so nothing is included.
 // Arithmetic follows crates/th/src/element.rs.
+//
+// A kernel is a struct template with a `run` method. Its fields are its arguments, each 8 bytes wide.
+
+constexpr int THREADS = 256;  // in every block
+constexpr int WARP = 32;
+constexpr unsigned WHOLE_WARP = ~0u;
 
 using Byte = unsigned char;
 using Char = signed char;
@@ -16,6 +22,19 @@ template <> constexpr bool is_float<Double> = true;
 
 template <class T> constexpr bool is_half = false;
 template <> constexpr bool is_half<Half> = true;
+
+template <bool FIRST, class A, class B> struct Choice { using Type = A; };
+template <class A, class B> struct Choice<false, A, B> { using Type = B; };
+template <bool FIRST, class A, class B> using Choose = typename Choice<FIRST, A, B>::Type;
+
+// The type that arithmetic on a T is done in, and the one that long sums are kept in.
+template <class T> using Value = Choose<is_half<T>, Float, T>;
+template <class T> using Wide = Choose<is_float<Value<T>>, Double, Long>;
+
+// Positions and offsets are 32 bits wide when all those of a launch fit.
+template <bool SMALL> using Unsigned = Choose<SMALL, unsigned, unsigned long long>;
+
+template <class Index> __device__ Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 
 template <class To, class From> __device__ To convert(From value) {
     if constexpr (is_half<From> && is_half<To>) {
@@ -34,6 +53,8 @@ template <class To, class From> __device__ To convert(From value) {
         return To(value);
     }
 }
+
+template <class T> __device__ Value<T> value_of(T element) { return convert<Value<T>>(element); }
 
 template <class T> __device__ T magnitude(T x) {
     if constexpr (is_float<T>) return fabs(x);
@@ -74,7 +95,11 @@ template <class T> __device__ T power(T x, T y) {
     }
 }
 
-// Sizes and strides, in elements. `Index` is 32 bits wide when every position and offset of the launch fits.
+// Neighbouring elements that one access moves.
+constexpr int LANES = 4;
+template <class T> struct alignas(LANES * sizeof(T)) Pack { T lane[LANES]; };
+
+// Sizes and strides, in elements.
 template <int RANK> struct Layout {
     Long sizes[RANK];
     Long strides[RANK];
@@ -90,3 +115,47 @@ template <int RANK> struct Layout {
         return sum + position * Index(strides[0]);
     }
 };
+
+// A view's elements, in row-major order.
+template <class T, int RANK> struct Elements {
+    T* base;
+    Layout<RANK> layout;
+
+    template <class Index> __device__ T& operator[](Index position) const { return base[layout.offset(position)]; }
+};
+
+template <class T> struct Line {
+    T* first;
+    Long step;
+
+    __device__ T& operator[](Long position) const { return first[position * step]; }
+};
+
+// A view as lines along one of its dimensions.
+template <class T, int RANK> struct Lines {
+    Elements<T, RANK> firsts;
+    Long step;
+
+    template <class Index> __device__ Line<T> operator[](Index line) const { return {&firsts[line], step}; }
+};
+
+// The join of the values of all earlier threads of the block; `total` gets that of all. Every thread must call it.
+template <class T, class Join> __device__ T join_of_earlier(T value, T identity, Join join, T& total) {
+    __shared__ T of_warp[THREADS / WARP];
+    const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    for (int gap = 1; gap < WARP; gap *= 2) {
+        const T earlier = __shfl_up_sync(WHOLE_WARP, value, gap);
+        if (lane >= gap) value = join(earlier, value);
+    }
+    __syncthreads();
+    if (lane == WARP - 1) of_warp[warp] = value;
+    __syncthreads();
+    const T in_warp = __shfl_up_sync(WHOLE_WARP, value, 1);
+    T before = identity;
+    total = identity;
+    for (int other = 0; other < THREADS / WARP; ++other) {
+        if (other == warp) before = total;
+        total = join(total, of_warp[other]);
+    }
+    return lane == 0 ? before : join(before, in_warp);
+}

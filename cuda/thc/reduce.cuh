@@ -2,12 +2,6 @@
 // are several slices, a second launch reduces their partial results. The order of additions is fixed
 // by the sizes, so results repeat. Reference: crates/th/src/cpu/reduce.rs.
 
-constexpr int THREADS = 256;
-
-template <bool FLOAT> struct Widest { using Type = Long; };
-template <> struct Widest<true> { using Type = Double; };
-template <class T> using Wide = typename Widest<is_float<T>>::Type;
-
 // A partial result. `position` serves Min and Max, for which -1 means that nothing was seen.
 template <class T> struct Partial {
     Wide<T> value;
@@ -30,12 +24,17 @@ template <class T> struct Sum {
 template <class T> struct Powers : Sum<T> {
     static __device__ Partial<T> of(double x, Long, Settings settings) {
         const double p = settings.p;
-        return {p == 2 ? x * x : p == 1 ? fabs(x) : p == 0 ? double(x != 0) : pow(fabs(x), p), 0};
+        return {p == 1 ? fabs(x) : p == 0 ? double(x != 0) : pow(fabs(x), p), 0};
     }
     static __device__ double finish(double sum, Settings settings) {
         const double mean = sum / settings.divisor;
         return settings.root == 1 ? mean : settings.root == 0.5 ? sqrt(mean) : pow(mean, settings.root);
     }
+};
+
+// Powers where p is 2, without the branches.
+template <class T> struct Squares : Powers<T> {
+    static __device__ Partial<T> of(double x, Long, Settings) { return {x * x, 0}; }
 };
 
 template <class T> struct Product : Sum<T> {
@@ -56,43 +55,75 @@ template <class T, bool LARGEST> struct Extreme : Sum<T> {
 template <class T> using Min = Extreme<T, false>;
 template <class T> using Max = Extreme<T, true>;
 
-struct Plan {
+// What lies in whole, aligned packs: nothing, each group, or the same element of neighbouring groups.
+enum Packing { Loose, Along, Across };
+
+template <template <class> class Reduction, class T, class Out, bool SMALL, Packing PACKING, int OUTER, int INNER>
+struct Reduce {
+    using Op = Reduction<Value<T>>;
+    using Result = Partial<Value<T>>;
+    using Index = Unsigned<SMALL>;
+    static constexpr int WIDTH = PACKING == Across ? LANES : 1;  // groups for each team
+
     Long groups, len;
     Long team;          // threads for one slice of a group: a power of two
     Long side_by_side;  // whether neighbouring threads take neighbouring groups, rather than share one
-};
+    Settings settings;
+    Out* out;
+    Long* positions;
+    Result* partials;   // written if the grid has several slices, and read if there is no source
+    const T* source;
+    Layout<OUTER> starts;
+    Layout<INNER> within;
 
-// Reads `partials` if there is no `source`, and writes them if the grid has several slices.
-template <class Op, class Index, class T, class Out, int OUTER, int INNER>
-__device__ void reduce(Plan plan, Settings settings, Out* out, Long* positions, Partial<T>* partials, const T* source,
-                       const Layout<OUTER>& starts, const Layout<INNER>& within) {
-    const int team = plan.team, teams = THREADS / team;
-    const int member = plan.side_by_side ? threadIdx.x / teams : threadIdx.x % team;
-    const Index group = Index(blockIdx.x) * teams + (plan.side_by_side ? threadIdx.x % teams : threadIdx.x / team);
-    const Index len = group < Index(plan.groups) ? plan.len : 0;
-    const Index first = Index(blockIdx.y) * team + member, step = Index(gridDim.y) * team;
-
-    Partial<T> mine = Op::none();
-    if (source) {
-        source += len ? starts.offset(group) : 0;
+    __device__ void share(Result (&mine)[WIDTH], Index group, Index first, Index step) const {
+        auto take = [&](Result& into, T x, Index at) { into = Op::join(into, Op::of(value_of(x), at, settings)); };
+        const T* elements = source + starts.offset(group);
+        if constexpr (PACKING == Loose) {
+#pragma unroll 8
+            for (Index i = first; i < Index(len); i += step) take(mine[0], elements[within.offset(i)], i);
+        } else {
+            constexpr bool ALONG = PACKING == Along;
 #pragma unroll 4
-        for (Index i = first; i < len; i += step) mine = Op::join(mine, Op::of(source[within.offset(i)], i, settings));
-    } else {
-        for (Index i = first; i < len; i += step) mine = Op::join(mine, partials[group * len + i]);
+            for (Index i = first; i < Index(ALONG ? len / LANES : len); i += step) {
+                const auto pack = *reinterpret_cast<const Pack<T>*>(elements + (ALONG ? i * LANES : within.offset(i)));
+#pragma unroll
+                for (int k = 0; k < LANES; ++k) take(mine[k % WIDTH], pack.lane[k], ALONG ? i * LANES + k : i);
+            }
+        }
     }
 
-    __shared__ Partial<T> shared[THREADS];
-    for (int half = team / 2; half > 0; half /= 2) {
-        if (member >= half && member < 2 * half) shared[threadIdx.x] = mine;
-        __syncthreads();
-        if (member < half) mine = Op::join(mine, shared[threadIdx.x + half * (plan.side_by_side ? teams : 1)]);
-    }
+    __device__ void run() const {
+        const int members = team, teams = THREADS / members, t = threadIdx.x;
+        const int member = side_by_side ? t / teams : t % members;
+        const Index leader = (Index(blockIdx.x) * teams + (side_by_side ? t % teams : t / members)) * WIDTH;
+        const Index first = Index(blockIdx.y) * members + member, step = Index(gridDim.y) * members;
+        const bool busy = leader < Index(groups);
+        Result mine[WIDTH];
+#pragma unroll
+        for (int k = 0; k < WIDTH; ++k) mine[k] = Op::none();
+        if (busy && source) share(mine, leader, first, step);
 
-    if (member > 0 || len == 0) return;
-    if (gridDim.y > 1) {
-        partials[group * gridDim.y + blockIdx.y] = mine;
-    } else {
-        out[group] = Out(Op::finish(mine.value, settings));
-        if (positions) positions[group] = mine.position + 1;
+        __shared__ Result shared[WIDTH][THREADS];
+#pragma unroll
+        for (int k = 0; k < WIDTH; ++k) {
+            const Index group = leader + k;
+            Result result = mine[k];
+            if (busy && !source) {
+                for (Index i = first; i < Index(len); i += step) result = Op::join(result, partials[group * len + i]);
+            }
+            for (int half = members / 2; half > 0; half /= 2) {
+                if (member >= half && member < 2 * half) shared[k][t] = result;
+                __syncthreads();
+                if (member < half) result = Op::join(result, shared[k][t + half * (side_by_side ? teams : 1)]);
+            }
+            if (member > 0 || !busy) continue;
+            if (gridDim.y > 1) {
+                partials[group * gridDim.y + blockIdx.y] = result;
+            } else {
+                out[group] = convert<Out>(Op::finish(result.value, settings));
+                if (positions) positions[group] = result.position + 1;
+            }
+        }
     }
-}
+};

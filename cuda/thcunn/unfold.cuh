@@ -2,65 +2,71 @@
 // windows, for a range of output positions. Each thread owns what it writes, so results repeat.
 // Reference: crates/thnn/src/cpu.rs.
 
-struct Axis { Long input, output, taps, stride, pad, dilation; };
+template <class T, bool SMALL> struct Windows {
+    using Index = Choose<SMALL, Int, Long>;
 
-struct Windows {
-    Axis z, y, x;
+    struct Axis {
+        Long input, output, taps, stride, pad, dilation;
+
+        __device__ Index corner(Index position) const { return position * Index(stride) - Index(pad); }
+
+        // Calls f(tap, position) for each window that has a tap on the input position `at`.
+        template <class F> __device__ void each_window(Index at, F f) const {
+            const Index padded = at + Index(pad), step = stride, spread = dilation;
+            Index position = min(padded / step, Index(output) - 1), gap = padded - position * step;
+            for (; position >= 0 && gap < Index(taps) * spread; --position, gap += step) {
+                if (spread == 1) f(gap, position);
+                else if (gap % spread == 0) f(gap / spread, position);
+            }
+        }
+    };
+
+    T* columns;
+    T* images;
+    Axis deep, down, across;
     Long planes, first, len;
 
-    template <class Index> __device__ Index taps() const { return z.taps * y.taps * x.taps; }
-    template <class Index> __device__ Index volume() const { return z.input * y.input * x.input; }
-};
+    __device__ Index taps() const { return deep.taps * down.taps * across.taps; }
+    __device__ Index volume() const { return deep.input * down.input * across.input; }
 
-// One thread for each plane and position. `Index` is signed.
-template <class Index, class T> __device__ void unfold(T* __restrict__ columns, const T* __restrict__ images, const Windows& w) {
-    const Index id = Index(blockIdx.x) * blockDim.x + threadIdx.x, len = w.len;
-    const Index plane = id / len, column = id % len;
-    if (plane >= w.planes) return;
-    const Index position = w.first + column, row = position / Index(w.x.output);
-    auto corner = [](const Axis& axis, Index at) { return at * Index(axis.stride) - Index(axis.pad); };
-    const Index z0 = corner(w.z, row / Index(w.y.output)), y0 = corner(w.y, row % Index(w.y.output));
-    const Index x0 = corner(w.x, position % Index(w.x.output));
-    const Index depth = w.z.input, height = w.y.input, width = w.x.input;
+    // One thread for each plane and position.
+    __device__ void unfold() const {
+        const Index id = thread_number<Index>(), plane = id / Index(len), column = id % Index(len);
+        if (plane >= planes) return;
+        const Index position = first + column, row = position / Index(across.output);
+        const Index z0 = deep.corner(row / Index(down.output)), y0 = down.corner(row % Index(down.output));
+        const Index x0 = across.corner(position % Index(across.output));
+        const Index depth = deep.input, height = down.input, width = across.input;
 
-    images += plane * w.volume<Index>();
-    columns += plane * w.taps<Index>() * len + column;
-    for (Index i = 0, z = z0; i < Index(w.z.taps); ++i, z += Index(w.z.dilation)) {
-        for (Index j = 0, y = y0; j < Index(w.y.taps); ++j, y += Index(w.y.dilation)) {
-            const bool line = z >= 0 && z < depth && y >= 0 && y < height;
-            for (Index k = 0, x = x0; k < Index(w.x.taps); ++k, x += Index(w.x.dilation), columns += len) {
-                *columns = line && x >= 0 && x < width ? images[(z * height + y) * width + x] : T(0);
+        const T* __restrict__ image = images + plane * volume();
+        T* __restrict__ out = columns + plane * taps() * Index(len) + column;
+        for (Index i = 0, z = z0; i < Index(deep.taps); ++i, z += Index(deep.dilation)) {
+            for (Index j = 0, y = y0; j < Index(down.taps); ++j, y += Index(down.dilation)) {
+                const bool line = z >= 0 && z < depth && y >= 0 && y < height;
+                for (Index k = 0, x = x0; k < Index(across.taps); ++k, x += Index(across.dilation), out += len) {
+                    *out = line && x >= 0 && x < width ? image[(z * height + y) * width + x] : T(0);
+                }
             }
         }
     }
-}
 
-// Calls f(tap, position) for each window along an axis that has a tap on the input position `at`.
-template <class Index, class F> __device__ void each_window(const Axis& axis, Index at, F f) {
-    const Index padded = at + Index(axis.pad), stride = axis.stride, dilation = axis.dilation;
-    Index position = min(padded / stride, Index(axis.output) - 1);
-    for (Index gap = padded - position * stride; position >= 0 && gap < Index(axis.taps) * dilation; --position, gap += stride) {
-        if (dilation == 1) f(gap, position);
-        else if (gap % dilation == 0) f(gap / dilation, position);
-    }
-}
+    // One thread for each element of the images. The range that starts at position 0 overwrites them; others add.
+    __device__ void fold() const {
+        const Index id = thread_number<Index>(), plane = id / volume(), element = id % volume();
+        if (plane >= planes) return;
+        const Index row = element / Index(across.input);
 
-// One thread for each element of the images. The range that starts at position 0 overwrites them; others add.
-template <class Index, class T> __device__ void fold(T* __restrict__ images, const T* __restrict__ columns, const Windows& w) {
-    const Index id = Index(blockIdx.x) * blockDim.x + threadIdx.x, len = w.len;
-    const Index plane = id / w.volume<Index>(), element = id % w.volume<Index>(), row = element / Index(w.x.input);
-    if (plane >= w.planes) return;
-
-    columns += plane * w.taps<Index>() * len;
-    T sum = w.first == 0 ? T(0) : images[id];
-    each_window(w.z, row / Index(w.y.input), [&](Index i, Index z) {
-        each_window(w.y, row % Index(w.y.input), [&](Index j, Index y) {
-            each_window(w.x, element % Index(w.x.input), [&](Index k, Index x) {
-                const Index column = (z * Index(w.y.output) + y) * Index(w.x.output) + x - Index(w.first);
-                const Index tap = (i * Index(w.y.taps) + j) * Index(w.x.taps) + k;
-                if (column >= 0 && column < len) sum += columns[tap * len + column];
+        const T* block = columns + plane * taps() * Index(len);
+        T sum = first == 0 ? T(0) : images[id];
+        deep.each_window(row / Index(down.input), [&](Index i, Index z) {
+            down.each_window(row % Index(down.input), [&](Index j, Index y) {
+                across.each_window(element % Index(across.input), [&](Index k, Index x) {
+                    const Index column = (z * Index(down.output) + y) * Index(across.output) + x - Index(first);
+                    const Index tap = (i * Index(down.taps) + j) * Index(across.taps) + k;
+                    if (column >= 0 && column < Index(len)) sum += block[tap * Index(len) + column];
+                });
             });
         });
-    });
-    images[id] = sum;
-}
+        images[id] = sum;
+    }
+};

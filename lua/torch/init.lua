@@ -8,6 +8,7 @@ for _, functions in ipairs{class.functions, native.functions} do
 end
 
 require('torch.tensors').adopt(native.classes)
+require 'paths'
 require 'torch.File'
 require 'torch.serialize'
 require 'torch.random'

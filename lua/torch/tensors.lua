@@ -20,7 +20,7 @@ tensorMethods.isTensor, sharedMethods.isStorage = torch.isTensor, torch.isStorag
 
 --- With a class name, the tensor as that class: itself if it is one already, or else a copy.
 function tensorMethods:type(name)
-   local own = self.__typename
+   local own = torch.typename(self)
    if name == nil then return own end
    if name == own then return self end
    local target = torch.getmetatable(name)

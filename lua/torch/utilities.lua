@@ -54,17 +54,5 @@ function torch.pushudata(pointer, className)
    return native.pushudata(type(pointer) == 'userdata' and torch.pointer(pointer) or pointer, className)
 end
 
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
-
---- Runs the project's test suites, or those tests whose names hold the text `only`. Raises an error if any fails.
--- They run in a process of their own, where the CPU stands in for the GPU.
-function torch.test(only)
-   local home = torch.packageLuaPath('torch')
-   local folder = system.kind(home .. '/tests') and home .. '/tests' or home .. '/../../tests' -- as in a checkout
-   local command = ('CUTORCH_DEVICE=cpu:2 LUA_PATH=%s LUA_CPATH=%s %s %s/run.lua --only %s %s/suites/*.lua'):format(
-      quote(package.path), quote(package.cpath), quote(system.executable()), quote(folder), quote(only or ''),
-      quote(folder))
-   io.stdout:flush()
-   local status = os.execute(command)
-   if status ~= true and status ~= 0 then error('torch.test: the tests did not pass', 0) end
-end
+--- Runs the project's test suites, or those tests whose names hold the text `only`. The CPU stands in for the GPU.
+function torch.test(only) require('torch.selftest')({'suites'}, 'cpu:2', only) end

@@ -10,6 +10,7 @@ local SMALL = {
    {'SpatialConvolutionMM', input = {2, 3, 2, 3}, planes = 2, settings = {1, 1, 1, 1, 0, 0}},
    {'SpatialConvolutionMM', input = {1, 1, 1, 2}, planes = 1, settings = {2, 1, 3, 1, 4, 2}},
    {'SpatialDilatedConvolution', input = {2, 2, 7, 8}, planes = 2, settings = {2, 3, 2, 1, 1, 0, 3, 2}},
+   {'SpatialDilatedConvolution', input = {2, 8, 6, 5}, planes = 2, settings = {2, 3, 1, 1, 0, 3, 3, 2}},
    {'SpatialFullConvolution', input = {2, 3, 4, 5}, planes = 2, settings = {4, 4, 2, 2, 3, 3, 0, 0}},
    {'SpatialFullConvolution', input = {1, 2, 3, 2}, planes = 3, settings = {3, 2, 3, 2, 1, 0, 2, 1}},
 }
@@ -87,7 +88,8 @@ local BOUNDS = {FloatTensor = 1e-5, CudaTensor = 1e-5, DoubleTensor = 1e-13, Cud
 local function agree(got, want, bound)
    for name, expected in pairs(want) do
       t.equal(tostring(got[name]:size()), tostring(expected:size()))
-      t.close(got[name]:double():dist(expected) / expected:norm(), 0, bound)
+      local off = got[name]:double():dist(expected) / expected:norm()
+      assert(off <= bound, ('%s of a %s is off by %g'):format(name, got[name]:type(), off))
    end
 end
 

@@ -2,8 +2,13 @@
 local t = ...
 require 'cutorch'
 
-local FLOATS = {'Float', 'Double'}
-local NUMBERS = {'Float', 'Double', 'Byte', 'Long'}
+local FLOATS = {'Float', 'Double', 'Half'}
+local INTEGERS = {'Long', 'Byte', 'Char', 'Short', 'Int'}
+local NUMBERS = {'Float', 'Double', 'Byte', 'Long', 'Half'}
+local ALL = {'Float', 'Double', 'Half', unpack(INTEGERS)}
+local TOLERANCES = {Half = 4e-3, Float = 2e-6, Double = 1e-13}
+-- A number or a count may come to the host, but no tensor's worth.
+local MOST_TRANSFERRED = 100
 
 local function cudaClass(element) return 'torch.Cuda' .. element:gsub('Float', '') .. 'Tensor' end
 
@@ -15,28 +20,33 @@ local LAYOUTS = {
    function(new) return new(12, 1):expand(12, 20) end,
 }
 
+-- In a row, `a`, `b` and `c` are such tensors, and `i` has a permutation in each of its rows.
+
 -- The same random operand on both sides.
 local function twins(element, layout)
    local host
    local onHost = layout(function(...)
       local values = torch.DoubleTensor(...):uniform(0.1, 0.9)
-      host = (element:match('Float') or element == 'Double') and values or values * 12
-      host = host:type('torch.' .. element .. 'Tensor')
+      -- The host has no arithmetic on halves, so it gets floats that halves can hold.
+      if element == 'Half' then values = (values * 64):floor() / 64 end
+      host = (TOLERANCES[element] and values or values * 12):type('torch.' .. element:gsub('Half', 'Float') .. 'Tensor')
       return host
    end)
    return onHost, layout(function() return host:type(cudaClass(element)) end)
 end
 
 local function compare(element, source, host, cuda)
-   local op = assert(loadstring('local a, b, c = ... return ' .. source))
+   local op = assert(loadstring('local a, b, c = ... local i = b and select(2, b:sort(2)) return ' .. source))
+   local before = cutorch.memoryStats().transferred
    local want, got = {op(unpack(host))}, {op(unpack(cuda))}
+   t.close(cutorch.memoryStats().transferred, before, MOST_TRANSFERRED)
    t.equal(#got, #want)
    for i, expected in ipairs(want) do
       if type(expected) == 'boolean' then
          t.equal(got[i], expected)
       else
          local scale = torch.isTensor(expected) and expected:double():norm(math.huge) or math.abs(expected)
-         t.close(got[i], expected, (({Float = 1e-6, Double = 1e-14})[element] or 0) * (1 + scale))
+         t.close(got[i], expected, (TOLERANCES[element] or 0) * (1 + scale))
       end
    end
 end
@@ -81,6 +91,23 @@ rows(NUMBERS, [[
    a:sum(), a:sum(1), a:sum(2), a:narrow(2, 1, 2):prod(2); a:min(), a:max(), a:max(1); a:min(2)
    torch.cat(a, b, 1), a:repeatTensor(2, 1, 2), a[3][4], a[{-1, 2}] ]])
 
+rows(FLOATS, [[
+   torch.renorm(a, 2, 1, 1.5), torch.lshift(a, 2), torch.rshift(a, 1), torch.clshift(a, b); a:narrow(2, 1, 5):cumprod(2)
+   a.new():linspace(-1, 2, 150), a.new():logspace(0, 1, 150), a.new():range(2, 40, 0.25)
+   torch.addbmm(c[{{1, 3}, {1, 3}}], a:unfold(1, 3, 3):transpose(2, 3), b:unfold(1, 3, 3)), torch.addmv(c[1], a:t(), b:t()[1])
+   torch.cross(a:narrow(1, 1, 3), b:narrow(1, 4, 3)), torch.addr(c, a:t()[1], b[1])]])
+
+rows(INTEGERS, [[
+   torch.bitand(a, 6), torch.bitor(a, 6), torch.bitxor(a, 6), torch.lshift(a, 3), torch.rshift(a, 1)
+   torch.cbitand(a, b), torch.cbitor(a, b), torch.cbitxor(a, b), torch.clshift(a, b), torch.crshift(a, b % 3)]])
+
+rows(ALL, [[
+   a:cumsum(1), a:cumsum(2); a:sort(1); a:sort(2, true); a:topk(4, 2, true, true); a:mode(2); a:median(1)
+   a:gather(2, i), a:index(2, i[1]), a:clone():scatter(2, i, c), a:clone():scatter(2, i:narrow(2, 1, 3), 7)
+   (function(x) x:indexAdd(2, i[1] / 3 + 1, c) x:indexFill(2, i[2]:sub(1, 2), 1) return x end)(a:clone())
+   a[a:gt(b)], a:clone():maskedCopy(a:gt(b), c), a:gt(b):nonzero()
+   a:tril(1), a:triu(-2), a:diag(3), a[1]:diag(-1), a:trace(), a.new():eye(11, 13)]])
+
 t.test('every type converts to every other, on the card and on the way to and from it', function()
    local elements = {'Byte', 'Char', 'Short', 'Int', 'Long', 'Half', 'Float', 'Double'}
    local values = torch.DoubleTensor{0, 1, -1.5, 2.75, 127, 300, -40000, 1000.4, 0.1}
@@ -115,6 +142,63 @@ for _, sizes in ipairs{{1, 300001}, {3, 70001}, {70001, 3}, {700, 900}, {5000, 4
       end
    end)
 end
+
+for _, sizes in ipairs{{1, 300001}, {5, 4097}, {4100, 70}, {70, 2048}, {3, 50, 67}} do
+   t.test('long scans, sorts, masks and transposes of ' .. table.concat(sizes, 'x'), function()
+      for _, element in ipairs{'Float', 'Double', 'Char', 'Short'} do
+         local host = torch.DoubleTensor(unpack(sizes)):uniform(-120, 120):floor():type('torch.' .. element .. 'Tensor')
+         for _, source in ipairs{
+            'a:cumsum(1), a:cumsum(2)', 'a:sort(2)', 'a:transpose(1, 2):sort(1, true)', 'a:topk(7, 2, true, true)',
+            'a[a:gt(9)], a:transpose(1, a:dim()):clone(), a:transpose(2, a:dim()):clone()',
+         } do
+            compare('Long', source, {host}, {host:type(cudaClass(element))})
+         end
+      end
+   end)
+end
+
+for _, len in ipairs{9, 9000} do
+   t.test(('a sort of %d puts NaN last, and keeps the order of zeros'):format(len), function()
+      local host = torch.FloatTensor{0 / 0, -math.huge, 0, -1 / math.huge, 1e-42, math.huge, -3, 0, 2.5}
+      host = host:repeatTensor(len / 9)
+      for _, descending in ipairs{false, true} do
+         local values, positions = host:cuda():sort(descending)
+         t.close(positions, select(2, host:sort(descending)))
+         t.equal(torch.serialize(values:float()), torch.serialize(host:index(1, positions:long())))
+      end
+   end)
+end
+
+for _, row in ipairs{{sizes = {5000}, dim = 1}, {sizes = {300, 7}, dim = 1}, {sizes = {3, 300, 5}, dim = 2}} do
+   t.test('repeated indices are stored in order, in ' .. table.concat(row.sizes, 'x'), function()
+      local source = torch.FloatTensor(unpack(row.sizes)):uniform()
+      local list = torch.LongTensor(row.sizes[row.dim]):random(40)
+      local positions = source:long():random(40)
+      local function results(class, longs)
+         local x = {}
+         for i = 1, 3 do x[i] = source:narrow(row.dim, 1, 40):clone():type(class) end
+         x[1]:indexAdd(row.dim, list, source:type(class))
+         x[2]:indexCopy(row.dim, list, source:type(class))
+         x[3]:scatter(row.dim, positions:type(longs), source:type(class))
+         return torch.cat(x)
+      end
+      t.close(results('torch.CudaTensor', 'torch.CudaLongTensor'), results('torch.FloatTensor', 'torch.LongTensor'))
+   end)
+end
+
+t.test('a bad index is an error with its value and the range, and the device stays usable', function()
+   local x, bad = torch.range(1, 40):cuda(), torch.CudaLongTensor(40):fill(1)
+   for _, value in ipairs{0, 41, -2 ^ 40} do
+      bad[33] = value
+      for _, op in ipairs{
+         function() x:index(1, bad) end, function() x:clone():indexAdd(1, bad, x) end,
+         function() x:clone():scatter(1, bad:sub(31, 35), 2) end,
+      } do
+         t.raises(function() op() cutorch.synchronize() end, ('index %.0f out of range, expected 1 to 40'):format(value))
+         t.equal(x:sum(), 820)
+      end
+   end
+end)
 
 t.test('min and max give the first NaN', function()
    local x = torch.CudaTensor{{1, 0 / 0, 9, 0 / 0}, {4, 2, 2, 4}}

@@ -31,9 +31,9 @@ for name, prepare in pairs{
    end)
 end
 
-t.test('a loop that drops three times the memory of the card, and never collects, finishes', function()
+t.test('a loop that drops ten times the memory of the card, and never collects, finishes', function()
    local _, total = cutorch.getMemoryUsage()
-   for i = 1, 60 do t.equal(torch.CudaByteTensor(total / 20 + i * 2 ^ 25):narrow(1, 1, 8):fill(i)[8], i) end
+   for i = 1, 100 do t.equal(torch.CudaByteTensor(total / 10 + i % 7 * 2 ^ 25):narrow(1, 1, 8):fill(i)[8], i) end
 end)
 
 t.test('dead tensors and cached blocks give way to a large request', function()
@@ -41,7 +41,6 @@ t.test('dead tensors and cached blocks give way to a large request', function()
    local free = cutorch.getMemoryUsage()
    t.equal(torch.CudaByteTensor(free * 0.6):dim(), 1)
    t.equal(torch.CudaByteTensor(free * 0.7):dim(), 1)
-   -- A request that fails leaves the cache empty, for the processes that other tests start.
    t.raises(function() return torch.CudaByteTensor(free * 2) end, 'out of memory', ' free')
 end)
 
@@ -51,9 +50,38 @@ t.test('elements past 2^32 are reached', function()
    x[-1] = 9
    t.equal(x:sum(), 2 ^ 32 + 13)
    t.equal(select(2, x:max(1))[1], 2 ^ 32 + 5)
+   t.close(x:index(1, torch.LongTensor{2 ^ 32 + 5, 2 ^ 31}), {9, 1})
+   t.equal(x:cumsum(x)[-1], 13)
+end)
+
+t.test('emptyCache gives idle blocks back', function()
+   torch.CudaTensor(2 ^ 20)
+   collectgarbage()
+   t.equal(cutorch.memoryStats().cached >= 2 ^ 22, true)
+   cutorch.emptyCache()
+   t.equal(cutorch.memoryStats().cached, 0)
+end)
+
+t.test('a block that another stream may still use is not handed out again', function()
+   cutorch.reserveStreams(1, true)
+   for _, new in ipairs{torch.CudaTensor, cutorch.createCudaHostTensor} do
+      local kept, dropped = torch.CudaTensor(5000), {new(5000):fill(1)}
+      cutorch._sleep(0)
+      cutorch.synchronize()
+      cutorch.setStream(1)
+      cutorch._sleep(2e8)
+      kept:copyAsync(table.remove(dropped))
+      cutorch.setDefaultStream()
+      collectgarbage()
+      new(5000):fill(2)
+      cutorch.synchronize()
+      t.equal(kept:max(), 1)
+   end
 end)
 
 local function run(environment, code)
+   collectgarbage()
+   cutorch.emptyCache()
    return t.shell(('%s %s -l cunn -e %s'):format(environment, t.interpreter(), t.quote(code)))
 end
 
@@ -79,11 +107,11 @@ t.test('without cuDNN, a large convolution takes bounded scratch space', functio
       print(layer:forward(x):min(), layer.output:max(), ballast:dim())]]), '576\t576\t1')
 end)
 
-for variable, title in pairs{CUTORCH_NVRTC = 'NVRTC', CUTORCH_CUBLAS = 'cuBLAS'} do
+for variable, title in pairs{CUTORCH_NVRTC = 'NVRTC', CUTORCH_CUBLAS = 'cuBLAS', CUTORCH_CUSOLVER = 'cuSOLVER'} do
    t.test('without ' .. title .. ', the first call that needs it says so', function()
       local output, status = run(variable .. '=/absent.so', [[
          local x = torch.CudaTensor{{1, 2}, {3, 4}}
-         print(pcall(function() return (x * x):add(1) end))]])
+         print(pcall(function() return torch.inverse((x * x):add(1)) end))]])
       t.equal(status, 0)
       t.contains(output, 'cannot use ' .. title)
    end)

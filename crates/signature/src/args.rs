@@ -98,6 +98,17 @@ fn header(value: &Value) -> Tensor {
     value.handle().expect(MATCHED).header().clone()
 }
 
+/// In a call on a GPU, a tensor of another kind is copied to the device of the first argument.
+fn convert<'a>(operand: Operand<'a>, dtype: DType, call: &Call) -> Result<Operand<'a>> {
+    match call.args[0].handle() {
+        Some(first) if first.kind().cuda && operand.get().kind() != first.kind().with(dtype) => {
+            let device = first.header().device()?;
+            operand.get().converted(dtype, device).map(Operand::Copy)
+        }
+        _ => Ok(operand),
+    }
+}
+
 /// Declares tensor parameters that the body gets as `&Tensor`.
 macro_rules! inputs {
     ($($(#[$doc:meta])* $name:ident: $role:ident, $elements:expr;)+) => {$(
@@ -111,10 +122,11 @@ macro_rules! inputs {
 
             #[inline]
             fn take<'a>(call: &Call<'a>, param: usize) -> Result<Operand<'a>> {
-                match call.taken(param).first().unwrap_or(&call.args[0]) {
-                    Value::Object(Object::Tensor(handle)) => Ok(Operand::of(handle)),
+                let operand = match call.taken(param).first().unwrap_or(&call.args[0]) {
+                    Value::Object(Object::Tensor(handle)) => Operand::of(handle),
                     _ => unreachable!("{MATCHED}"),
-                }
+                };
+                if let Elements::Converted(dtype) = $elements { convert(operand, dtype, call) } else { Ok(operand) }
             }
             #[inline]
             fn lend<'b, 'a: 'b>(held: &'b mut Operand<'a>) -> &'b Tensor {
@@ -128,10 +140,8 @@ inputs! {
     In: Input, Elements::Same;
     /// An input that a method may leave out, to work in place on its receiver.
     This: This, Elements::Same;
-    Mask: Input, Elements::Fixed(DType::Byte);
-    Indices: Input, Elements::Fixed(DType::Long);
-    /// Indices that may be on the host in a call on a GPU.
-    IndexList: Input, Elements::Anywhere(DType::Long);
+    Mask: Input, Elements::Converted(DType::Byte);
+    Indices: Input, Elements::Converted(DType::Long);
     AnyTensor: Input, Elements::Any;
 }
 

@@ -56,7 +56,7 @@ impl Builtin {
             for (overload, Overload { family, params, .. }) in self.overloads.iter().enumerate() {
                 let matcher = Matcher { params, args, in_place: is_in_place(params, form), surplus };
                 if let Some(Settled { kind, .. }) = matcher.bind(&mut slots, 0, 0, Settled::new(form.kind)) {
-                    kind.map_or(Ok(()), |kind| family.check(kind.dtype))?;
+                    kind.map_or(Ok(()), |kind| family.check(kind.arithmetic()))?;
                     return Ok(Match { overload, kind, slots });
                 }
             }

@@ -23,8 +23,8 @@ pub enum Elements {
     Same,
     /// Those of this type, on the call's side.
     Fixed(DType),
-    /// Those of this type, on either side.
-    Anywhere(DType),
+    /// Like `Fixed`. As in cutorch, a call on a GPU also takes them from the host, or in its own type.
+    Converted(DType),
     Any,
 }
 
@@ -77,8 +77,12 @@ impl Settled {
         let side = self.cuda.is_none_or(|cuda| cuda == kind.cuda);
         match elements {
             Elements::Same => (side && self.kind.is_none_or(|known| known == kind)).then(|| Self::new(Some(kind))),
-            Elements::Fixed(dtype) => (side && dtype == kind.dtype).then_some(Self { cuda: Some(kind.cuda), ..self }),
-            Elements::Anywhere(dtype) => (dtype == kind.dtype).then_some(self),
+            Elements::Converted(dtype) if self.kind.is_some_and(|known| known.cuda) => {
+                (dtype == kind.dtype || self.kind == Some(kind)).then_some(self)
+            }
+            Elements::Fixed(dtype) | Elements::Converted(dtype) => {
+                (side && dtype == kind.dtype).then_some(Self { cuda: Some(kind.cuda), ..self })
+            }
             Elements::Any => Some(self),
         }
     }
@@ -165,7 +169,7 @@ impl fmt::Display for Usage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let class = |elements, noun: &str| match elements {
             Elements::Same => noun.to_lowercase(),
-            Elements::Fixed(dtype) | Elements::Anywhere(dtype) => format!("{dtype:?}{noun}"),
+            Elements::Fixed(dtype) | Elements::Converted(dtype) => format!("{dtype:?}{noun}"),
             Elements::Any => format!("any {}", noun.to_lowercase()),
         };
         let show = |param: &Param| {

@@ -1,11 +1,13 @@
 //! What a device supplies, and which device is current.
 
 use crate::formula::Formula;
+use crate::ops::linalg::Triangle;
+use crate::random::Philox;
 use crate::{Error, Kind, Memory, Result, View, cpu, invalid};
 use std::cell::Cell;
 use std::fmt;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 /// Where a device's memory is, as Lua sees it. The CPU stand-in claims to be `Cuda`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +79,11 @@ pub trait Backend: Send + Sync {
     /// Host memory is free for other use on return.
     fn transfer(&self, out: &View, source: &View) -> Result<()>;
 
+    /// Like [`Self::transfer`], but pinned host memory may be in use until the device catches up.
+    fn start_transfer(&self, out: &View, source: &View) -> Result<()> {
+        self.transfer(out, source)
+    }
+
     /// Copies and converts between views with equal element counts.
     fn copy(&self, out: &View, source: &View) -> Result<()>;
 
@@ -92,36 +99,24 @@ pub trait Backend: Send + Sync {
     fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()>;
 
     /// Packs into `out` the elements of `source` whose mask is 1. `out` has that many.
-    fn compress(&self, _out: &View, _source: &View, _mask: &View) -> Result<()> {
-        Err(self.lacks("selecting by mask"))
-    }
+    fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()>;
 
     /// Spreads the first elements of `source` over those of `out` whose mask is 1. There are enough.
-    fn decompress(&self, _out: &View, _source: &View, _mask: &View) -> Result<()> {
-        Err(self.lacks("copying by mask"))
-    }
+    fn decompress(&self, out: &View, source: &View, mask: &View) -> Result<()>;
 
     /// Running totals along the last dimension, between views with equal sizes.
-    fn scan(&self, _how: Scan, _out: &View, _source: &View) -> Result<()> {
-        Err(self.lacks("a running total"))
-    }
+    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()>;
 
     /// Sorts each line of the last dimension stably, with NaN as the largest. `values` gets as many
     /// as it has room for, after the first `skip`, and `positions`, Longs, where they were, from 1.
-    fn sort(&self, _values: &View, _positions: &View, _source: &View, _skip: usize, _descending: bool) -> Result<()> {
-        Err(self.lacks("sorting"))
-    }
+    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()>;
 
     /// Gives each element of `out` the one of `source` that has its coordinates, but for its position along `dim`.
     /// `positions`, Longs from 1, has the sizes of `out`. The device reports a position that is out of range.
-    fn gather(&self, _out: &View, _source: &View, _dim: usize, _positions: &View) -> Result<()> {
-        Err(self.lacks("reading by index"))
-    }
+    fn gather(&self, out: &View, source: &View, dim: usize, positions: &View) -> Result<()>;
 
     /// The reverse of [`Self::gather`]: `positions` has the sizes of `source`. Repeated positions store in order.
-    fn scatter(&self, _out: &View, _dim: usize, _positions: &View, _source: &View, _how: Store) -> Result<()> {
-        Err(self.lacks("writing by index"))
-    }
+    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()>;
 
     /// `out[q]` is the sum over `p` of `kernels[q][p]` slid within `source[q][p]`, in three dimensions.
     /// The views are contiguous, except that `source` may repeat along `q`.
@@ -129,10 +124,41 @@ pub trait Backend: Send + Sync {
         Err(self.lacks("direct convolution"))
     }
 
+    /// Element `i` of contiguous `out` becomes `first + i * step`, worked out in doubles.
+    fn progression(&self, out: &View, first: f64, step: f64) -> Result<()>;
+
+    /// Fills contiguous Floats or Doubles with uniform samples.
+    fn draw(&self, out: &View, from: Philox) -> Result<()>;
+
+    /// The device's own factorisations. Without them, those of the host serve.
+    fn solver(&self) -> Option<&dyn Solver> {
+        None
+    }
+
     /// The error for a primitive that this device does not have.
     fn lacks(&self, what: &str) -> Error {
         invalid!("{what} is not available on {}: copy the tensor to the host first", self.place())
     }
+}
+
+/// LAPACK's routines of these names, in place on packed column-major matrices of floats. Each gives LAPACK's `info`.
+pub trait Solver: Sync {
+    /// `gesv`.
+    fn solve(&self, a: &View, b: &View) -> Result<usize>;
+    /// `potrf`.
+    fn cholesky(&self, a: &View, half: Triangle) -> Result<usize>;
+    /// `potrs`.
+    fn cholesky_solve(&self, factor: &View, b: &View, half: Triangle) -> Result<usize>;
+    /// `syev`.
+    fn symmetric_eigen(&self, a: &View, values: &View, half: Triangle, vectors: bool) -> Result<usize>;
+    /// `geev`, with a row of `values` for the two parts of each eigenvalue.
+    fn eigen(&self, a: &View, values: &View, vectors: Option<&View>) -> Result<usize>;
+    /// `gesvd`, for a matrix that is not wide. `u` is square, or has its sizes.
+    fn singular(&self, a: &View, u: &View, values: &View, vt: &View) -> Result<usize>;
+    /// `geqrf`.
+    fn reflect(&self, a: &View, scales: &View) -> Result<usize>;
+    /// `orgqr`, with a reflection for each column.
+    fn orthogonal(&self, q: &View, scales: &View) -> Result<usize>;
 }
 
 pub type Device = &'static dyn Backend;
@@ -172,6 +198,29 @@ pub fn set_current(index: usize) -> Result<()> {
 /// Where new storages of a kind go.
 pub fn for_kind(kind: Kind) -> Result<Device> {
     if kind.cuda { accelerator(current()) } else { Ok(cpu::HOST) }
+}
+
+/// Tells whether the GPU with the first index reaches the memory of the second.
+pub type Reach = fn(usize, usize) -> bool;
+
+/// Set if an op may mix the tensors of such GPUs.
+static REACH: Mutex<Option<Reach>> = Mutex::new(None);
+
+pub fn allow_mixing(reaches: Option<Reach>) {
+    *crate::lock(&REACH) = reaches;
+}
+
+pub fn allows_mixing() -> bool {
+    crate::lock(&REACH).is_some()
+}
+
+/// Whether an op that runs at one place may touch memory at another.
+pub(crate) fn reaches(from: Place, to: Place) -> bool {
+    match (from, to) {
+        _ if from == to => true,
+        (Place::Cuda(from), Place::Cuda(to)) => crate::lock(&REACH).is_some_and(|reaches| reaches(from, to)),
+        _ => false,
+    }
 }
 
 /// How exactly an accelerator multiplies floats in convolutions and matrix products.

@@ -29,7 +29,7 @@ impl DType {
     }
 }
 
-/// A set of element types that an op accepts. Half is a storage format: only `All` has it.
+/// A set of element types that an op accepts. Half is only a storage format on the host, so only `All` has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     All,
@@ -52,6 +52,11 @@ impl Family {
             Self::Characters => matches!(dtype, DType::Byte | DType::Char),
             Self::Bytes => matches!(dtype, DType::Byte),
         }
+    }
+
+    /// Whether the family has the type that a kind does its arithmetic in.
+    pub const fn admits(self, kind: Kind) -> bool {
+        self.contains(kind.arithmetic())
     }
 
     /// The error for a type outside the family.
@@ -106,6 +111,11 @@ impl Kind {
     /// Another element type on the same side.
     pub const fn with(self, dtype: DType) -> Self {
         Self { dtype, ..self }
+    }
+
+    /// The type that arithmetic is done in: a GPU widens halves.
+    pub const fn arithmetic(self) -> DType {
+        if self.cuda && matches!(self.dtype, DType::Half) { DType::Float } else { self.dtype }
     }
 
     /// The kinds of one side.

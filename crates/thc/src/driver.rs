@@ -39,7 +39,17 @@ crate::api! {
         fn cuMemAlloc_v2(*mut CUdeviceptr, usize) -> c_int;
         fn cuMemFree_v2(CUdeviceptr) -> c_int;
         fn cuMemGetInfo_v2(*mut usize, *mut usize) -> c_int;
-        fn cuMemcpy(CUdeviceptr, CUdeviceptr, usize) -> c_int;
+        fn cuMemAllocManaged(*mut CUdeviceptr, usize, c_uint) -> c_int;
+        fn cuMemHostAlloc(*mut *mut c_void, usize, c_uint) -> c_int;
+        fn cuMemFreeHost(*mut c_void) -> c_int;
+        fn cuMemcpyAsync(CUdeviceptr, CUdeviceptr, usize, CUstream) -> c_int;
+        fn cuDeviceCanAccessPeer(*mut c_int, CUdevice, CUdevice) -> c_int;
+        fn cuCtxEnablePeerAccess(CUcontext, c_uint) -> c_int;
+        fn cuCtxDisablePeerAccess(CUcontext) -> c_int;
+        fn cuStreamCreate(*mut CUstream, c_uint) -> c_int;
+        fn cuStreamSynchronize(CUstream) -> c_int;
+        fn cuStreamWaitEvent(CUstream, CUevent, c_uint) -> c_int;
+        fn cuEventQuery(CUevent) -> c_int;
         fn cuModuleLoadData(*mut CUmodule, *const c_void) -> c_int;
         fn cuModuleGetFunction(*mut CUfunction, CUmodule, *const c_char) -> c_int;
         fn cuLaunchKernel(

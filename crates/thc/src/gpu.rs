@@ -1,27 +1,53 @@
-//! One card, as a [`Backend`]. Its context is made at first use, so an unused card costs nothing.
+//! One card: what it is, and its context, which is made at first use so that an unused card costs nothing.
 #![allow(unsafe_code)]
 
 use crate::driver::{self, Driver, call};
+use crate::fault::Faults;
 use crate::kernel::Kernels;
 use crate::library::{Handle, Once, text};
-use crate::memory::Allocator;
-use crate::{blas, map, reduce};
-use cudarc::driver::sys::{CUctx_st, CUdevice, CUdevice_attribute as Attribute, CUdeviceptr};
+use crate::memory::Pool;
+use crate::peers::Peers;
+use crate::stream::Streams;
+use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice, CUdevice_attribute, CUdevice_attribute::*};
 use std::ffi::c_int;
-use std::ptr::null_mut;
 use std::sync::OnceLock;
-use th::device::Reduction;
-use th::formula::Formula;
-use th::{Backend, Error, Memory, Place, Result, View};
+use th::{Error, Result};
+
+/// The numbers that `cutorch.getDeviceProperties` lists, by the names that CUDA's runtime gave them.
+pub const PROPERTIES: [(&str, CUdevice_attribute); 21] = [
+    ("major", CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+    ("minor", CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+    ("multiProcessorCount", CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    ("clockRate", CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+    ("warpSize", CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+    ("maxThreadsPerBlock", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+    ("regsPerBlock", CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK),
+    ("sharedMemPerBlock", CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+    ("totalConstMem", CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY),
+    ("memPitch", CU_DEVICE_ATTRIBUTE_MAX_PITCH),
+    ("textureAlignment", CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT),
+    ("maxTexture1D", CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH),
+    ("maxTexture1DLinear", CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_LINEAR_WIDTH),
+    ("computeMode", CU_DEVICE_ATTRIBUTE_COMPUTE_MODE),
+    ("integrated", CU_DEVICE_ATTRIBUTE_INTEGRATED),
+    ("deviceOverlap", CU_DEVICE_ATTRIBUTE_GPU_OVERLAP),
+    ("canMapHostMemory", CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY),
+    ("kernelExecTimeoutEnabled", CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT),
+    ("pciDomainID", CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID),
+    ("pciBusID", CU_DEVICE_ATTRIBUTE_PCI_BUS_ID),
+    ("pciDeviceID", CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID),
+];
 
 pub struct Gpu {
-    index: usize,
-    device: CUdevice,
+    pub(crate) index: usize,
+    pub(crate) device: CUdevice,
     context: OnceLock<Handle<CUctx_st>>,
     pub(crate) driver: &'static Driver,
-    pub(crate) allocator: Allocator,
+    pub(crate) streams: Streams,
+    pub(crate) pool: Pool,
     pub(crate) kernels: Kernels,
-    pub(crate) blas: blas::Session,
+    pub(crate) faults: Faults,
+    pub(crate) peers: Peers,
 }
 
 /// The cards that the driver shows: at least one, or else an error that says why not.
@@ -44,12 +70,13 @@ impl Gpu {
         let mut device = 0;
         // SAFETY: the call writes only to its argument.
         unsafe { call!(driver, cuDeviceGet(&mut device, index as c_int)) }?;
-        let (context, allocator, kernels, blas) = Default::default();
-        Ok(Self { index, device, context, driver, allocator, kernels, blas })
+        let (context, streams, pool, kernels, faults, peers) = Default::default();
+        Ok(Self { index, device, context, driver, streams, pool, kernels, faults, peers })
     }
 
-    pub fn index(&self) -> usize {
-        self.index
+    /// The calling thread's current card.
+    pub fn current() -> Result<&'static Self> {
+        Ok(&gpus()?[th::device::current()])
     }
 
     /// This card, with the lifetime that it has.
@@ -57,18 +84,31 @@ impl Gpu {
         Ok(&gpus()?[self.index])
     }
 
-    /// Makes this the card that the thread's CUDA calls go to.
-    pub fn enter(&self) -> Result<()> {
-        // SAFETY: the device and the context came from this driver. The primary context is the one
-        // that NVIDIA's libraries use, and retaining it twice in a race is harmless.
-        unsafe {
-            let mut context = self.context.get().map_or(null_mut(), |context| context.0);
-            if context.is_null() {
-                call!(self.driver, cuDevicePrimaryCtxRetain(&mut context, self.device))?;
-                self.context.get_or_init(|| Handle(context));
-            }
-            call!(self.driver, cuCtxSetCurrent(context))
+    /// Whether anything has used the card.
+    pub fn is_open(&self) -> bool {
+        self.context.get().is_some()
+    }
+
+    pub(crate) fn context(&self) -> Result<CUcontext> {
+        if let Some(context) = self.context.get() {
+            return Ok(context.0);
         }
+        let mut context = std::ptr::null_mut();
+        // SAFETY: the device came from this driver. The primary context is the one that NVIDIA's
+        // libraries use, and retaining it twice in a race is harmless.
+        unsafe { call!(self.driver, cuDevicePrimaryCtxRetain(&mut context, self.device)) }?;
+        Ok(self.context.get_or_init(|| Handle(context)).0)
+    }
+
+    /// Makes this the card that the thread's CUDA calls go to.
+    pub(crate) fn bind(&self) -> Result<()> {
+        // SAFETY: the context is retained for good.
+        unsafe { call!(self.driver, cuCtxSetCurrent(self.context()?)) }
+    }
+
+    /// The newest CUDA that the driver runs, as in 12040 for 12.4.
+    pub fn driver_version(&self) -> usize {
+        self.driver.version as usize
     }
 
     pub fn name(&self) -> Result<String> {
@@ -79,7 +119,7 @@ impl Gpu {
         }
     }
 
-    fn attribute(&self, attribute: Attribute) -> Result<usize> {
+    pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<usize> {
         let mut value = 0;
         // SAFETY: the call writes only to its argument.
         unsafe { call!(self.driver, cuDeviceGetAttribute(&mut value, attribute, self.device)) }?;
@@ -89,91 +129,8 @@ impl Gpu {
     /// The major and minor compute capability.
     pub fn capability(&self) -> Result<(usize, usize)> {
         Ok((
-            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         ))
-    }
-
-    pub fn multiprocessors(&self) -> Result<usize> {
-        self.attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
-    }
-
-    /// Free and total bytes. Blocks that the allocator has cached count as free.
-    pub fn memory_usage(&self) -> Result<(usize, usize)> {
-        let (mut free, mut total) = (0, 0);
-        self.enter()?;
-        // SAFETY: the call writes only to its arguments.
-        unsafe { call!(self.driver, cuMemGetInfo_v2(&mut free, &mut total)) }?;
-        Ok((free + self.allocator.cached_bytes(), total))
-    }
-
-    /// The milliseconds that the card takes for what `work` launches.
-    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f32> {
-        let (mut events, mut elapsed) = ([null_mut(); 2], 0.0);
-        self.enter()?;
-        // SAFETY: the events are made here, in the current context, and destroyed after their last use.
-        unsafe {
-            let timed = (|| {
-                events.iter_mut().try_for_each(|event| call!(self.driver, cuEventCreate(event, 0)))?;
-                call!(self.driver, cuEventRecord(events[0], null_mut()))?;
-                work()?;
-                call!(self.driver, cuEventRecord(events[1], null_mut()))?;
-                self.synchronize()?;
-                call!(self.driver, cuEventElapsedTime(&mut elapsed, events[0], events[1]))
-            })();
-            for event in events.into_iter().filter(|event| !event.is_null()) {
-                (self.driver.api.cuEventDestroy_v2)(event);
-            }
-            timed.map(|()| elapsed)
-        }
-    }
-}
-
-impl Backend for Gpu {
-    fn place(&self) -> Place {
-        Place::Cuda(self.index)
-    }
-
-    fn is_addressable(&self) -> bool {
-        false
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
-        Ok(Box::new(self.forever()?.block(bytes)?))
-    }
-
-    fn synchronize(&self) -> Result<()> {
-        self.enter()?;
-        // SAFETY: the call takes nothing.
-        unsafe { call!(self.driver, cuCtxSynchronize()) }
-    }
-
-    fn transfer(&self, out: &View, source: &View) -> Result<()> {
-        // Each card orders only its own work, so a copy that may involve another waits on both sides.
-        let mut others = gpus()?.iter().filter(|gpu| gpu.index != self.index && gpu.context.get().is_some()).peekable();
-        let shared = others.peek().is_some();
-        others.try_for_each(Self::synchronize)?;
-        self.enter()?;
-        let (to, from) = (out.address() as CUdeviceptr, source.address() as CUdeviceptr);
-        // SAFETY: both views are contiguous and this long. The driver tells host from device addresses,
-        // and is done with pageable host memory when it returns.
-        unsafe { call!(self.driver, cuMemcpy(to, from, out.len() * out.dtype().width())) }?;
-        if shared { self.synchronize() } else { Ok(()) }
-    }
-
-    fn copy(&self, out: &View, source: &View) -> Result<()> {
-        map::launch(self, &map::IDENTITY, out, std::slice::from_ref(source), &[])
-    }
-
-    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
-        map::launch(self, formula, out, inputs, scalars)
-    }
-
-    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
-        reduce::launch(self, how, out, positions, source, kept)
-    }
-
-    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        blas::multiply(self, out, beta, alpha, a, b)
     }
 }

@@ -13,9 +13,9 @@ use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use th::{Layout, Result, View, invalid, lock};
+use th::{DType, Layout, Result, View, invalid, lock};
 
-/// The threads of every block.
+/// The threads of every block, as in the prelude.
 pub const THREADS: usize = 256;
 
 /// Numbers that tell apart the kernels of a family.
@@ -40,30 +40,125 @@ pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
     views.into_iter().all(|view| view.len().max(view.extent()) < 1 << 30)
 }
 
-/// A kernel's arguments. Each is made of 8-byte fields, so no padding has to be guessed.
-#[derive(Default)]
+/// A template argument.
+#[derive(Clone, Copy)]
+pub enum Parameter {
+    Type(DType),
+    Number(usize),
+    Name(&'static str),
+}
+
+impl From<DType> for Parameter {
+    fn from(dtype: DType) -> Self {
+        Self::Type(dtype)
+    }
+}
+
+impl From<usize> for Parameter {
+    fn from(number: usize) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<bool> for Parameter {
+    fn from(flag: bool) -> Self {
+        Self::Number(flag.into())
+    }
+}
+
+impl From<&'static str> for Parameter {
+    fn from(name: &'static str) -> Self {
+        Self::Name(name)
+    }
+}
+
+/// A method of a struct template in `cuda/`, whose fields are the kernel's one argument. See [`template!`](crate::template).
+pub struct Template {
+    pub file: &'static str,
+    /// As in `Sort::count`.
+    pub path: &'static str,
+    pub parameters: SmallVec<[Parameter; 8]>,
+}
+
+/// `template!(FILE, "Struct::method", parameters...)`.
+#[macro_export]
+macro_rules! template {
+    ($file:expr, $path:expr $(, $parameter:expr)+ $(,)?) => {
+        $crate::kernel::Template { file: $file, path: $path, parameters: [$($parameter.into()),+].into_iter().collect() }
+    };
+}
+
+impl Source for Template {
+    fn key(&self) -> (&'static str, Variant) {
+        let number = |parameter: &Parameter| match *parameter {
+            Parameter::Type(dtype) => dtype as usize,
+            Parameter::Number(number) => number,
+            Parameter::Name(name) => name.as_ptr().addr(),
+        };
+        (self.path, self.parameters.iter().map(number).collect())
+    }
+
+    fn text(&self) -> String {
+        let show = |parameter: &Parameter| match parameter {
+            Parameter::Type(dtype) => format!("{dtype:?}"),
+            Parameter::Number(number) => number.to_string(),
+            Parameter::Name(name) => (*name).into(),
+        };
+        let parameters = self.parameters.iter().map(show).collect::<Vec<_>>().join(", ");
+        let (name, method) = self.path.split_once("::").unwrap_or((self.path, "run"));
+        let entry = "extern \"C\" __global__ void __launch_bounds__(THREADS) kernel";
+        format!("{}\n{entry}(const {name}<{parameters}> job) {{ job.{method}(); }}", self.file)
+    }
+}
+
+/// A kernel's arguments, or the fields of its one argument. All are 8 bytes wide, so no padding has to be guessed.
+#[derive(Clone, Default)]
 pub struct Arguments {
     words: SmallVec<[u64; 48]>,
-    starts: SmallVec<[usize; 12]>,
+    /// Where each argument but the first starts.
+    starts: SmallVec<[usize; 8]>,
 }
 
 impl Arguments {
-    /// One argument: an integer, a pointer, or a struct of them.
-    pub fn words(&mut self, fields: impl IntoIterator<Item = usize>) -> &mut Self {
+    /// Ends one argument and starts another.
+    pub fn another(&mut self) -> &mut Self {
         self.starts.push(self.words.len());
+        self
+    }
+
+    /// Integers and pointers.
+    pub fn words(&mut self, fields: impl IntoIterator<Item = usize>) -> &mut Self {
         self.words.extend(fields.into_iter().map(|field| field as u64));
         self
     }
 
-    /// One argument: a double, or a struct of them.
     pub fn doubles(&mut self, fields: impl IntoIterator<Item = f64>) -> &mut Self {
         self.words(fields.into_iter().map(|field| field.to_bits() as usize))
     }
-}
 
-/// The fields of the prelude's `Layout`.
-pub fn fields(layout: &Layout) -> impl Iterator<Item = usize> {
-    layout.sizes().iter().chain(layout.strides()).copied()
+    /// The prelude's `Layout`. Like the two below, it returns the rank that the type needs.
+    pub fn layout(&mut self, layout: &Layout) -> usize {
+        self.words(layout.sizes().iter().chain(layout.strides()).copied());
+        layout.rank()
+    }
+
+    /// The prelude's `Elements`.
+    pub fn elements(&mut self, view: &View) -> usize {
+        self.words([view.address()]).layout(&view.merged())
+    }
+
+    /// The prelude's `Lines`, which start at these `(size, stride)` pairs from `address`.
+    pub fn lines_at(&mut self, address: usize, starts: impl Iterator<Item = (usize, usize)>, step: usize) -> usize {
+        let rank = self.words([address]).layout(&Layout::merge(starts));
+        self.words([step]);
+        rank
+    }
+
+    /// The prelude's `Lines`, along one dimension of a view.
+    pub fn lines(&mut self, view: &View, dim: usize) -> usize {
+        let others = view.dims().enumerate().filter(|&(other, _)| other != dim).map(|(_, pair)| pair);
+        self.lines_at(view.address(), others, view.strides()[dim])
+    }
 }
 
 impl Gpu {
@@ -93,15 +188,13 @@ impl Gpu {
     /// # Safety
     /// The arguments are those that the kernel declares, and it stays within the memory that they describe.
     pub unsafe fn launch(&self, source: &impl Source, grid: [usize; 2], arguments: &Arguments) -> Result<()> {
-        self.enter()?;
+        let stream = self.enter()?.raw();
         let function = self.function(source)?.0;
         let [x, y] = grid.map(|blocks| i32::try_from(blocks).map_err(|_| invalid!("too many elements for one kernel")));
         let address = |&start: &usize| arguments.words[start..].as_ptr().cast_mut().cast::<c_void>();
-        let mut pointers: SmallVec<[_; 12]> = arguments.starts.iter().map(address).collect();
+        let mut pointers: SmallVec<[_; 12]> = [0].iter().chain(&arguments.starts).map(address).collect();
         let (x, y, threads, pointers) = (x? as u32, y? as u32, THREADS as u32, pointers.as_mut_ptr());
         // SAFETY: passed on from the caller. The driver copies the arguments before it returns.
-        unsafe {
-            call!(self.driver, cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, null_mut(), pointers, null_mut()))
-        }
+        unsafe { call!(self.driver, cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, pointers, null_mut())) }
     }
 }

@@ -1,24 +1,26 @@
 //! The CUDA backend.
 //!
 //! Nothing links against CUDA: [`catalog`] opens NVIDIA's libraries at first use, and kernels are
-//! compiled for the card in hand and cached on disk. All work goes to each device's default stream.
+//! compiled for the card in hand and cached on disk. Work goes to the calling thread's current [`stream`].
 
-mod blas;
 pub mod catalog;
 pub mod compiler;
 mod disk_cache;
 pub mod doctor;
 mod driver;
+mod fault;
 mod gpu;
 pub mod kernel;
 pub mod library;
-pub mod map;
-mod memory;
+pub mod managed;
+pub mod maths;
+pub mod memory;
+mod peers;
 mod places;
-mod reduce;
 mod search;
+pub mod stream;
 
-pub use gpu::{Gpu, gpus};
+pub use gpu::{Gpu, PROPERTIES, gpus};
 
 /// A setting from the environment; an empty one counts as absent.
 pub fn setting(name: &str) -> Option<String> {

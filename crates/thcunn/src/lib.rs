@@ -48,6 +48,6 @@ mod tests {
     #[test]
     fn every_layer_formula_compiles() {
         let formulas = thnn::activation::ALL.iter().chain(thnn::loss::ALL);
-        thc::compiler::assert_compiles(formulas.flat_map(|formula| thc::map::sample_sources(formula)));
+        thc::compiler::assert_compiles(formulas.flat_map(|formula| thc::maths::map::sample_sources(formula)));
     }
 }

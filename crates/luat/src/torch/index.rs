@@ -38,13 +38,13 @@ pub fn define_maths(library: &mut Library) {
     }
     // Given a tensor to write to, Torch7's versions of these return their last argument, not that tensor.
     define! { library, Family::Numbers;
-        "index"(out: Quiet<Mut>, x: In, dim: Position, list: Chain<IndexList>) => ops::take_slices(out, x, dim, list);
-        "index"(out: Out, x: In, dim: Position, list: IndexList) => ops::take_slices(out, x, dim, list);
-        "indexCopy"(x: In, dim: Position, list: IndexList, source: Chain<In>) =>
+        "index"(out: Quiet<Mut>, x: In, dim: Position, list: Chain<Indices>) => ops::take_slices(out, x, dim, list);
+        "index"(out: Out, x: In, dim: Position, list: Indices) => ops::take_slices(out, x, dim, list);
+        "indexCopy"(x: In, dim: Position, list: Indices, source: Chain<In>) =>
             ops::put_slices(x, dim, list, Elements(source), Replace);
-        "indexAdd"(x: In, dim: Position, list: IndexList, source: Chain<In>) =>
+        "indexAdd"(x: In, dim: Position, list: Indices, source: Chain<In>) =>
             ops::put_slices(x, dim, list, Elements(source), Add);
-        "indexFill"(x: In, dim: Position, list: IndexList, value: Chain<f64>) =>
+        "indexFill"(x: In, dim: Position, list: Indices, value: Chain<f64>) =>
             ops::put_slices(x, dim, list, Source::Value(value), Replace);
         "maskedSelect"(out: Quiet<Mut>, x: In, mask: Chain<Mask>) => ops::masked_select(out, x, mask);
         "maskedSelect"(out: Out, x: In, mask: Mask) => ops::masked_select(out, x, mask);

@@ -222,8 +222,8 @@ fn fills(library: &mut Library) {
         "range"(out: Out, first: f64, last: f64, step: f64 = 1.0) => ops::range(out, first, last, step);
     }
     define! { library, Family::Floats;
-        "linspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, |x| x);
-        "logspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, |x| 10f64.powf(x));
+        "linspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, None);
+        "logspace"(out: Out, first: f64, last: f64, len: usize = 100) => ops::spaced(out, first, last, len, Some(10.0));
     }
 }
 

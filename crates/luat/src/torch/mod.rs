@@ -58,7 +58,10 @@ pub fn classes(lua: &Lua, cuda: bool) -> mlua::Result<Table> {
         for (class, methods, constructor) in pair {
             let metatable = boundary::metatable(lua, &classes, class)?;
             let constructor = Exports::new(lua, constructor, Form { kind: Some(kind), ..FUNCTION })?;
-            methods.iter().chain([&constructor]).try_for_each(|each| each.store(&metatable, Some(kind.dtype)))?;
+            methods
+                .iter()
+                .chain([&constructor])
+                .try_for_each(|each| each.store(&metatable, Some(kind.arithmetic())))?;
         }
     }
     Ok(classes)

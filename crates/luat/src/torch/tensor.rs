@@ -67,7 +67,8 @@ pub fn define_methods(library: &mut Library) {
         "resize"(x: Mut, sizes: Sizes) => x.resize(sizes);
         "resizeAs"(x: Mut, other: In) => x.resize(other.sizes());
         "copy"(x: Chain<In>, source: AnyTensor) => ops::copy(x, source);
-        "clone"(x: In) => x.duplicate();
+        "copyAsync"(x: Chain<In>, source: AnyTensor) => ops::start_copy(x, source);
+        "clone"(x: In) => x.converted(x.dtype(), th::device::for_kind(x.kind())?);
         "contiguous"(x: In) => Ok(if x.is_contiguous() { Output::Argument(0) } else { x.duplicate()?.into() });
 
         "narrow"(x: In, dim: Position, first: Position, len: usize) => x.narrow(dim, first, len);

@@ -8,16 +8,19 @@ mod order;
 mod product;
 mod reduce;
 mod small;
+mod stand_in;
 pub mod threads;
 mod transpose;
 
 pub use map::evaluate;
 pub(crate) use reduce::dot;
 pub(crate) use small::map_small;
+pub use stand_in::stand_ins;
 
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::Formula;
-use crate::{Backend, Device, Memory, Place, Result, View};
+use crate::random::Philox;
+use crate::{Backend, Device, Element, Memory, Place, Result, View, with_dtype};
 
 /// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
 macro_rules! with_width {
@@ -36,11 +39,6 @@ pub(crate) use with_width;
 pub struct Cpu(Place);
 
 pub const HOST: Device = &Cpu(Place::Host);
-
-/// CPU devices that pose as GPUs, so that ops refuse the mixes that a GPU would.
-pub fn stand_ins(count: usize) -> Vec<Device> {
-    (0..count).map(|index| Box::leak(Box::new(Cpu(Place::Cuda(index)))) as Device).collect()
-}
 
 impl Backend for Cpu {
     fn place(&self) -> Place {
@@ -104,6 +102,18 @@ impl Backend for Cpu {
         correlate::correlate(out, source, kernels)
     }
 
+    fn progression(&self, out: &View, first: f64, step: f64) -> Result<()> {
+        with_dtype!(All, out.dtype(), T => {
+            out.cells().iter().enumerate().for_each(|(i, cell)| cell.set(T::from_f64(first + i as f64 * step)));
+            Ok(())
+        })
+    }
+
+    fn draw(&self, out: &View, from: Philox) -> Result<()> {
+        from.fill(out);
+        Ok(())
+    }
+
     fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
         with_width!(out.dtype(), T => out.iter::<T>().zip(picked(source, mask)).for_each(|(to, from)| to.set(from.get())));
         Ok(())
@@ -115,6 +125,6 @@ impl Backend for Cpu {
     }
 }
 
-fn picked<'a, T: crate::Element>(of: &'a View, mask: &'a View) -> impl Iterator<Item = &'a std::cell::Cell<T>> {
+fn picked<'a, T: Element>(of: &'a View, mask: &'a View) -> impl Iterator<Item = &'a std::cell::Cell<T>> {
     of.iter().zip(mask.iter::<u8>()).filter(|(_, bit)| bit.get() != 0).map(|(cell, _)| cell)
 }

@@ -1,10 +1,33 @@
 //! Copies between any two types, layouts and devices.
 
-use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, ensure};
+use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, View, ensure};
 use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+static TRANSFERRED: AtomicUsize = AtomicUsize::new(0);
+
+/// Bytes that copies have moved between the host and the Cuda devices.
+pub fn transferred_bytes() -> usize {
+    TRANSFERRED.load(Ordering::Relaxed)
+}
 
 /// Copies element for element, in row-major order.
 pub fn copy(out: &Tensor, source: &Tensor) -> Result<()> {
+    copy_by(|device, out, source| device.transfer(out, source), out, source)
+}
+
+/// Like [`copy`], but returns at once if one side is pinned host memory.
+pub fn start_copy(out: &Tensor, source: &Tensor) -> Result<()> {
+    // The host must wait for a transfer that it then has to spread or convert.
+    if out.is_contiguous() && out.dtype() == source.dtype() {
+        copy_by(|device, out, source| device.start_transfer(out, source), out, source)
+    } else {
+        copy(out, source)
+    }
+}
+
+#[inline]
+fn copy_by(transfer: fn(Device, &View, &View) -> Result<()>, out: &Tensor, source: &Tensor) -> Result<()> {
     out.pairs_with(source)?;
     if out.is_empty() || out.is_set_to(source) {
         return Ok(());
@@ -20,7 +43,10 @@ pub fn copy(out: &Tensor, source: &Tensor) -> Result<()> {
     let sent = if ready(source) { source.clone() } else { source.converted(dtype, from)? };
     let received = if ready(out) { out.clone() } else { Tensor::new(dtype, to, out.sizes())? };
     let carrier = if from.place() == Place::Host { to } else { from };
-    carrier.transfer(&received.write()?, &sent.read()?)?;
+    transfer(carrier, &received.write()?, &sent.read()?)?;
+    if out.kind().cuda != source.kind().cuda {
+        TRANSFERRED.fetch_add(sent.len() * dtype.width(), Ordering::Relaxed);
+    }
     copy(out, &received)
 }
 

@@ -1,7 +1,8 @@
 //! Tensors made from a rule.
 
-use super::{copy, diagonal, fill};
-use crate::{DType, Device, Family, Place, Result, Tensor, ensure};
+use super::formulas::{ADD, DIV, POW_OF};
+use super::{apply, copy, diagonal, fill};
+use crate::{DType, Device, Family, Result, Tensor, ensure};
 
 pub fn full(out: &mut Tensor, sizes: &[usize], value: f64) -> Result<()> {
     out.resize(sizes)?;
@@ -14,19 +15,25 @@ pub fn eye(out: &mut Tensor, rows: usize, columns: usize) -> Result<()> {
     fill(&diagonal(out, 0)?, 1.0)
 }
 
-/// A vector of `len` Longs, `step` apart.
-pub fn counting(device: Device, first: i64, step: i64, len: usize) -> Result<Tensor> {
-    let counted = Tensor::from_values(&[len], (0..).map(|i| first + i * step))?;
-    if device.place() == Place::Host { Ok(counted) } else { counted.converted(DType::Long, device) }
+fn progression(dtype: DType, device: Device, first: f64, step: f64, len: usize) -> Result<Tensor> {
+    let values = Tensor::new(dtype, device, &[len])?;
+    if len > 0 {
+        device.progression(&values.write()?, first, step)?;
+    }
+    Ok(values)
 }
 
-/// Element `i` becomes `term(i)`. A tensor that has `len` elements keeps its sizes.
-fn sequence(out: &mut Tensor, len: usize, term: impl Fn(f64) -> f64) -> Result<()> {
-    let values = Tensor::from_values(&[len], (0..len).map(|i| term(i as f64)))?;
-    if out.len() != len {
-        out.resize(&[len])?;
+/// A vector of `len` Longs, `step` apart.
+pub fn counting(device: Device, first: i64, step: i64, len: usize) -> Result<Tensor> {
+    progression(DType::Long, device, first as f64, step as f64, len)
+}
+
+/// A tensor that has as many elements as `values` keeps its sizes.
+fn assign(out: &mut Tensor, values: &Tensor) -> Result<()> {
+    if out.len() != values.len() {
+        out.resize(values.sizes())?;
     }
-    copy(out, &values)
+    copy(out, values)
 }
 
 pub fn range(out: &mut Tensor, first: f64, last: f64, step: f64) -> Result<()> {
@@ -34,11 +41,15 @@ pub fn range(out: &mut Tensor, first: f64, last: f64, step: f64) -> Result<()> {
     let [first, last, step] = [first, last, step].map(|bound| if whole { bound.trunc() } else { bound });
     let steps = (last - first) / step;
     ensure!(step != 0.0 && steps >= 0.0, "cannot go from {first} to {last} in steps of {step}");
-    sequence(out, (steps + 1.0) as usize, |i| first + i * step)
+    assign(out, &progression(out.dtype(), out.device()?, first, step, (steps + 1.0) as usize)?)
 }
 
-/// `scale` of `len` evenly spaced points from `first` to `last`.
-pub fn spaced(out: &mut Tensor, first: f64, last: f64, len: usize, scale: fn(f64) -> f64) -> Result<()> {
+/// `len` evenly spaced points from `first` to `last`, or the powers of `base` that they are the exponents of.
+pub fn spaced(out: &mut Tensor, first: f64, last: f64, len: usize, base: Option<f64>) -> Result<()> {
     ensure!(len > 1 || (len == 1 && first == last), "invalid number of points: {len} from {first} to {last}");
-    sequence(out, len, |i| scale(first + i * (last - first) / (len - 1).max(1) as f64))
+    let points = progression(DType::Double, out.device()?, 0.0, last - first, len)?;
+    apply(&DIV, &points, &[&points], &[(len - 1).max(1) as f64])?;
+    apply(&ADD, &points, &[&points], &[first])?;
+    base.map_or(Ok(()), |base| apply(&POW_OF, &points, &[&points], &[base]))?;
+    assign(out, &points)
 }

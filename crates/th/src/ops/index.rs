@@ -52,8 +52,6 @@ pub fn scatter(out: &Tensor, dim: usize, positions: &Tensor, source: Source, how
 /// A list of slices of `x`, as a position for each of their elements.
 fn slices(x: &Tensor, dim: usize, list: &Tensor) -> Result<Tensor> {
     ensure!(list.rank() == 1, "expected a vector of indices, got {}", list.shape());
-    // Scripts keep the list on the host even when the data is on a GPU.
-    let list = if list.kind().cuda == x.kind().cuda { list } else { &list.converted(list.dtype(), x.device()?)? };
     list.along(dim, &x.sizes_with(dim, list.len())?)
 }
 

@@ -1,7 +1,7 @@
 //! Reading and writing the elements that a Byte tensor of 0s and 1s picks.
 
-use super::formulas::MASKED_FILL;
-use super::{apply, extreme, sum};
+use super::formulas::{MASKED_FILL, NE};
+use super::{apply, extreme, mapped, sum};
 use crate::device::Reduction;
 use crate::{Result, Tensor, ensure};
 
@@ -15,15 +15,22 @@ fn check(mask: &Tensor, of: &Tensor) -> Result<()> {
     Ok(())
 }
 
+/// The mask as 0s and 1s, and how many elements it picks.
+fn counted(mask: &Tensor, of: &Tensor) -> Result<(Tensor, usize)> {
+    check(mask, of)?;
+    let mask = if mask.kind().cuda { mapped(&NE, &[mask], &[0.0])? } else { mask.clone() };
+    sum(&mask).map(|count| (mask, count as usize))
+}
+
 pub fn masked_fill(out: &Tensor, mask: &Tensor, value: f64) -> Result<()> {
     check(mask, out)?;
     apply(&MASKED_FILL, out, &[out, mask], &[value])
 }
 
 pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result<()> {
-    check(mask, source)?;
+    let (mask, picked) = &counted(mask, source)?;
     let device = source.device_with([mask])?;
-    out.resize_on(device, &[sum(mask)? as usize])?;
+    out.resize_on(device, &[*picked])?;
     if out.is_empty() {
         return Ok(());
     }
@@ -31,8 +38,7 @@ pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result
 }
 
 pub fn masked_copy(out: &Tensor, mask: &Tensor, source: &Tensor) -> Result<()> {
-    check(mask, out)?;
-    let picked = sum(mask)? as usize;
+    let (mask, picked) = counted(mask, out)?;
     ensure!(picked <= source.len(), "the mask picks {picked} elements, but the source has {}", source.len());
     if picked == 0 {
         return Ok(());

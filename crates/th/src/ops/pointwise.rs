@@ -45,7 +45,7 @@ pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalar
         return Ok(());
     }
     let dtype = inputs.first().unwrap_or(&out).dtype();
-    formula.family.check(dtype)?;
+    formula.family.check(out.kind().with(dtype).arithmetic())?;
     let declared = formula.inputs.iter().map(|input| input.1).chain([formula.output]);
     for (operand, declared) in inputs.iter().chain([&out]).zip(declared) {
         let wanted = out.kind().with(declared.unwrap_or(dtype));
@@ -86,14 +86,14 @@ impl Shift {
     /// Moves the bits of integers, and scales floats by a power of two.
     pub fn by_each(self, out: &mut Tensor, x: &Tensor, counts: &Tensor) -> Result<()> {
         let (formula, base) = if self == Self::Left { (&CLSHIFT, 2.0) } else { (&CRSHIFT, 0.5) };
-        match Family::Floats.contains(x.dtype()) {
+        match Family::Floats.admits(x.kind()) {
             true => map(&TIMES_POWER, out, &[x, counts], &[base]),
             false => map(formula, out, &[x, counts], &[]),
         }
     }
 
     pub fn by(self, out: &mut Tensor, x: &Tensor, count: f64) -> Result<()> {
-        if Family::Floats.contains(x.dtype()) {
+        if Family::Floats.admits(x.kind()) {
             return map(if self == Self::Left { &MUL } else { &DIV }, out, &[x], &[count.exp2()]);
         }
         self.by_each(out, x, &constant(x, count.clamp(-1.0, 64.0), x.sizes())?)

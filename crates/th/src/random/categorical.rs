@@ -1,26 +1,31 @@
 //! Drawing classes, counted from 1, in proportion to weights. A class of weight zero is never drawn.
 
-use super::{Generator, assign, on_host};
+use super::{Generator, assign, cuda};
 use crate::{DType, Element, Result, Tensor, View, cpu, ensure, ops, with_dtype};
 use std::cell::Cell;
 
 /// A packed copy, in doubles, that may be changed.
 fn doubles(tensor: &Tensor) -> Result<View> {
-    on_host(tensor)?;
     tensor.converted(DType::Double, cpu::HOST)?.write()
+}
+
+pub(super) fn check_weight(weight: f64) -> Result<()> {
+    ensure!(weight.is_finite() && weight >= 0.0, "invalid multinomial distribution: a weight is {weight}");
+    Ok(())
+}
+
+pub(super) fn check_classes(needed: usize, possible: usize) -> Result<()> {
+    ensure!(needed <= possible, "cannot draw {needed} samples without replacement from {possible} possible classes");
+    Ok(())
 }
 
 /// Checks that `needed` different classes can be drawn, and returns the sum of the weights.
 fn total_of(weights: &[Cell<f64>], needed: usize) -> Result<f64> {
-    let invalid = "invalid multinomial distribution";
     let weights = weights.iter().map(Cell::get);
-    if let Some(weight) = weights.clone().find(|weight| !(weight.is_finite() && *weight >= 0.0)) {
-        return Err(crate::invalid!("{invalid}: a weight is {weight}"));
-    }
+    weights.clone().try_for_each(check_weight)?;
     let (total, possible) = (weights.clone().sum::<f64>(), weights.filter(|&weight| weight > 0.0).count());
-    ensure!(total > 0.0 && total.is_finite(), "{invalid}: the weights add up to {total}");
-    ensure!(needed <= possible, "cannot draw {needed} samples without replacement from {possible} possible classes");
-    Ok(total)
+    ensure!(total > 0.0 && total.is_finite(), "invalid multinomial distribution: the weights add up to {total}");
+    check_classes(needed, possible).map(|()| total)
 }
 
 /// For each class, the share of the weight that it and those before it have.
@@ -38,6 +43,9 @@ impl Generator {
     pub fn multinomial(&mut self, out: &mut Tensor, weights: &Tensor, count: usize, replace: bool) -> Result<()> {
         ensure!(matches!(weights.rank(), 1 | 2), "expected weights of 1 or 2 dimensions, got {}", weights.shape());
         ensure!(count > 0, "expected at least one sample");
+        if weights.kind().cuda {
+            return cuda::multinomial(out, weights, count, replace);
+        }
         let (&classes, leading) = weights.sizes().split_last().expect("there is a dimension");
         let weights = doubles(weights)?;
         let mut rows = weights.cells::<f64>().chunks(classes);
@@ -67,7 +75,9 @@ impl Generator {
     pub fn draw_aliased(&mut self, out: &Tensor, aliases: &Tensor, keep: &Tensor) -> Result<()> {
         aliases.pairs_with(keep)?;
         ensure!(keep.rank() == 1 && aliases.rank() == 1, "expected the two vectors of an alias table");
-        on_host(aliases).and(on_host(keep))?;
+        if out.kind().cuda {
+            return cuda::draw_aliased(out, aliases, keep);
+        }
         let (aliases, keep) = (aliases.read()?, keep.read()?);
         with_dtype!(Floats, keep.dtype(), T => assign(out, || {
             let slot = (self.unit() * keep.len() as f64) as usize;
@@ -78,6 +88,7 @@ impl Generator {
 }
 
 /// Walker's table: each class has an equal slot, which it keeps with a probability and else leaves to its alias.
+/// It is built on the host, since each step depends on the last.
 pub fn alias_table(aliases: &mut Tensor, keep: &mut Tensor, weights: &Tensor) -> Result<()> {
     ensure!(weights.rank() == 1, "expected a vector of weights, got {}", weights.shape());
     let len = weights.len();
@@ -96,5 +107,11 @@ pub fn alias_table(aliases: &mut Tensor, keep: &mut Tensor, weights: &Tensor) ->
     }
     // What is left differs from a full slot only by rounding.
     light.into_iter().chain(heavy).for_each(|class| load[class].set(1.0));
-    ops::reshape(aliases, &partners, &[len]).and_then(|()| ops::reshape(keep, &loads, &[len]))
+    if weights.kind().cuda {
+        partner.iter().for_each(|cell| cell.update(|class| class - 1));
+    }
+    let device = weights.device()?;
+    [(aliases, &partners), (keep, &loads)]
+        .into_iter()
+        .try_for_each(|(out, values)| out.resize_on(device, &[len]).and_then(|()| ops::copy(out, values)))
 }

@@ -1,9 +1,13 @@
-//! Random numbers on the host. Each distribution uses the generator in the way that gives Torch7's streams.
+//! Random numbers. On the host, each distribution uses the generator in the way that gives Torch7's streams.
+//! Cuda tensors are filled from their device's generator instead, by [`cuda`].
 
 mod categorical;
+pub mod cuda;
+mod philox;
 mod twister;
 
 pub use categorical::alias_table;
+pub use philox::Philox;
 pub use twister::Generator;
 
 use crate::{Element, Family, Result, Tensor, cpu, ensure, ops, with_dtype};
@@ -60,14 +64,8 @@ impl Distribution {
     }
 }
 
-fn on_host(tensor: &Tensor) -> Result<()> {
-    ensure!(!tensor.kind().cuda, "random numbers are made on the host: fill a host tensor and copy it");
-    Ok(())
-}
-
 /// Sets each element, in row-major order.
 fn assign(out: &Tensor, mut next: impl FnMut() -> f64) -> Result<()> {
-    on_host(out)?;
     if out.is_empty() {
         return Ok(());
     }
@@ -107,15 +105,18 @@ impl Generator {
     /// One sample for each element, in row-major order.
     pub fn fill(&mut self, out: &Tensor, distribution: Distribution) -> Result<()> {
         distribution.check()?;
-        assign(out, || self.draw(distribution))
+        if out.kind().cuda { cuda::fill(out, distribution) } else { assign(out, || self.draw(distribution)) }
     }
 
     /// A 0 or a 1 for each element, each with a probability of its own.
     pub fn toss(&mut self, out: &Tensor, probabilities: &Tensor) -> Result<()> {
-        Family::Floats.check(probabilities.dtype())?;
+        Family::Floats.check(probabilities.kind().arithmetic())?;
         out.pairs_with(probabilities)?;
         if out.is_empty() {
             return Ok(());
+        }
+        if out.kind().cuda {
+            return cuda::toss(out, probabilities);
         }
         let view = probabilities.converted(f64::DTYPE, cpu::HOST)?.read()?;
         let mut coins = view.cells().iter().map(|p| Distribution::Bernoulli { p: p.get() });
@@ -126,6 +127,9 @@ impl Generator {
     /// The numbers from 1 to `len`, shuffled.
     pub fn permutation(&mut self, out: &mut Tensor, len: usize) -> Result<()> {
         ensure!(len > 0, "expected a positive length");
+        if out.kind().cuda {
+            return cuda::permutation(out, len);
+        }
         let order = Tensor::from_values(&[len], 1i64..)?;
         out.resize(&[len])?;
         let view = order.write()?;

@@ -108,6 +108,13 @@ impl Storage {
         Ok(Arc::new(Self::over(self.kind.dtype, self.device, Source::Window(base.clone()), span)))
     }
 
+    /// The same elements as a storage of another device, for memory that both can reach.
+    pub fn seen_from(self: &Arc<Self>, device: Device) -> Arc<Self> {
+        let (base, start) = self.base();
+        let span = Span { buffer: None, start, len: self.len() };
+        Arc::new(Self::over(self.kind.dtype, device, Source::Window(base.clone()), span))
+    }
+
     /// The storage that owns the elements, and where this one starts in it.
     pub(crate) fn base(self: &Arc<Self>) -> (&Arc<Self>, usize) {
         if let Source::Window(base) = &self.source { (base, lock(&self.span).start) } else { (self, 0) }

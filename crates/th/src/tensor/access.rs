@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::storage::{Buffer, Span};
-use crate::{DType, Element, Layout, Result, Storage, Tensor, cpu, ensure, invalid, ops, with_dtype};
+use crate::{DType, Element, Layout, Place, Result, Storage, Tensor, cpu, ensure, invalid, ops, with_dtype};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ const MAX_REPEATS: usize = 1 << 36;
 pub struct View {
     address: usize,
     dtype: DType,
+    place: Place,
     addressable: bool,
     layout: Layout,
     _buffer: Option<Arc<Buffer>>,
@@ -51,7 +52,15 @@ impl View {
         );
         ensure!(layout.len() < span.len + MAX_REPEATS, "a {} tensor is too large to work through", layout.shape());
         let address = span.address(dtype, offset.min(span.len), 0).unwrap_or(0);
-        Ok(Self { address, dtype, addressable: storage.device().is_addressable(), layout, _buffer: span.buffer })
+        let device = storage.device();
+        Ok(Self {
+            address,
+            dtype,
+            place: device.place(),
+            addressable: device.is_addressable(),
+            layout,
+            _buffer: span.buffer,
+        })
     }
 
     /// Where the first element is, on its device.
@@ -61,6 +70,17 @@ impl View {
 
     pub fn dtype(&self) -> DType {
         self.dtype
+    }
+
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// The same first element under a layout that reaches no further.
+    pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
+        let layout = Layout::strided(sizes, strides)?;
+        assert!(layout.extent() <= self.extent());
+        Ok(Self { layout, ..self.clone() })
     }
 
     /// The first element, for host code.

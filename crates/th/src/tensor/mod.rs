@@ -184,6 +184,11 @@ impl Tensor {
 }
 
 fn same_place(a: Device, b: Device) -> Result<()> {
-    ensure!(a.place() == b.place(), "expected all tensors on one device, got {} and {}", a.place(), b.place());
+    ensure!(
+        device::reaches(a.place(), b.place()),
+        "expected all tensors on one device, got {} and {}",
+        a.place(),
+        b.place()
+    );
     Ok(())
 }

@@ -12,6 +12,7 @@ thc::api! {
     pub struct Api {
         fn cudnnGetErrorString(c_int) -> *const c_char;
         fn cudnnCreate(*mut cudnnHandle_t) -> c_int;
+        fn cudnnSetStream(cudnnHandle_t, cudarc::driver::sys::CUstream) -> c_int;
         fn cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t, *mut cudnnBackendDescriptor_t) -> c_int;
         fn cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t) -> c_int;
         fn cudnnBackendSetAttribute(cudnnBackendDescriptor_t, Name, cudnnBackendAttributeType_t, i64, *const c_void) -> c_int;

@@ -247,7 +247,9 @@ impl Session {
     /// `operands` are those of the plan's task.
     pub fn execute(&self, plan: &Plan, operands: &Operands) -> Result<()> {
         let workspace = self.gpu.allocate(plan.workspace)?;
-        self.gpu.enter()?;
+        let stream = self.gpu.enter()?.raw();
+        // SAFETY: the handle and the stream belong to the current context.
+        self.api.check("cudnnSetStream", unsafe { (self.api.cudnnSetStream)(self.handle.0, stream) })?;
         let pack = Descriptor::new(
             CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
             &[

@@ -3,10 +3,13 @@
 //! The windows of `x` become the columns of a matrix, a piece at a time, so that scratch space stays
 //! within [`Kernels::scratch_limit`] however large the picture or the batch.
 
-use super::{Pass, Problem};
+use super::{Axis, Geometry, Pass, Problem};
 use crate::Kernels;
 use std::ops::Range;
 use th::{Result, Tensor, ops};
+
+/// How many input channels a layer has for each output channel, to be [`mirrored`].
+const THIN: usize = 4;
 
 /// Some positions of `y`, in row-major order, for some samples.
 pub struct Piece {
@@ -20,8 +23,24 @@ fn chunks(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
 
+/// A forward pass with no stride is the data pass of the mirrored kernel, whose columns have rows for
+/// the output's channels rather than the input's. For a layer that ends in a picture, that is far fewer.
+fn mirrored<K: Kernels + ?Sized>(kernels: &K, Problem { geometry, x, w, y }: &Problem) -> Result<()> {
+    let Geometry { batch, inputs, outputs, input, output, axes } = *geometry;
+    let (taps, mut reversed) = (geometry.taps(), Tensor::empty(w.kind()));
+    let backwards = ops::counting(w.device()?, taps as i64, -1, taps)?;
+    ops::take_slices(&mut reversed, &w.view(&[outputs, inputs, taps])?.transpose(0, 1)?, 2, &backwards)?;
+    let axes = axes.map(|axis| Axis { pad: axis.reach() - 1 - axis.pad, ..axis });
+    let geometry = Geometry { batch, inputs: outputs, outputs: inputs, input: output, output: input, axes };
+    lowered(kernels, Pass::Data, &Problem { geometry, x: y, w: &reversed, y: x })
+}
+
 pub fn lowered<K: Kernels + ?Sized>(kernels: &K, pass: Pass, problem: &Problem) -> Result<()> {
     let geometry = &problem.geometry;
+    let thin = geometry.outputs * THIN <= geometry.inputs && geometry.taps() > 1;
+    if pass == Pass::Forward && thin && geometry.axes.iter().all(|axis| axis.stride == 1 && axis.pad < axis.reach()) {
+        return mirrored(kernels, problem);
+    }
     let (batch, outputs, positions) = (geometry.batch, geometry.outputs, geometry.positions());
     let rows = geometry.inputs * geometry.taps();
     let x = problem.x.view(&[batch, geometry.inputs, geometry.input.iter().product()])?;

@@ -2,13 +2,13 @@
 #![allow(unsafe_code)]
 
 use crate::Gpu;
-use crate::kernel::{Arguments, Source, THREADS, Variant, fields, fit_32_bits};
+use crate::kernel::{Arguments, Source, THREADS, Variant, fit_32_bits};
 use smallvec::SmallVec;
 use th::formula::{Formula, MAX_INPUTS};
-use th::{DType, Family, Layout, Result, View};
+use th::{DType, Family, Kind, Layout, Result, View};
 
-/// As in map.cuh.
-const LANES: usize = 4;
+/// As in the prelude.
+pub(super) const LANES: usize = 4;
 
 /// A copy: the kernel converts every result to the type of its output.
 pub(crate) static IDENTITY: Formula = Formula {
@@ -78,17 +78,18 @@ impl Source for Map {
         let parameters = list(operands.chain(scalars.iter().map(|name| format!("double {name}_double"))).collect());
         let constants: String =
             scalars.iter().map(|name| format!("const T {name} = convert<T>({name}_double); ")).collect();
-        let elements =
-            list(names().zip(&self.operands).skip(1).map(|(name, each)| format!("{:?} {name}", each.dtype)).collect());
+        let elements = list(
+            names().zip(&self.operands).skip(1).map(|(name, each)| format!("Value<{:?}> {name}", each.dtype)).collect(),
+        );
         format!(
-            "{}\nextern \"C\" __global__ void kernel(Long count, {parameters}) {{
-                using T = {:?};
+            "{}\nextern \"C\" __global__ void kernel(Long element_count, {parameters}) {{
+                using T = Value<{:?}>;
                 {constants}
-                map<{}>(count, [=]({elements}) {{ return {cuda}; }}, {});
+                map<Unsigned<{}>>(element_count, [=]({elements}) {{ return {cuda}; }}, {});
             }}",
-            include_str!("../../../cuda/thc/map.cuh"),
+            include_str!("../../../../cuda/thc/map.cuh"),
             self.operands.get(1).unwrap_or(&self.operands[0]).dtype,
-            if self.small { "unsigned" } else { "unsigned long long" },
+            self.small,
             list(names().map(|name| format!("{name}_operand")).collect()),
         )
     }
@@ -104,10 +105,10 @@ pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &
     for view in views() {
         let (layout, dtype) = (view.merged(), view.dtype());
         map.operands.push(Operand { dtype, rank: layout.rank(), access: Access::of(view.address(), dtype, &layout) });
-        arguments.words([view.address()].into_iter().chain(fields(&layout)));
+        arguments.another().words([view.address()]).layout(&layout);
     }
     for &scalar in scalars {
-        arguments.doubles([scalar]);
+        arguments.another().doubles([scalar]);
     }
     // SAFETY: the parameters and the arguments come from the same views, which all have `count` elements.
     unsafe { gpu.launch(&map, [out.len().div_ceil(THREADS * LANES), 1], &arguments) }
@@ -116,7 +117,7 @@ pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &
 /// For tests: kernels of a formula for a sample of its element types, over a mix of layouts.
 pub fn sample_sources(formula: &'static Formula) -> impl Iterator<Item = String> {
     let dtypes = [DType::Float, DType::Byte, DType::Long, DType::Half].into_iter();
-    dtypes.filter(|&dtype| formula.family.contains(dtype)).map(move |dtype| {
+    dtypes.filter(|&dtype| formula.family.admits(Kind { dtype, cuda: true })).map(move |dtype| {
         let types = [formula.output].into_iter().chain(formula.inputs.iter().map(|input| input.1));
         let accesses = [Access::Adjacent, Access::Scattered, Access::Repeated].into_iter().cycle();
         let operand =
@@ -148,7 +149,9 @@ mod tests {
 
     #[test]
     fn every_formula_compiles() {
-        assert_compiles(th::ops::formulas::ALL.iter().flat_map(|formula| sample_sources(formula)));
+        assert_compiles(
+            th::ops::formulas::ALL.iter().chain(th::random::cuda::ALL).flat_map(|formula| sample_sources(formula)),
+        );
     }
 
     #[test]

@@ -4,8 +4,8 @@
 use crate::Gpu;
 use crate::library::{Handle, Once};
 use cudarc::cublas::sys::{cublasComputeType_t::*, cublasOperation_t::*, cudaDataType_t::*, *};
+use cudarc::driver::sys::CUstream;
 use std::ffi::{c_int, c_longlong, c_void};
-use std::sync::Mutex;
 use th::device::Precision;
 use th::ops::Major;
 use th::{Backend, DType, Error, Result, View, invalid, lock};
@@ -13,6 +13,7 @@ use th::{Backend, DType, Error, Result, View, invalid, lock};
 crate::api! {
     struct Api {
         fn cublasCreate_v2(*mut cublasHandle_t) -> c_int;
+        fn cublasSetStream_v2(cublasHandle_t, CUstream) -> c_int;
         fn cublasGemmStridedBatchedEx(
             cublasHandle_t, cublasOperation_t, cublasOperation_t, c_int, c_int, c_int,
             *const c_void, *const c_void, cudaDataType, c_int, c_longlong,
@@ -23,10 +24,6 @@ crate::api! {
     }
 }
 
-/// A card's cuBLAS handle, made at first use.
-#[derive(Default)]
-pub struct Session(Mutex<Option<Handle<cublasContext>>>);
-
 fn api() -> Result<&'static Api> {
     static API: Once<Api> = Once::new();
     API.get(|| crate::catalog::CUBLAS.find(Api::resolve))
@@ -36,8 +33,8 @@ fn check(function: &str, status: c_int) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(Error::Device(format!("cuBLAS error {status} in {function}"))) }
 }
 
-fn int(size: usize) -> Result<c_int> {
-    c_int::try_from(size).map_err(|_| invalid!("cuBLAS takes sizes and strides below 2^31, got {size}"))
+pub(super) fn int(size: usize) -> Result<c_int> {
+    c_int::try_from(size).map_err(|_| invalid!("cuBLAS and cuSOLVER take sizes and strides below 2^31, got {size}"))
 }
 
 /// A batch of matrices, as column-major cuBLAS sees it.
@@ -66,6 +63,7 @@ pub fn multiply(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View
     let (dtype, compute, [alpha, beta]) = match (out.dtype(), Precision::current()) {
         (DType::Float, Precision::Fp32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F, singles),
         (DType::Float, Precision::Tf32) => (CUDA_R_32F, CUBLAS_COMPUTE_32F_FAST_TF32, singles),
+        (DType::Half, _) => (CUDA_R_16F, CUBLAS_COMPUTE_32F, singles),
         (DType::Double, _) => (CUDA_R_64F, CUBLAS_COMPUTE_64F, doubles),
         (other, _) => return Err(gpu.lacks(&format!("a product of {other:?} elements"))),
     };
@@ -76,14 +74,15 @@ pub fn multiply(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View
     let op = |factor: &Matrices| if factor.by_rows == c.by_rows { CUBLAS_OP_N } else { CUBLAS_OP_T };
 
     let api = api()?;
-    gpu.enter()?;
-    let mut session = lock(&gpu.blas.0);
+    let stream = gpu.enter()?;
+    let mut session = lock(&stream.blas);
     let mut handle = session.map_or(std::ptr::null_mut(), |handle| handle.0);
-    // SAFETY: the handle belongs to the current context and is locked. Sizes and strides are those of
+    // SAFETY: the handle belongs to the current stream and is locked. Sizes and strides are those of
     // the views, which the contract matched, and the scales are read before the call returns.
     unsafe {
         if handle.is_null() {
             check("cublasCreate", (api.cublasCreate_v2)(&mut handle))?;
+            check("cublasSetStream", (api.cublasSetStream_v2)(handle, stream.raw()))?;
             *session = Some(Handle(handle));
         }
         check("cublasGemmStridedBatchedEx", (api.cublasGemmStridedBatchedEx)(

@@ -1,9 +1,12 @@
-//! LAPACK's functions, on host tensors of floats. [`thlinalg`] does the work, in doubles.
+//! LAPACK's functions, on floats. On the host [`thlinalg`] does the work, in doubles; a GPU has a solver of its own.
 //!
 //! Matrices come back column-major, as they did from LAPACK. A vector on the right of an equation counts as one column.
 
+mod device;
+
 use super::copy;
-use crate::{DType, Error, Layout, Result, Tensor, cpu, ensure, invalid};
+use crate::{DType, Error, Family, Layout, Result, Tensor, cpu, ensure, invalid};
+use device::OnDevice;
 pub use thlinalg::Triangle;
 use thlinalg::{Matrix, Reflections};
 
@@ -23,9 +26,28 @@ fn reserve(rows: usize, columns: usize) -> Result<()> {
     Tensor::new(DType::Double, cpu::HOST, &[WORKSPACE, rows, columns]).map(drop)
 }
 
+/// Checks a matrix, and the right side `b` of `a x = b`. Gives their device's own solver, if it has one.
+fn check(a: &Tensor, b: Option<&Tensor>) -> Result<Option<OnDevice>> {
+    Family::Floats.check(a.dtype())?;
+    ensure!(a.rank() == 2, "expected a matrix, got {}", a.shape());
+    if let Some(b) = b {
+        ensure!(matches!(b.rank(), 1 | 2), "expected a matrix, got {}", b.shape());
+        let (rows, wanted) = (b.sizes()[0], a.sizes()[0]);
+        ensure!(rows == wanted, "size mismatch, expected equal numbers of rows, got {} and {}", b.shape(), a.shape());
+    }
+    OnDevice::of(a, b.as_slice())
+}
+
+fn check_square(a: &Tensor, b: Option<&Tensor>) -> Result<Option<OnDevice>> {
+    ensure!(a.rank() == 2 && a.sizes()[0] == a.sizes()[1], "expected a square matrix, got {}", a.shape());
+    check(a, b)
+}
+
 fn matrix(x: &Tensor) -> Result<Matrix> {
-    let &[rows, columns] = x.sizes() else { return Err(invalid!("expected a matrix, got {}", x.shape())) };
-    ensure!(!x.kind().cuda, "not available on a GPU: copy the tensor to the host first");
+    if check(x, None)?.is_some() {
+        return Err(x.device()?.lacks("this factorisation"));
+    }
+    let (rows, columns) = (x.sizes()[0], x.sizes()[1]);
     reserve(rows, columns)?;
     thlinalg::use_threads(if x.len() < PARALLEL_FROM { 1 } else { cpu::threads::count() });
     let values = x.transpose(0, 1)?.to_vec::<f64>()?;
@@ -33,18 +55,12 @@ fn matrix(x: &Tensor) -> Result<Matrix> {
 }
 
 fn square(x: &Tensor) -> Result<Matrix> {
-    ensure!(x.rank() == 2 && x.sizes()[0] == x.sizes()[1], "expected a square matrix, got {}", x.shape());
-    matrix(x)
+    check_square(x, None).and_then(|_| matrix(x))
 }
 
 /// The right side of `a x = b`.
 fn right_side(b: &Tensor, a: &Tensor) -> Result<Matrix> {
-    ensure!(
-        b.sizes().first() == a.sizes().first(),
-        "size mismatch, expected equal numbers of rows, got {} and {}",
-        b.shape(),
-        a.shape()
-    );
+    check(a, Some(b))?;
     if b.rank() == 1 { matrix(&b.unsqueeze(1)?) } else { matrix(b) }
 }
 
@@ -86,11 +102,17 @@ fn store_rows(out: &mut Tensor, values: &Matrix) -> Result<()> {
 }
 
 pub fn gesv(x: &mut Tensor, lu: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
+    if let Some(device) = check_square(a, Some(b))? {
+        return device.gesv(x, lu, b, a);
+    }
     let (solution, factors) = thlinalg::solve(&square(a)?, &right_side(b, a)?)?;
     store_columns(x, &solution).and_then(|()| store_columns(lu, &factors))
 }
 
 pub fn gels(x: &mut Tensor, qr: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
+    if let Some(device) = check(a, Some(b))? {
+        return device.gels(x, qr, b, a);
+    }
     let (a, b) = (matrix(a)?, right_side(b, a)?);
     reserve(a.ncols(), b.ncols())?;
     let (solution, factors) = thlinalg::least_squares(&a, &b)?;
@@ -111,18 +133,30 @@ pub fn trtrs(x: &mut Tensor, a_again: &mut Tensor, b: &Tensor, a: &Tensor, how: 
 }
 
 pub fn inverse(out: &mut Tensor, a: &Tensor) -> Result<()> {
+    if let Some(device) = check_square(a, None)? {
+        return device.inverse(out, a);
+    }
     store_columns(out, &thlinalg::inverse(&square(a)?)?)
 }
 
 pub fn potrf(out: &mut Tensor, a: &Tensor, half: Triangle) -> Result<()> {
+    if let Some(device) = check_square(a, None)? {
+        return device.potrf(out, a, half);
+    }
     store_columns(out, &thlinalg::cholesky(&square(a)?, half)?)
 }
 
 pub fn potrs(out: &mut Tensor, b: &Tensor, factor: &Tensor, half: Triangle) -> Result<()> {
+    if let Some(device) = check_square(factor, Some(b))? {
+        return device.potrs(out, Some(b), factor, half);
+    }
     store_columns(out, &thlinalg::cholesky_solve(&square(factor)?, &right_side(b, factor)?, half)?)
 }
 
 pub fn potri(out: &mut Tensor, factor: &Tensor, half: Triangle) -> Result<()> {
+    if let Some(device) = check_square(factor, None)? {
+        return device.potrs(out, None, factor, half);
+    }
     store_columns(out, &thlinalg::cholesky_inverse(&square(factor)?, half)?)
 }
 
@@ -137,6 +171,9 @@ pub fn pstrf(out: &mut Tensor, order: &mut Tensor, a: &Tensor, half: Triangle, t
 
 /// Unless they are `wanted`, `vectors` gets a copy of `a`.
 pub fn symeig(values: &mut Tensor, vectors: &mut Tensor, a: &Tensor, wanted: bool, half: Triangle) -> Result<()> {
+    if let Some(device) = check_square(a, None)? {
+        return device.symeig(values, vectors, a, wanted, half);
+    }
     let a = square(a)?;
     let (spectrum, basis) = thlinalg::symmetric_eigen(&a, half, wanted)?;
     store_vector(values, &spectrum).and_then(|()| store_columns(vectors, &basis.unwrap_or(a)))
@@ -144,11 +181,17 @@ pub fn symeig(values: &mut Tensor, vectors: &mut Tensor, a: &Tensor, wanted: boo
 
 /// Unless they are `wanted`, `vectors` is left as it is.
 pub fn eig(values: &mut Tensor, vectors: &mut Tensor, a: &Tensor, wanted: bool) -> Result<()> {
+    if let Some(device) = check_square(a, None)? {
+        return device.eig(values, vectors, a, wanted);
+    }
     let (spectrum, basis) = thlinalg::eigen(&square(a)?, wanted)?;
     store_rows(values, &spectrum).and_then(|()| basis.map_or(Ok(()), |basis| store_columns(vectors, &basis)))
 }
 
 pub fn svd(u: &mut Tensor, s: &mut Tensor, v: &mut Tensor, a: &Tensor, full: bool) -> Result<()> {
+    if let Some(device) = check(a, None)? {
+        return device.svd(u, s, v, a, full);
+    }
     let a = matrix(a)?;
     if full {
         let side = a.nrows().max(a.ncols());
@@ -161,6 +204,9 @@ pub fn svd(u: &mut Tensor, s: &mut Tensor, v: &mut Tensor, a: &Tensor, full: boo
 }
 
 pub fn qr(q: &mut Tensor, r: &mut Tensor, a: &Tensor) -> Result<()> {
+    if let Some(device) = check(a, None)? {
+        return device.qr(q, r, a);
+    }
     let factors = Reflections::of(&matrix(a)?);
     store_columns(q, &factors.q()).and_then(|()| store_rows(r, &factors.r()))
 }

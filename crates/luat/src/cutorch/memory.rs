@@ -1,0 +1,76 @@
+//! How much memory is in use, and the two kinds of host memory that a GPU shares: pinned and managed.
+
+use super::{card, current_card};
+use signature::{Library, Output, Shared, args::*, define};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use th::cpu::HOST;
+use th::{Allocator, Family, Memory, Result, Tensor, device, ensure, lock};
+use thc::Gpu;
+use thc::memory::Statistics;
+
+pub fn define(library: &mut Library) {
+    define! { library, Family::All;
+        "getMemoryUsage"(device: Position = device::current()) => usage(card(device)?);
+        "memoryStats"(device: Position = device::current()) => Ok(statistics(card(device)?));
+        "emptyCache"() => current_card()?.map_or(Ok(()), Gpu::empty_cache);
+        "isCachingAllocatorEnabled"() => Ok(card(0)?.is_some());
+        "allocators"() => Ok((Shared::new(Allocator(pinned)), Shared::new(Allocator(managed))));
+        "isManagedPtr"(address: usize) => is_managed(address);
+        "onSide"(storage: AnyStorage, cuda: bool) => {
+            let whole = Tensor::whole(storage)?;
+            ensure!(is_managed(whole.expose()?)?, "expected a tensor in managed memory");
+            Ok(storage.seen_from(device::for_kind(th::Kind { cuda, ..storage.kind() })?))
+        };
+    }
+}
+
+/// Free and total bytes.
+pub fn usage(card: Option<&Gpu>) -> Result<(usize, usize)> {
+    card.map_or_else(|| Ok(crate::system::memory()), Gpu::memory_usage)
+}
+
+fn statistics(card: Option<&Gpu>) -> Output {
+    let stand_in = || Statistics { allocated: th::live_bytes(true), ..Statistics::default() };
+    let Statistics { allocated, peak, cached } = card.map_or_else(stand_in, Gpu::statistics);
+    let fields =
+        [("allocated", allocated), ("peak", peak), ("cached", cached), ("transferred", th::ops::transferred_bytes())];
+    Output::Record(fields.map(|(name, bytes)| (name, bytes.into())).into())
+}
+
+fn pinned(bytes: usize) -> Result<Box<dyn Memory>> {
+    if current_card()?.is_some() { thc::memory::pinned(bytes) } else { HOST.allocate(bytes) }
+}
+
+/// The start and length of each block that the stand-in has called managed.
+static POSING: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
+struct Posing(Box<dyn Memory>);
+
+impl Memory for Posing {
+    fn address(&self) -> usize {
+        self.0.address()
+    }
+}
+
+impl Drop for Posing {
+    fn drop(&mut self) {
+        lock(&POSING).remove(&self.address());
+    }
+}
+
+fn managed(bytes: usize) -> Result<Box<dyn Memory>> {
+    if current_card()?.is_some() {
+        return thc::managed::allocate(bytes);
+    }
+    let memory = HOST.allocate(bytes)?;
+    lock(&POSING).insert(memory.address(), bytes);
+    Ok(Box::new(Posing(memory)))
+}
+
+fn is_managed(address: usize) -> Result<bool> {
+    match current_card()? {
+        Some(_) => thc::managed::is_managed(address),
+        None => Ok(lock(&POSING).range(..=address).next_back().is_some_and(|(start, len)| address - start < *len)),
+    }
+}

@@ -1,0 +1,119 @@
+//! The native part of the `cutorch` package: the Cuda classes, and the devices behind them.
+//!
+//! Where a function has no card to ask, it does what is true of the CPU stand-in.
+
+mod memory;
+mod random;
+mod streams;
+
+use crate::boundary::{self, Class, Exports, FUNCTION, LENIENT};
+use mlua::{Lua, Table};
+use signature::{Instance, Library, Output, args::*, define, library};
+use std::collections::BTreeSet;
+use std::sync::{LazyLock, Mutex};
+use th::device::{self, Precision};
+use th::{Device, Error, Family, Result, invalid, lock};
+use thc::{Gpu, setting};
+
+/// The most devices that the stand-in poses as.
+const MAX_STAND_INS: usize = 64;
+
+static FUNCTIONS: LazyLock<Library> = library!(define, memory::define, random::define, streams::define);
+static EVENT_METHODS: LazyLock<Library> = library!(streams::define_event);
+
+pub fn open(lua: &Lua) -> mlua::Result<Table> {
+    let (functions, classes) = (boundary::functions(lua, &FUNCTIONS, LENIENT)?, crate::torch::classes(lua, true)?);
+    let event = boundary::metatable(lua, &classes, Class::Named(streams::Event::CLASS))?;
+    Exports::new(lua, &EVENT_METHODS, FUNCTION)?.store(&event, None)?;
+    lua.create_table_from([("functions", functions), ("classes", classes)])
+}
+
+fn define(library: &mut Library) {
+    define! { library, Family::All;
+        "init"() => init();
+        "isStandIn"() => Ok(card(0)?.is_none());
+        "getDeviceCount"() => Ok(device::accelerators().len());
+        "getDevice"() => Ok(device::current() + 1);
+        "setDevice"(device: Position) => device::set_current(device);
+        "getDeviceProperties"(device: Position = device::current()) => properties(card(device)?);
+        "getDriverVersion"() => Ok(card(0)?.map_or(0, Gpu::driver_version));
+        "getRuntimeVersion"() => card(0)?.map_or(Ok(0), |_| thc::managed::runtime_version());
+        "synchronize"() => device::accelerator(device::current())?.synchronize();
+        "synchronizeAll"() => device::accelerators().iter().try_for_each(|device| device.synchronize());
+        "getPrecision"() => Ok(Precision::current().name());
+        "setPrecision"(mode: &str) => Precision::named(mode).map(Precision::make_current);
+
+        "getPeerToPeerAccess"(device: Position, other: Position) => reaches(device, other);
+        "setPeerToPeerAccess"(device: Position, other: Position, on: bool) => set_reach(device, other, on);
+        "getKernelPeerToPeerAccess"() => Ok(device::allows_mixing());
+        "setKernelPeerToPeerAccess"(on: bool) => {
+            device::allow_mixing(on.then_some(|from, to| reaches(from, to).unwrap_or(false)));
+            Ok(())
+        };
+    }
+}
+
+/// Finds the devices, once in a process. Returns whether this call did.
+fn init() -> Result<bool> {
+    if !device::accelerators().is_empty() {
+        return Ok(false);
+    }
+    if let Some(mode) = setting("CUTORCH_PRECISION") {
+        Precision::named(&mode).map_err(|error| invalid!("CUTORCH_PRECISION: {error}"))?.make_current();
+    }
+    device::install(match setting("CUTORCH_DEVICE").as_deref() {
+        None | Some("gpu") => gpus()?,
+        Some("cpu") => th::cpu::stand_ins(1),
+        Some(other) => {
+            let count = other.strip_prefix("cpu:").and_then(|count| count.parse().ok());
+            let forms = format!("'gpu', 'cpu', or 'cpu:N' with N from 1 to {MAX_STAND_INS}");
+            let count = count.filter(|count| (1..=MAX_STAND_INS).contains(count));
+            th::cpu::stand_ins(count.ok_or_else(|| invalid!("CUTORCH_DEVICE is '{other}', expected {forms}"))?)
+        }
+    });
+    Ok(true)
+}
+
+fn gpus() -> Result<Vec<Device>> {
+    let advice = "To run CUDA scripts on the CPU instead, set CUTORCH_DEVICE=cpu.";
+    let gpus = thc::gpus().map_err(|error| Error::Device(format!("no usable GPU: {error}\n{advice}")))?;
+    Ok(gpus.iter().map(|gpu| gpu as Device).collect())
+}
+
+/// The card behind a device, or `None` for the stand-in.
+fn card(index: usize) -> Result<Option<&'static Gpu>> {
+    Ok(if device::accelerator(index)?.is_addressable() { None } else { Some(&thc::gpus()?[index]) })
+}
+
+fn current_card() -> Result<Option<&'static Gpu>> {
+    card(device::current())
+}
+
+fn properties(card: Option<&Gpu>) -> Result<Output> {
+    let name = card.map_or(Ok("CPU stand-in".into()), Gpu::name)?;
+    let (free, total) = memory::usage(card)?;
+    let mut fields = vec![("name", name.into()), ("freeGlobalMem", free.into()), ("totalGlobalMem", total.into())];
+    for (name, attribute) in thc::PROPERTIES {
+        fields.push((name, card.map_or(Ok(0), |gpu| gpu.attribute(attribute))?.into()));
+    }
+    Ok(Output::Record(fields))
+}
+
+/// The pairs of stand-in devices whose access was turned off.
+static PARTED: Mutex<BTreeSet<(usize, usize)>> = Mutex::new(BTreeSet::new());
+
+fn reaches(from: usize, to: usize) -> Result<bool> {
+    match card(from)?.zip(card(to)?) {
+        Some((from, to)) => from.reaches(to),
+        None => Ok(from == to || !lock(&PARTED).contains(&(from, to))),
+    }
+}
+
+fn set_reach(from: usize, to: usize, on: bool) -> Result<()> {
+    match card(from)?.zip(card(to)?) {
+        Some((from, to)) => from.set_reach(to, on)?,
+        None if on => _ = lock(&PARTED).remove(&(from, to)),
+        None => _ = lock(&PARTED).insert((from, to)),
+    }
+    Ok(())
+}

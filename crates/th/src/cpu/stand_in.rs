@@ -1,0 +1,80 @@
+//! CPU devices that pose as GPUs, so that ops refuse the mixes that a GPU would. Like a GPU, they do
+//! arithmetic on halves in float.
+
+use super::{Cpu, HOST};
+use crate::device::{Reduction, Scan, Store};
+use crate::formula::Formula;
+use crate::random::Philox;
+use crate::{Backend, DType, Device, Memory, Place, Result, Tensor, View};
+
+struct StandIn(Cpu);
+
+pub fn stand_ins(count: usize) -> Vec<Device> {
+    (0..count).map(|index| Box::leak(Box::new(StandIn(Cpu(Place::Cuda(index))))) as Device).collect()
+}
+
+/// The view itself, or a copy in floats if it is of halves.
+fn widened(view: &View) -> Result<View> {
+    if view.dtype() != DType::Half {
+        return Ok(view.clone());
+    }
+    let wide = Tensor::new(DType::Float, HOST, view.sizes())?.write()?;
+    HOST.copy(&wide, view).map(|()| wide)
+}
+
+/// Has `work` write to `out`, by way of floats if it is of halves.
+fn narrowing(out: &View, work: impl FnOnce(&View) -> Result<()>) -> Result<()> {
+    let wide = widened(out)?;
+    work(&wide)?;
+    if wide.dtype() == out.dtype() { Ok(()) } else { HOST.copy(out, &wide) }
+}
+
+/// Methods that do no arithmetic on elements are the CPU's own.
+macro_rules! forward {
+    ($($method:ident($($name:ident: $type:ty),*) -> $result:ty;)+) => {$(
+        fn $method(&self, $($name: $type),*) -> $result {
+            self.0.$method($($name),*)
+        }
+    )+};
+}
+
+impl Backend for StandIn {
+    forward! {
+        place() -> Place;
+        is_addressable() -> bool;
+        allocate(bytes: usize) -> Result<Box<dyn Memory>>;
+        synchronize() -> Result<()>;
+        transfer(out: &View, source: &View) -> Result<()>;
+        copy(out: &View, source: &View) -> Result<()>;
+        compress(out: &View, source: &View, mask: &View) -> Result<()>;
+        decompress(out: &View, source: &View, mask: &View) -> Result<()>;
+        gather(out: &View, source: &View, dim: usize, positions: &View) -> Result<()>;
+        progression(out: &View, first: f64, step: f64) -> Result<()>;
+        draw(out: &View, from: Philox) -> Result<()>;
+    }
+
+    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+        let inputs = inputs.iter().map(widened).collect::<Result<Vec<_>>>()?;
+        narrowing(out, |out| self.0.map(formula, out, &inputs, scalars))
+    }
+
+    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+        narrowing(out, |out| self.0.reduce(how, out, positions, &widened(source)?, kept))
+    }
+
+    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+        narrowing(out, |out| self.0.multiply(out, beta, alpha, &widened(a)?, &widened(b)?))
+    }
+
+    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()> {
+        narrowing(out, |out| self.0.scan(how, out, &widened(source)?))
+    }
+
+    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()> {
+        narrowing(values, |values| self.0.sort(values, positions, &widened(source)?, skip, descending))
+    }
+
+    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+        narrowing(out, |out| self.0.scatter(out, dim, positions, &widened(source)?, how))
+    }
+}

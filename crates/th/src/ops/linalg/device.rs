@@ -1,0 +1,143 @@
+//! The factorisations that cutorch had, for a device with a [`Solver`] of its own. Sizes have been checked.
+
+use super::{Triangle, store};
+use crate::device::Solver;
+use crate::ops::{self, Product, copy, diagonal, triangle};
+use crate::{Result, Tensor};
+use thlinalg::Error::{self, Indefinite, NoConvergence, Singular};
+
+/// Turns LAPACK's `info` into the error that it stands for.
+fn outcome(info: Result<usize>, failure: impl FnOnce(usize) -> Error) -> Result<()> {
+    match info? {
+        0 => Ok(()),
+        position => Err(failure(position).into()),
+    }
+}
+
+/// A packed, column-major matrix like `x`.
+fn blank(x: &Tensor, rows: usize, columns: usize) -> Result<Tensor> {
+    x.sibling(&[columns, rows])?.transpose(0, 1)
+}
+
+/// A packed, column-major copy, which a solver may overwrite. A vector becomes one column.
+fn packed(x: &Tensor) -> Result<Tensor> {
+    let matrix = blank(x, x.sizes()[0], x.size(1).unwrap_or(1))?;
+    copy(&matrix, x).map(|()| matrix)
+}
+
+fn identity(like: &Tensor) -> Result<Tensor> {
+    let matrix = blank(like, like.sizes()[0], like.sizes()[0])?;
+    ops::fill(&matrix, 0.0)?;
+    ops::fill(&diagonal(&matrix, 0)?, 1.0).map(|()| matrix)
+}
+
+/// cuSOLVER's iterations may never end on a NaN.
+fn finite(a: &Tensor) -> Result<Tensor> {
+    if ops::norm(a, f64::INFINITY)?.is_finite() { packed(a) } else { Err(Error::NotFinite.into()) }
+}
+
+fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
+    let mut out = Tensor::empty(a.kind());
+    Product::MatrixMatrix.run(&mut out, None, 1.0, a, b).map(|()| out)
+}
+
+#[derive(Clone, Copy)]
+pub struct OnDevice(&'static dyn Solver);
+
+impl OnDevice {
+    /// For operands on one device that has a solver.
+    pub fn of(a: &Tensor, others: &[&Tensor]) -> Result<Option<Self>> {
+        Ok(a.device_with(others.iter().copied())?.solver().map(Self))
+    }
+
+    /// The solution, and the LU factors.
+    fn solve(self, a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
+        let (lu, x) = (packed(a)?, packed(b)?);
+        outcome(self.0.solve(&lu.write()?, &x.write()?), Singular).map(|()| (x, lu))
+    }
+
+    pub fn gesv(self, x: &mut Tensor, lu: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
+        let (solution, factors) = self.solve(a, b)?;
+        store(x, &solution).and_then(|()| store(lu, &factors))
+    }
+
+    pub fn inverse(self, out: &mut Tensor, a: &Tensor) -> Result<()> {
+        store(out, &self.solve(a, &identity(a)?)?.0)
+    }
+
+    /// Q, R, and the reflections that they came from.
+    fn factor(self, a: &Tensor) -> Result<[Tensor; 3]> {
+        let (reflections, rank) = (packed(a)?, a.sizes()[0].min(a.sizes()[1]));
+        let (scales, mut r) = (a.sibling(&[rank])?.write()?, Tensor::empty(a.kind()));
+        self.0.reflect(&reflections.write()?, &scales)?;
+        triangle(&mut r, &reflections.narrow(0, 0, rank)?, 0, true)?;
+        let q = packed(&reflections.narrow(1, 0, rank)?)?;
+        self.0.orthogonal(&q.write()?, &scales).map(|_| [q, r, reflections])
+    }
+
+    pub fn qr(self, q: &mut Tensor, r: &mut Tensor, a: &Tensor) -> Result<()> {
+        let factors = self.factor(a)?;
+        store(q, &factors[0]).and_then(|()| store(r, &factors[1]))
+    }
+
+    pub fn gels(self, x: &mut Tensor, qr: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
+        let (b, rows, columns) = (packed(b)?, a.sizes()[0], a.sizes()[1]);
+        if rows < columns {
+            let [q, r, reflections] = self.factor(&a.transpose(0, 1)?)?;
+            store(x, &packed(&product(&q, &self.solve(&r.transpose(0, 1)?, &b)?.0)?)?)?;
+            return store(qr, &packed(&reflections.transpose(0, 1)?)?);
+        }
+        let [q, r, reflections] = self.factor(a)?;
+        store(x, &self.solve(&r, &product(&q.transpose(0, 1)?, &b)?)?.0).and_then(|()| store(qr, &reflections))
+    }
+
+    pub fn potrf(self, out: &mut Tensor, a: &Tensor, half: Triangle) -> Result<()> {
+        let factor = packed(a)?;
+        outcome(self.0.cholesky(&factor.write()?, half), Indefinite)?;
+        triangle(&mut factor.clone(), &factor, 0, half == Triangle::Upper)?;
+        store(out, &factor)
+    }
+
+    /// With no `b`, the inverse.
+    pub fn potrs(self, out: &mut Tensor, b: Option<&Tensor>, factor: &Tensor, half: Triangle) -> Result<()> {
+        let x = b.map_or_else(|| identity(factor), packed)?;
+        outcome(self.0.cholesky_solve(&packed(factor)?.read()?, &x.write()?, half), Singular)?;
+        store(out, &x)
+    }
+
+    pub fn symeig(
+        self,
+        values: &mut Tensor,
+        vectors: &mut Tensor,
+        a: &Tensor,
+        wanted: bool,
+        half: Triangle,
+    ) -> Result<()> {
+        let (basis, spectrum) = (finite(a)?, a.sibling(&a.sizes()[..1])?);
+        outcome(self.0.symmetric_eigen(&basis.write()?, &spectrum.write()?, half, wanted), |_| NoConvergence)?;
+        store(vectors, &if wanted { basis } else { packed(a)? }).and_then(|()| store(values, &spectrum))
+    }
+
+    pub fn eig(self, values: &mut Tensor, vectors: &mut Tensor, a: &Tensor, wanted: bool) -> Result<()> {
+        let side = a.sizes()[0];
+        let (spectrum, basis) = (a.sibling(&[side, 2])?, wanted.then(|| blank(a, side, side)).transpose()?);
+        let view = basis.as_ref().map(Tensor::write).transpose()?;
+        outcome(self.0.eigen(&finite(a)?.write()?, &spectrum.write()?, view.as_ref()), |_| NoConvergence)?;
+        store(values, &spectrum).and_then(|()| basis.map_or(Ok(()), |basis| store(vectors, &basis)))
+    }
+
+    pub fn svd(self, u: &mut Tensor, s: &mut Tensor, v: &mut Tensor, a: &Tensor, full: bool) -> Result<()> {
+        let (rows, columns) = (a.sizes()[0], a.sizes()[1]);
+        if rows < columns {
+            return self.svd(v, s, u, &a.transpose(0, 1)?, full);
+        }
+        let (left, right) = (blank(a, rows, if full { rows } else { columns })?, blank(a, columns, columns)?);
+        let values = a.sibling(&[columns])?;
+        outcome(self.0.singular(&finite(a)?.write()?, &left.write()?, &values.write()?, &right.write()?), |_| {
+            NoConvergence
+        })?;
+        store(u, &left)?;
+        store(s, &values)?;
+        store(v, &right.transpose(0, 1)?)
+    }
+}

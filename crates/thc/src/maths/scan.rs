@@ -1,0 +1,56 @@
+//! Launches `cuda/thc/scan.cuh`. A line of several chunks scans the totals of its chunks first.
+#![allow(unsafe_code)]
+
+use crate::kernel::{Arguments, THREADS};
+use crate::{Gpu, template};
+use th::device::Scan;
+use th::{DType, Family, Result, View};
+
+const FILE: &str = include_str!("../../../../cuda/thc/scan.cuh");
+/// As in the kernel.
+const CHUNK: usize = THREADS * 8;
+/// Lines this short get a thread each. So do this many, if they lie side by side.
+const SHORT: usize = 64;
+const MANY: usize = 4096;
+
+pub fn launch(gpu: &Gpu, how: Scan, out: &View, source: &View) -> Result<()> {
+    assert!(out.sizes() == source.sizes() && out.dtype() == source.dtype());
+    let last = source.rank() - 1;
+    let len = source.sizes()[last];
+    let (lines, chunks) = (source.len() / len, len.div_ceil(CHUNK));
+    let serial = len <= SHORT || (lines >= MANY && source.strides()[last] > 1);
+    let wide = if Family::Integers.contains(source.dtype()) { DType::Long } else { DType::Double };
+    let totals = (!serial && chunks > 1).then(|| gpu.scratch(wide, &[lines, chunks])).transpose()?;
+
+    let mut arguments = Arguments::default();
+    let ranks = [arguments.lines(out, last), arguments.lines(source, last)];
+    arguments.words([lines, len, chunks, totals.as_ref().map_or(0, View::address)]);
+    let join = match how {
+        Scan::Sum => "Sum",
+        Scan::Product => "Product",
+        Scan::Max => "Max",
+    };
+    // SAFETY: both views have these lines, and `totals` is there when a line has several chunks.
+    let run = |path, blocks| unsafe {
+        gpu.launch(&template!(FILE, path, join, source.dtype(), ranks[0], ranks[1]), [blocks, 1], &arguments)
+    };
+    if serial {
+        return run("Scan::serially", lines.div_ceil(THREADS));
+    }
+    if let Some(totals) = &totals {
+        run("Scan::total_chunks", lines * chunks)?;
+        launch(gpu, how, totals, totals)?;
+    }
+    run("Scan::finish_chunks", lines * chunks)
+}
+
+#[test]
+fn kernels_compile() {
+    let methods = |(join, dtype): (&'static str, DType)| {
+        ["Scan::serially", "Scan::total_chunks", "Scan::finish_chunks"]
+            .map(|path| template!(FILE, path, join, dtype, 1, 2))
+    };
+    super::assert_compile(
+        [("Sum", DType::Half), ("Product", DType::Double), ("Max", DType::Long)].into_iter().flat_map(methods),
+    );
+}

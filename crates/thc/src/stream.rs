@@ -1,0 +1,182 @@
+//! Streams and events. A stream's number means the same on every card, 0 being the default stream,
+//! and each thread has a current one. The numbering needs no driver, so the stand-in shares it.
+#![allow(unsafe_code)]
+
+use crate::Gpu;
+use crate::driver::{Driver, call};
+use crate::library::Handle;
+use cudarc::cublas::sys::cublasContext;
+use cudarc::driver::sys::{CUevent_flags, CUevent_st, CUresult, CUstream, CUstream_flags, CUstream_st};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock};
+use th::{Result, ensure, lock};
+
+const MOST: usize = 1024;
+
+/// For each stream after the default one, whether it runs on without waiting for that one.
+static RESERVED: Mutex<Vec<bool>> = Mutex::new(Vec::new());
+
+/// Ticks with each allocation, so that the allocator can tell which streams were used in a block's lifetime.
+static CLOCK: AtomicU64 = AtomicU64::new(1);
+
+thread_local! {
+    static CURRENT: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Makes sure that there are `count` streams beside the default one.
+pub fn reserve(count: usize, non_blocking: bool) -> Result<()> {
+    ensure!(count <= MOST, "at most {MOST} streams can be reserved, not {count}");
+    let mut reserved = lock(&RESERVED);
+    let count = count.max(reserved.len());
+    reserved.resize(count, non_blocking);
+    Ok(())
+}
+
+pub fn count() -> usize {
+    lock(&RESERVED).len()
+}
+
+pub fn check(number: usize) -> Result<usize> {
+    ensure!(number <= count(), "invalid stream {number}, expected 0 to {}: see cutorch.reserveStreams", count());
+    Ok(number)
+}
+
+pub fn current() -> usize {
+    CURRENT.get()
+}
+
+pub fn set_current(number: usize) -> Result<()> {
+    check(number).map(|number| CURRENT.set(number))
+}
+
+/// A time that is later than every use of a stream so far.
+pub(crate) fn tick() -> u64 {
+    CLOCK.fetch_add(1, Ordering::Relaxed) + 1
+}
+
+pub struct Stream {
+    gpu: &'static Gpu,
+    number: usize,
+    raw: Handle<CUstream_st>,
+    last_used: AtomicU64,
+    /// Each stream has its own handles, since a handle has a workspace.
+    pub(crate) blas: Mutex<Option<Handle<cublasContext>>>,
+    pub(crate) solver: Mutex<Option<Handle<c_void>>>,
+}
+
+/// A card's streams, each made at first use.
+pub struct Streams(Vec<OnceLock<Box<Stream>>>);
+
+impl Default for Streams {
+    fn default() -> Self {
+        Self((0..=MOST).map(|_| OnceLock::new()).collect())
+    }
+}
+
+impl Gpu {
+    /// Directs the thread's CUDA calls to this card, and gives the stream that its work goes to.
+    pub fn enter(&self) -> Result<&Stream> {
+        let stream = self.stream(current())?;
+        stream.last_used.store(CLOCK.load(Ordering::Relaxed), Ordering::Relaxed);
+        self.bind().map(|()| stream)
+    }
+
+    pub fn stream(&self, number: usize) -> Result<&Stream> {
+        if let Some(stream) = self.streams.0.get(number).and_then(OnceLock::get) {
+            return Ok(stream);
+        }
+        let mut raw = null_mut();
+        if check(number)? > 0 {
+            let flags = if lock(&RESERVED)[number - 1] { CUstream_flags::CU_STREAM_NON_BLOCKING as u32 } else { 0 };
+            self.bind()?;
+            // SAFETY: the call writes only to its argument.
+            unsafe { call!(self.driver, cuStreamCreate(&mut raw, flags)) }?;
+        }
+        let (gpu, (last_used, blas, solver)) = (self.forever()?, Default::default());
+        Ok(self.streams.0[number]
+            .get_or_init(|| Box::new(Stream { gpu, number, raw: Handle(raw), last_used, blas, solver })))
+    }
+
+    /// The streams that were given work at or after a [`tick`].
+    pub(crate) fn streams_used_since(&self, time: u64) -> impl Iterator<Item = &Stream> {
+        let made = self.streams.0[..=count()].iter().filter_map(OnceLock::get);
+        made.map(Box::as_ref).filter(move |stream| stream.last_used.load(Ordering::Relaxed) >= time)
+    }
+
+    /// The milliseconds that the card takes for what `work` launches.
+    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f32> {
+        let (stream, mut elapsed) = (self.enter()?, 0.0);
+        let start = stream.mark(CUevent_flags::CU_EVENT_DEFAULT)?;
+        work()?;
+        let end = stream.mark(CUevent_flags::CU_EVENT_DEFAULT)?;
+        stream.drain()?;
+        // SAFETY: both events are alive, and have happened.
+        unsafe { call!(self.driver, cuEventElapsedTime(&mut elapsed, start.raw.0, end.raw.0)) }.map(|()| elapsed)
+    }
+}
+
+impl Stream {
+    pub fn raw(&self) -> CUstream {
+        self.raw.0
+    }
+
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    fn mark(&self, flags: CUevent_flags) -> Result<Event> {
+        let (driver, mut raw) = (self.gpu.driver, null_mut());
+        self.gpu.bind()?;
+        // SAFETY: the event is made in the context of the stream that records it.
+        unsafe {
+            call!(driver, cuEventCreate(&mut raw, flags as u32))?;
+            let event = Event { driver, raw: Handle(raw) };
+            call!(driver, cuEventRecord(raw, self.raw())).map(|()| event)
+        }
+    }
+
+    /// An event that happens when the work queued so far is done.
+    pub fn record(&self) -> Result<Event> {
+        self.mark(CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    }
+
+    /// Holds back later work until an event, of any card, has happened.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: the stream and the event are alive.
+        unsafe { call!(self.gpu.driver, cuStreamWaitEvent(self.raw(), event.raw.0, 0)) }
+    }
+
+    fn drain(&self) -> Result<()> {
+        self.gpu.bind()?;
+        // SAFETY: the stream is alive.
+        unsafe { call!(self.gpu.driver, cuStreamSynchronize(self.raw())) }
+    }
+
+    /// Waits for the work queued so far, and reports a bad index in it.
+    pub fn synchronize(&self) -> Result<()> {
+        self.drain().and_then(|()| self.gpu.report_fault())
+    }
+}
+
+pub struct Event {
+    driver: &'static Driver,
+    raw: Handle<CUevent_st>,
+}
+
+impl Event {
+    pub(crate) fn is_pending(&self) -> bool {
+        // SAFETY: the event is alive.
+        unsafe { (self.driver.api.cuEventQuery)(self.raw.0) == CUresult::CUDA_ERROR_NOT_READY as i32 }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the driver keeps an event that is still awaited until it has happened.
+        unsafe { (self.driver.api.cuEventDestroy_v2)(self.raw.0) };
+    }
+}
