@@ -1,26 +1,27 @@
 --- Times each workload here and in PyTorch, checks that the two agree, and prints the ratios.
 -- usage: th bench/run.lua [TEXT]     runs the workloads whose name and precision contain TEXT
 -- PYTHON names an interpreter that has PyTorch (default python3).
--- With CUTORCH_DEVICE=cpu it rehearses: both sides run once on the CPU, on a small input.
+-- With CUTORCH_DEVICE=cpu it rehearses: both sides run once on the CPU, the networks on a small input.
 local here = arg[0]:match('^(.*)/') or '.'
 package.path = ('%s/?.lua;%s/../examples/?.lua;%s'):format(here, here, package.path)
 
 require 'cunn'
 require 'paths'
 local networks = require 'networks'
+local tensors = require 'tensors'
 
--- `target` is the most that our time may be, as a multiple of PyTorch's in eager mode.
+-- Name, precision and target: the most that our time may be, as a multiple of PyTorch's in eager mode.
 local WORKLOADS = {
-   {network = 'upconv_7', precision = 'fp32', target = 1.0},
-   {network = 'upconv_7', precision = 'tf32', target = 1.0},
-   {network = 'upcunet', precision = 'fp32', target = 1.0},
-   {network = 'upcunet', precision = 'tf32', target = 1.0},
+   {'upconv_7', 'fp32', 1.0}, {'upconv_7', 'tf32', 1.0}, {'upcunet', 'fp32', 1.0}, {'upcunet', 'tf32', 1.0},
+   {'add_256', 'fp32', 0.65, calls = 500},
+   {'add', 'fp32', 1.05}, {'copy', 'fp32', 1.05}, {'sum', 'fp32', 1.05},
+   {'sum_columns', 'fp32', 1.05}, {'sum_rows', 'fp32', 1.05}, {'transpose', 'fp32', 0.5}, {'sort', 'fp32', 1.5},
 }
 
--- A round is `calls` forward passes and a synchronisation. The time is the median round's, per call.
-local METHOD = cutorch.isStandIn()
-   and {device = 'cpu', side = 76, warmups = 1, rounds = 1, calls = 1}
-   or {device = 'cuda', side = 256, warmups = 3, rounds = 31, calls = 10}
+-- A round is some calls and a synchronisation. The time is the median round's, per call.
+local rehearsal = cutorch.isStandIn()
+local METHOD = rehearsal and {device = 'cpu', warmups = 1, rounds = 1} or {device = 'cuda', warmups = 3, rounds = 31}
+local CALLS, SIDE = 10, rehearsal and 76 or 256
 
 -- He's rule keeps activations of one size from layer to layer. Layers that make a picture take a noisy average
 -- instead, so that the final clip to [0, 1] does not hide what came before.
@@ -36,38 +37,53 @@ local function randomise(layer)
    if layer.bias then layer.bias:normal(0, 0.02) end
 end
 
-local function medianMilliseconds(call)
+local function medianMilliseconds(call, calls)
    local timer, times = torch.Timer(), {}
    for round = 1, METHOD.warmups + METHOD.rounds do
       timer:reset()
-      for _ = 1, METHOD.calls do call() end
+      for _ = 1, calls do call() end
       cutorch.synchronize()
-      if round > METHOD.warmups then times[#times + 1] = timer:time().real * 1000 / METHOD.calls end
+      if round > METHOD.warmups then times[#times + 1] = timer:time().real * 1000 / calls end
    end
    table.sort(times)
    return times[math.ceil(#times / 2)]
 end
 
-local function writeFloats(path, tensors)
+local function writeFloats(path, list)
    local file = torch.DiskFile(path, 'w'):binary()
-   for _, tensor in ipairs(tensors) do file:writeFloat(torch.FloatTensor(tensor:size()):copy(tensor):storage()) end
+   for _, tensor in ipairs(list) do file:writeFloat(torch.FloatTensor(tensor:size()):copy(tensor):storage()) end
    file:close()
 end
 
--- Leaves the weights, the input and our output in files that start with `stem`; returns our time.
-local function measure(workload, stem)
-   torch.manualSeed(1)
-   local model, input = networks[workload.network](), torch.rand(1, 3, METHOD.side, METHOD.side)
+-- These two give a workload's input, and the call to time. A network leaves its weights in a file.
+local function prepareNetwork(name, stem)
+   local model, input = networks[name](), torch.rand(1, 3, SIDE, SIDE):cuda()
    model:apply(randomise)
    writeFloats(stem .. '.weights', (model:parameters()))
-   writeFloats(stem .. '.input', {input})
-
-   cutorch.setPrecision(workload.precision)
    model:cuda():evaluate()
-   input = input:cuda()
-   local milliseconds = medianMilliseconds(function() model:forward(input) end)
-   writeFloats(stem .. '.output', {model.output})
-   return milliseconds
+   return input, function() return model:forward(input) end
+end
+
+local function prepareTensors(name)
+   local sizes, prepare = unpack(tensors[name])
+   local input = torch.CudaTensor(torch.LongStorage(sizes)):uniform()
+   return input, prepare(input)
+end
+
+-- Leaves the input and our output in files that start with `stem`; returns the row that the peer completes.
+local function measure(workload, stem)
+   local name, precision, target = unpack(workload)
+   torch.manualSeed(1)
+   cutorch.manualSeed(1)
+   cutorch.setPrecision(precision)
+   local input, call = (networks[name] and prepareNetwork or prepareTensors)(name, stem)
+   local calls = rehearsal and 1 or workload.calls or CALLS
+   local milliseconds = medianMilliseconds(call, calls)
+   writeFloats(stem .. '.input', {input})
+   writeFloats(stem .. '.output', {call()})
+   io.stderr:write(('%s %s: %.4f ms here\n'):format(name, precision, milliseconds))
+   local shape = table.concat(input:size():totable(), 'x')
+   return ('%s %s %s %d %.6f %g'):format(name, precision, shape, calls, milliseconds, target)
 end
 
 local function quote(word) return "'" .. tostring(word):gsub("'", [['\'']]) .. "'" end
@@ -78,11 +94,8 @@ local function compare(folder, filter)
    for name, value in pairs(METHOD) do command[#command + 1] = ('--%s=%s'):format(name, value) end
    local count = 0
    for _, workload in ipairs(WORKLOADS) do
-      local name = workload.network .. ' ' .. workload.precision
-      if name:find(filter, 1, true) then
-         local time = measure(workload, ('%s/%s.%s'):format(folder, workload.network, workload.precision))
-         io.stderr:write(('%s: %.3f ms here\n'):format(name, time))
-         command[#command + 1] = ('--result=%s %.6f %g'):format(name, time, workload.target)
+      if (workload[1] .. ' ' .. workload[2]):find(filter, 1, true) then
+         command[#command + 1] = '--result=' .. measure(workload, ('%s/%s.%s'):format(folder, unpack(workload)))
          count = count + 1
          collectgarbage()
       end
