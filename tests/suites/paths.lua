@@ -26,7 +26,7 @@ end)
 
 t.test('concat gives a tidy absolute path', function()
    t.equal(paths.concat(), paths.cwd())
-   t.equal(paths.concat('x', 3), paths.cwd() .. '/x/3')
+   t.equal(paths.concat('x', 3), paths.cwd():gsub('/$', '') .. '/x/3')
    t.equal(paths.concat('/x/y/', './../z'), '/x/z')
    t.equal(paths.concat('x', '/y', '../..'), '/')
    t.raises(function() paths.concat('x', nil) end, 'expected a path, got a nil')
