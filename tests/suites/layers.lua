@@ -54,7 +54,7 @@ t.test('constants that work in place restore the input for the layer before', fu
 end)
 
 t.test('dropout drops its share, whole planes if spatial, and keeps the mean', function()
-   for _, cast in ipairs{'double', 'float'} do
+   for _, cast in ipairs{'double', 'cuda'} do
       local plain, spatial, x = nn.Dropout(0.25), nn.SpatialDropout(0.25), torch.ones(2000, 2, 2)
       x = x[cast](x)
       local y = plain[cast](plain):forward(x)
