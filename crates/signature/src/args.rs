@@ -120,7 +120,7 @@ macro_rules! inputs {
             type Held<'a> = Operand<'a>;
             type Lent<'b, 'a: 'b> = &'b Tensor;
 
-            #[inline]
+            #[inline(always)]
             fn take<'a>(call: &Call<'a>, param: usize) -> Result<Operand<'a>> {
                 let operand = match call.taken(param).first().unwrap_or(&call.args[0]) {
                     Value::Object(Object::Tensor(handle)) => Operand::of(handle),
@@ -172,13 +172,13 @@ macro_rules! results {
     )+};
 }
 
-#[inline]
+#[inline(always)]
 fn take_result(call: &Call, param: usize, elements: Elements) -> Tensor {
     let kind = if let Elements::Fixed(dtype) = elements { call.kind.with(dtype) } else { call.kind };
     call.taken(param).first().map_or_else(|| Tensor::empty(kind), header)
 }
 
-#[inline]
+#[inline(always)]
 fn finish_result(held: Tensor, call: &Call, param: usize, outputs: &mut Outputs) {
     match call.taken(param).first().and_then(Value::handle) {
         Some(handle) => {

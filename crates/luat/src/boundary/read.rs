@@ -74,7 +74,13 @@ pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments
     // SAFETY: each index is on the stack.
     unsafe {
         for index in 1..=ffi::lua_gettop(stack) {
-            args.push(value(stack, index, lists.then_some(Room { depth: MAX_DEPTH, entries: MAX_ENTRIES }))?);
+            // Most arguments are objects, which this way take one API call and one copy fewer.
+            match Slot::object(stack, index) {
+                Some(object) => args.push(Value::Object(object)),
+                None => {
+                    args.push(value(stack, index, lists.then_some(Room { depth: MAX_DEPTH, entries: MAX_ENTRIES }))?)
+                }
+            }
         }
     }
     Ok(())
