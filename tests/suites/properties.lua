@@ -224,6 +224,17 @@ property('full convolution', function(sizes, make)
    writes(r, want, function() torch.conv2(r, x, kernel, 'F') end)
 end)
 
+t.test('two blocks of one matrix, whether or not they meet', function()
+   for _ = 1, 500 do
+      local whole, rows, columns = naive.tensor('DoubleTensor', {6, 9}, -9, 9), between(1, 5), between(1, 5)
+      local function block() return whole:narrow(1, between(1, 7 - rows), rows):narrow(2, between(1, 5), columns) end
+      local r, x = block(), block():transpose(1, between(1, 2))
+      local xs, want = list(x), list(r)
+      for i = 1, #want do want[i] = want[i] + xs[i] end
+      writes(r, want, function() r:add(x) end)
+   end
+end)
+
 t.test('adding to an expanded tensor accumulates', function()
    local total = torch.zeros(1, 3)
    total:expand(70000, 3):add(torch.Tensor{{1, 2, 3}}:expand(70000, 3))

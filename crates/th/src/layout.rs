@@ -130,6 +130,12 @@ impl Layout {
         dims.into_iter().try_fold(0, clears).is_none()
     }
 
+    /// The largest stride of a dimension that is longer than 1, and the extent of a slice along it.
+    pub(crate) fn period(&self) -> Option<(usize, usize)> {
+        let (size, stride) = self.dims().filter(|&(size, _)| size > 1).max_by_key(|&(_, stride)| stride)?;
+        (stride > 0).then(|| (stride, self.extent() - (size - 1) * stride))
+    }
+
     /// The same elements in the same order, in the fewest dimensions. Never empty: no dimensions give one element.
     pub fn merge(dims: impl Iterator<Item = (usize, usize)>) -> Self {
         let mut merged = Self::default();
@@ -161,7 +167,18 @@ impl Layout {
 
     /// Where each element lies, in row-major order.
     pub fn offsets(&self) -> impl Iterator<Item = usize> + use<> {
-        Cursor::new(self, 0).take(self.len())
+        // The cursor moves once for each run, so that a step within one is only an addition.
+        let (mut cursor, mut offset, mut left, mut step) = (Cursor::new(self, 0), 0, 0, 0);
+        (0..self.len()).map(move |_| {
+            if left == 0 {
+                (offset, (left, step)) = (cursor.offset(), cursor.run());
+                cursor.advance(left);
+            } else {
+                offset += step;
+            }
+            left -= 1;
+            offset
+        })
     }
 }
 

@@ -168,10 +168,17 @@ impl Job<'_> {
             for (index, start) in range.clone().zip(Cursor::new(&self.groups, range.start)) {
                 let (mut best, mut position, mut seen) = (self.source.cells::<T>()[start].get(), 0, 0);
                 self.runs(start, 0, self.group.len(), |cells: &[Cell<T>], count, step| {
-                    for i in 0..count {
-                        let x = cells[i * step].get();
-                        if !loses(x, best) && !best.is_nan() {
-                            (best, position) = (x, seen + i);
+                    for first in (0..count).step_by(LANES) {
+                        // Most blocks hold nothing better, which a few vector comparisons show.
+                        let block = cells[first * step..].first_chunk::<LANES>().filter(|_| step == 1);
+                        if block.is_some_and(|block| block.iter().fold(true, |all, x| all & loses(x.get(), best))) {
+                            continue;
+                        }
+                        for i in first..count.min(first + LANES) {
+                            let x = cells[i * step].get();
+                            if !loses(x, best) && !best.is_nan() {
+                                (best, position) = (x, seen + i);
+                            }
                         }
                     }
                     seen += count;

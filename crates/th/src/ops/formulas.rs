@@ -32,6 +32,8 @@ crate::formulas! {
     FMOD(x; v): Numbers => x.fmod(v), "truncated_rest(x, v)";
     REMAINDER(x; v): Numbers => x.remainder(v), "floored_rest(x, v)";
     POW(x; v): Floats => x.power(v), "pow(x, v)";
+    CUBE(x): Floats => x * x * x, "x * x * x";
+    INVERSE_SQUARE(x): Floats => (x * x).recip(), "1 / (x * x)";
     POW_OF(x; v): Floats => v.power(x), "pow(v, x)";
     MAX(x; v): Numbers => if x > v { x } else { v }, "x > v ? x : v";
     MIN(x; v): Numbers => if x < v { x } else { v }, "x < v ? x : v";

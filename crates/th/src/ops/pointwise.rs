@@ -1,6 +1,6 @@
 //! Applies a formula to tensors.
 
-use super::formulas::{CLSHIFT, CMUL, CNE, CRSHIFT, DIV, FILL, MUL, POW, SQRT, TIMES_POWER};
+use super::formulas::*;
 use super::{copy, extreme};
 use crate::cpu::map_small;
 use crate::device::Reduction;
@@ -71,6 +71,10 @@ pub fn fill(out: &Tensor, value: f64) -> Result<()> {
 pub fn pow(out: &mut Tensor, x: &Tensor, exponent: f64) -> Result<()> {
     match exponent {
         2.0 => map(&CMUL, out, &[x, x], &[]),
+        3.0 => map(&CUBE, out, &[x], &[]),
+        -1.0 => map(&CINV, out, &[x], &[]),
+        -2.0 => map(&INVERSE_SQUARE, out, &[x], &[]),
+        -0.5 => map(&RSQRT, out, &[x], &[]),
         0.5 => map(&SQRT, out, &[x], &[]),
         _ => map(&POW, out, &[x], &[exponent]),
     }

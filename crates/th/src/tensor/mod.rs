@@ -156,7 +156,7 @@ impl Tensor {
         self.shares_storage(other) && self.offset == other.offset && self.layout == other.layout
     }
 
-    /// Whether the stretches of storage that the two cover meet.
+    /// Whether the two may have an element in common.
     #[inline]
     pub fn may_overlap(&self, other: &Self) -> bool {
         let stretch = |tensor: &Self| {
@@ -167,6 +167,7 @@ impl Tensor {
             a == b
                 && a_start.saturating_add(self.extent()) > b_start
                 && b_start.saturating_add(other.extent()) > a_start
+                && !interleave((a_start, self), (b_start, other))
         })
     }
 
@@ -181,6 +182,14 @@ impl Tensor {
         );
         Ok(())
     }
+}
+
+/// Whether two layouts, from these starts, keep to different parts of one period, as columns of one matrix do.
+fn interleave((a_start, a): (usize, &Layout), (b_start, b): (usize, &Layout)) -> bool {
+    a.period().zip(b.period()).is_some_and(|((period, a_width), (b_period, b_width))| {
+        let gap = (b_start % period + period - a_start % period) % period;
+        period == b_period && a_width <= gap && b_width <= period - gap
+    })
 }
 
 fn same_place(a: Device, b: Device) -> Result<()> {
