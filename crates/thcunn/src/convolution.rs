@@ -8,7 +8,7 @@ use crate::Layers;
 use crate::cudnn::{Operands, Plan, Session, Task};
 use std::collections::HashMap;
 use std::sync::Mutex;
-use th::{Error, Result, lock};
+use th::{Error, Result, lock, ops};
 use thnn::convolution::{Pass, Problem, lowered};
 
 const MOST_ROUTES: usize = 1024;
@@ -17,6 +17,8 @@ const SMALL: usize = 1 << 23;
 /// How many of cuDNN's suggestions are timed, and how many runs of each.
 const CANDIDATES: usize = 8;
 const RUNS: usize = 3;
+/// How near to the lowered route's a plan's weight gradient must be at fp32: half of that mode's bound.
+const AGREEMENT: f64 = 5e-6;
 
 /// `None` is the lowered route.
 type Route = Option<Plan>;
@@ -50,7 +52,19 @@ pub fn run(layers: &Layers, pass: Pass, problem: &Problem) -> Result<()> {
             routes.clear();
         }
         let plans = session.plans(&task, CANDIDATES).inspect_err(|error| thc::log!("no cuDNN plan: {error}"));
-        let candidates = plans.unwrap_or_default().into_iter().map(Some).chain([None]);
+        let mut candidates: Vec<_> = plans.unwrap_or_default().into_iter().map(Some).collect();
+        if task.strains_accuracy() {
+            follow(&None)?;
+            let reference = problem.w.duplicate()?;
+            let allowed = AGREEMENT * ops::norm(&reference, 2.0)?;
+            if !allowed.is_normal() {
+                // Zeros or NaNs tell nothing, so the choice waits for a later call.
+                return Ok(());
+            }
+            let distance = |route: &Route| follow(route).and_then(|()| ops::dist(problem.w, &reference, 2.0));
+            candidates.retain(|route| distance(route).is_ok_and(|distance| distance <= allowed));
+        }
+        let candidates = candidates.into_iter().chain([None]);
         routes.insert(task, fastest(layers, &task, candidates, follow)?);
     }
     match follow(&routes[&task]) {

@@ -57,6 +57,11 @@ impl Task {
         Self { pass, geometry: problem.geometry, dtype: problem.x.dtype(), precision: Precision::current(), alignments }
     }
 
+    /// Whether the task has sums so long that some engines miss the bound of fp32 on them, with no note to say so.
+    pub fn strains_accuracy(&self) -> bool {
+        (self.pass, self.dtype, self.precision) == (Pass::Weights, DType::Float, Precision::Fp32)
+    }
+
     /// How many leading axes to leave out: cuDNN has more engines for two dimensions than for three.
     fn unused_axes(&self) -> usize {
         usize::from(self.geometry.input[0] == 1 && self.geometry.output[0] == 1 && self.geometry.axes[0].pad == 0)
@@ -130,14 +135,6 @@ impl Task {
         ];
         if (self.dtype, self.precision) == (DType::Float, Precision::Fp32) {
             refused.push(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-        }
-        // Winograd's rounding errors add up over the long sums of a weight gradient.
-        if self.pass == Pass::Weights {
-            refused.extend([
-                CUDNN_NUMERICAL_NOTE_WINOGRAD,
-                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
-                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
-            ]);
         }
         let numerics = engine.notes(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;
         // Early versions of cuDNN 8 have no notes on behaviour.
