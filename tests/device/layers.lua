@@ -138,7 +138,10 @@ for _, row in ipairs(ROWS) do
       t.test(('%s rejects %s'):format(constructor, source), function()
          local layer, arguments = evaluate('nn.' .. constructor), {evaluate(source)}
          t.raises(function() layer:forward(unpack(arguments)) end, says)
-         t.raises(function() layer:cuda():forward(unpack(map(arguments, cuda))) end, says)
+         t.raises(function()
+            layer:cuda():forward(unpack(map(arguments, cuda)))
+            cutorch.synchronize() -- which is when a GPU reports a bad index
+         end, says)
       end)
    end
 end
