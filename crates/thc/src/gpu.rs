@@ -9,6 +9,7 @@ use crate::memory::Pool;
 use crate::peers::Peers;
 use crate::stream::Streams;
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice, CUdevice_attribute, CUdevice_attribute::*};
+use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::OnceLock;
 use th::{Error, Result};
@@ -102,8 +103,15 @@ impl Gpu {
 
     /// Makes this the card that the thread's CUDA calls go to.
     pub(crate) fn bind(&self) -> Result<()> {
-        // SAFETY: the context is retained for good.
-        unsafe { call!(self.driver, cuCtxSetCurrent(self.context()?)) }
+        thread_local! {
+            static BOUND: Cell<Option<usize>> = const { Cell::new(None) };
+        }
+        if BOUND.get() != Some(self.index) {
+            // SAFETY: the context is retained for good.
+            unsafe { call!(self.driver, cuCtxSetCurrent(self.context()?)) }?;
+            BOUND.set(Some(self.index));
+        }
+        Ok(())
     }
 
     /// The newest CUDA that the driver runs, as in 12040 for 12.4.

@@ -8,8 +8,8 @@ use crate::driver::call;
 use crate::library::Handle;
 use crate::{Gpu, compiler, disk_cache};
 use cudarc::driver::sys::CUfunc_st;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::collections::HashMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Mutex;
@@ -26,18 +26,20 @@ pub trait Source {
     /// Equal keys mean equal text.
     fn key(&self) -> (&'static str, Variant);
 
-    /// CUDA source that defines `extern "C" __global__ void kernel(...)`.
+    /// CUDA source that defines `extern "C" __global__ void kernel(const Job job)`, for some struct.
     fn text(&self) -> String;
 }
 
 type Function = Handle<CUfunc_st>;
 
 #[derive(Default)]
-pub struct Kernels(Mutex<HashMap<(&'static str, Variant), Function>>);
+pub struct Kernels(Mutex<FxHashMap<(&'static str, Variant), Function>>);
 
-/// Whether 32-bit arithmetic is enough for these views, with room for a thread that steps past their end.
+/// 32-bit arithmetic is enough below this many elements, with room for a thread that steps past the end.
+pub const SMALL: usize = 1 << 30;
+
 pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
-    views.into_iter().all(|view| view.len().max(view.extent()) < 1 << 30)
+    views.into_iter().all(|view| view.len().max(view.extent()) < SMALL)
 }
 
 /// A template argument.
@@ -111,24 +113,15 @@ impl Source for Template {
     }
 }
 
-/// A kernel's arguments, or the fields of its one argument. All are 8 bytes wide, so no padding has to be guessed.
+/// The fields of a kernel's one argument. All are 8 bytes wide, so no padding has to be guessed.
 #[derive(Clone, Default)]
-pub struct Arguments {
-    words: SmallVec<[u64; 48]>,
-    /// Where each argument but the first starts.
-    starts: SmallVec<[usize; 8]>,
-}
+pub struct Arguments(SmallVec<[u64; 64]>);
 
 impl Arguments {
-    /// Ends one argument and starts another.
-    pub fn another(&mut self) -> &mut Self {
-        self.starts.push(self.words.len());
-        self
-    }
-
     /// Integers and pointers.
+    #[inline]
     pub fn words(&mut self, fields: impl IntoIterator<Item = usize>) -> &mut Self {
-        self.words.extend(fields.into_iter().map(|field| field as u64));
+        fields.into_iter().for_each(|field| self.0.push(field as u64));
         self
     }
 
@@ -191,9 +184,8 @@ impl Gpu {
         let stream = self.enter()?.raw();
         let function = self.function(source)?.0;
         let [x, y] = grid.map(|blocks| i32::try_from(blocks).map_err(|_| invalid!("too many elements for one kernel")));
-        let address = |&start: &usize| arguments.words[start..].as_ptr().cast_mut().cast::<c_void>();
-        let mut pointers: SmallVec<[_; 12]> = [0].iter().chain(&arguments.starts).map(address).collect();
-        let (x, y, threads, pointers) = (x? as u32, y? as u32, THREADS as u32, pointers.as_mut_ptr());
+        let mut argument = arguments.0.as_ptr().cast_mut().cast::<c_void>();
+        let (x, y, threads, pointers) = (x? as u32, y? as u32, THREADS as u32, &raw mut argument);
         // SAFETY: passed on from the caller. The driver copies the arguments before it returns.
         unsafe { call!(self.driver, cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, pointers, null_mut())) }
     }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use th::{Result, View};
-use thc::kernel::{Arguments, THREADS, fit_32_bits};
+use thc::kernel::{Arguments, SMALL, THREADS, fit_32_bits};
 use thc::{Gpu, template};
 use thnn::convolution::{Geometry, Piece};
 
@@ -25,7 +25,7 @@ pub fn launch(
     let (planes, len) = (piece.samples.len() * geometry.inputs, piece.positions.len());
     assert!(columns.len() == planes * geometry.taps() * len);
     assert!(images.len() == planes * geometry.input.iter().product::<usize>());
-    let small = fit_32_bits([columns, images]) && geometry.positions() < 1 << 30;
+    let small = fit_32_bits([columns, images]) && geometry.positions() < SMALL;
     let (path, threads) = match direction {
         Direction::Unfold => ("Windows::unfold", planes * len),
         Direction::Fold => ("Windows::fold", images.len()),

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Gpu;
-use crate::kernel::{Arguments, Source, THREADS, Variant, fit_32_bits};
+use crate::kernel::{Arguments, SMALL, Source, THREADS, Variant, fit_32_bits};
 use smallvec::SmallVec;
 use th::formula::{Formula, MAX_INPUTS};
 use th::{DType, Family, Kind, Layout, Result, View};
@@ -60,58 +60,67 @@ struct Map {
 
 impl Source for Map {
     fn key(&self) -> (&'static str, Variant) {
-        let operands =
-            self.operands.iter().map(|each| each.rank << 16 | (each.access as usize) << 8 | each.dtype as usize);
-        (
-            self.formula.name,
-            [std::ptr::from_ref(self.formula).addr(), self.small.into()].into_iter().chain(operands).collect(),
-        )
+        let mut variant = Variant::from_slice(&[std::ptr::from_ref(self.formula).addr(), self.small.into()]);
+        for Operand { dtype, rank, access } in &self.operands {
+            variant.push(rank << 16 | (*access as usize) << 8 | *dtype as usize);
+        }
+        (self.formula.name, variant)
     }
 
     fn text(&self) -> String {
         let Formula { inputs, scalars, cuda, .. } = self.formula;
-        let list = |items: Vec<String>| items.join(", ");
-        let names = || ["out"].into_iter().chain(inputs.iter().map(|input| input.0));
-        let operands = names().zip(&self.operands).map(|(name, Operand { dtype, rank, access })| {
-            format!("const Operand<{dtype:?}, {rank}, {access:?}> {name}_operand")
-        });
-        let parameters = list(operands.chain(scalars.iter().map(|name| format!("double {name}_double"))).collect());
-        let constants: String =
-            scalars.iter().map(|name| format!("const T {name} = convert<T>({name}_double); ")).collect();
-        let elements = list(
-            names().zip(&self.operands).skip(1).map(|(name, each)| format!("Value<{:?}> {name}", each.dtype)).collect(),
-        );
+        let (mut fields, mut constants, mut elements, mut operands) = (String::new(), String::new(), vec![], vec![]);
+        let names = ["out"].into_iter().chain(inputs.iter().map(|input| input.0));
+        for (name, Operand { dtype, rank, access }) in names.zip(&self.operands) {
+            fields += &format!("Operand<{dtype:?}, {rank}, {access:?}> {name}; ");
+            elements.push(format!("Value<{dtype:?}> {name}"));
+            operands.push(format!("job.{name}"));
+        }
+        for name in *scalars {
+            fields += &format!("double {name}; ");
+            constants += &format!("const T {name} = convert<T>(job.{name}); ");
+        }
         format!(
-            "{}\nextern \"C\" __global__ void kernel(Long element_count, {parameters}) {{
-                using T = Value<{:?}>;
-                {constants}
-                map<Unsigned<{}>>(element_count, [=]({elements}) {{ return {cuda}; }}, {});
+            "{}\nextern \"C\" {{
+                struct Job {{ Long element_count; {fields}}};
+                __global__ void kernel(const Job job) {{
+                    using T = Value<{:?}>;
+                    {constants}
+                    map<Unsigned<{}>>(job.element_count, [=]({}) {{ return {cuda}; }}, {});
+                }}
             }}",
             include_str!("../../../../cuda/thc/map.cuh"),
             self.operands.get(1).unwrap_or(&self.operands[0]).dtype,
             self.small,
-            list(names().map(|name| format!("{name}_operand")).collect()),
+            elements[1..].join(", "),
+            operands.join(", "),
         )
     }
 }
 
 pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
-    let views = || [out].into_iter().chain(inputs);
-    assert!(views().all(|view| view.len() == out.len()));
     assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
-    let mut map = Map { formula, operands: SmallVec::new(), small: fit_32_bits(views()) };
-    let mut arguments = Arguments::default();
-    arguments.words([out.len()]);
-    for view in views() {
-        let (layout, dtype) = (view.merged(), view.dtype());
-        map.operands.push(Operand { dtype, rank: layout.rank(), access: Access::of(view.address(), dtype, &layout) });
-        arguments.another().words([view.address()]).layout(&layout);
+    let (len, mut arguments) = (out.len(), Arguments::default());
+    let mut map = Map { formula, operands: SmallVec::new(), small: true };
+    arguments.words([len]);
+    for view in [out].into_iter().chain(inputs) {
+        let (address, dtype) = (view.address(), view.dtype());
+        // Most operands are contiguous, and for a small op merging them would be much of the cost.
+        let (rank, access) = if view.packed_len() == Some(len) {
+            map.small &= len < SMALL;
+            arguments.words([address, len, 1]);
+            (1, if address.is_multiple_of(LANES * dtype.width()) { Access::Adjacent } else { Access::Scattered })
+        } else {
+            assert!(view.len() == len);
+            map.small &= fit_32_bits([view]);
+            let layout = view.merged();
+            (arguments.words([address]).layout(&layout), Access::of(address, dtype, &layout))
+        };
+        map.operands.push(Operand { dtype, rank, access });
     }
-    for &scalar in scalars {
-        arguments.another().doubles([scalar]);
-    }
+    arguments.doubles(scalars.iter().copied());
     // SAFETY: the parameters and the arguments come from the same views, which all have `count` elements.
-    unsafe { gpu.launch(&map, [out.len().div_ceil(THREADS * LANES), 1], &arguments) }
+    unsafe { gpu.launch(&map, [len.div_ceil(THREADS * LANES), 1], &arguments) }
 }
 
 /// For tests: kernels of a formula for a sample of its element types, over a mix of layouts.

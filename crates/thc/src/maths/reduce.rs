@@ -13,8 +13,9 @@ const FILE: &str = include_str!("../../../../cuda/thc/reduce.cuh");
 const PARTIAL_BYTES: usize = 16;
 /// A thread is worth having if it gets this many elements.
 const ELEMENTS_PER_THREAD: usize = 16;
-/// Blocks that keep any card busy. It is a constant, so that sums do not depend on the card.
-const ENOUGH_BLOCKS: usize = 1024;
+/// Blocks that keep any card busy; fewer side by side, where a thread needs more registers.
+/// They are constants, so that sums do not depend on the card.
+const ENOUGH_BLOCKS: [usize; 2] = [1024, 768];
 
 /// How groups of `len` elements are dealt to threads. Groups that share their packs count as one.
 #[derive(Clone, Copy)]
@@ -39,7 +40,9 @@ impl Plan {
     }
 
     fn slices(self) -> usize {
-        (ENOUGH_BLOCKS / self.blocks()).min(self.len / (self.team * ELEMENTS_PER_THREAD)).max(1)
+        (ENOUGH_BLOCKS[usize::from(self.side_by_side)] / self.blocks())
+            .min(self.len / (self.team * ELEMENTS_PER_THREAD))
+            .max(1)
     }
 }
 
@@ -74,30 +77,34 @@ pub fn launch(
         _ => ("Loose", 1),
     };
     let (small, ranks) = (fit_32_bits([source]), [starts.rank(), within.rank()]);
-    let kernel = template!(FILE, "Reduce", op, source.dtype(), out.dtype(), small, packing, ranks[0], ranks[1]);
+    let kernel = |packing: &'static str| {
+        template!(FILE, "Reduce", op, source.dtype(), out.dtype(), small, packing, ranks[0], ranks[1])
+    };
 
     let plan = Plan::new(starts.len() / width, within.len(), side_by_side);
     let slices = plan.slices();
     let partials = (slices > 1).then(|| gpu.allocate(starts.len() * slices * PARTIAL_BYTES)).transpose()?;
     let results =
         [out.address(), positions.map_or(0, View::address), partials.as_ref().map_or(0, |block| block.address())];
-    let stage = |plan: Plan, slices: usize, source: usize| {
+    let stage = |packing, plan: Plan, slices: usize, source: usize| {
         let mut arguments = Arguments::default();
         arguments.words([starts.len(), plan.len, plan.team, plan.side_by_side.into()]).doubles(settings);
         arguments.words(results).words([source]).layout(&starts);
         arguments.layout(&within);
         // SAFETY: the results have an element for each group, and `partials` one for each slice of each.
-        unsafe { gpu.launch(&kernel, [plan.blocks(), slices], &arguments) }
+        unsafe { gpu.launch(&kernel(packing), [plan.blocks(), slices], &arguments) }
     };
-    stage(plan, slices, source.address())?;
-    if slices > 1 { stage(Plan::new(plan.groups, slices, false), 1, 0) } else { Ok(()) }
+    stage(packing, plan, slices, source.address())?;
+    // The partial results are too few to be worth packs of groups.
+    let packing = if width == 1 { packing } else { "Loose" };
+    if slices > 1 { stage(packing, Plan::new(starts.len(), slices, false), 1, 0) } else { Ok(()) }
 }
 
 #[test]
 fn kernels_compile() {
     use th::DType::*;
     let types = [(Float, Float, "Across"), (Long, Double, "Loose"), (Half, Half, "Along")];
-    let of = |op: &'static str, (source, out, packing)| {
+    let of = |op: &'static str, (source, out, packing): (th::DType, th::DType, &'static str)| {
         template!(FILE, "Reduce", op, source, out, source != Long, packing, 2, 1)
     };
     let plain = ["Sum", "Product", "Min", "Max"].into_iter().flat_map(|op| types.map(|types| of(op, types)));
