@@ -94,8 +94,8 @@ rows(NUMBERS, [[
 rows(FLOATS, [[
    torch.renorm(a, 2, 1, 1.5), torch.lshift(a, 2), torch.rshift(a, 1), torch.clshift(a, b); a:narrow(2, 1, 5):cumprod(2)
    a.new():linspace(-1, 2, 150), a.new():logspace(0, 1, 150), a.new():range(2, 40, 0.25)
-   torch.addbmm(c[{{1, 3}, {1, 3}}], a:unfold(1, 3, 3):transpose(2, 3), b:unfold(1, 3, 3)), torch.addmv(c[1], a:t(), b:t()[1])
-   torch.cross(a:narrow(1, 1, 3), b:narrow(1, 4, 3)), torch.addr(c, a:t()[1], b[1])]])
+   torch.addbmm(c[{{1, 3}, {1, 3}}], a:unfold(1, 3, 3):transpose(2, 3), b:unfold(1, 3, 3))
+   torch.addmv(c[1], a:t(), b:t()[1]), torch.cross(a:narrow(1, 1, 3), b:narrow(1, 4, 3)), torch.addr(c, a:t()[1], b[1])]])
 
 rows(INTEGERS, [[
    torch.bitand(a, 6), torch.bitor(a, 6), torch.bitxor(a, 6), torch.lshift(a, 3), torch.rshift(a, 1)
@@ -194,7 +194,7 @@ t.test('a bad index is an error with its value and the range, and the device sta
          function() x:index(1, bad) end, function() x:clone():indexAdd(1, bad, x) end,
          function() x:clone():scatter(1, bad:sub(31, 35), 2) end,
       } do
-         t.raises(function() op() cutorch.synchronize() end, ('index %.0f out of range, expected 1 to 40'):format(value))
+         t.raises(function() op() cutorch.synchronize() end, ('index %.0f out of range'):format(value), '1 to 40')
          t.equal(x:sum(), 820)
       end
    end

@@ -28,7 +28,8 @@ end
 
 t.test('cauchy has its quartiles', function()
    cutorch.manualSeed(1)
-   t.close(torch.CudaTensor(COUNT):cauchy(1, 2):sort():index(1, torch.LongTensor{1, 2, 3} * (COUNT / 4)), {-1, 1, 3}, 0.06)
+   local sorted = torch.CudaTensor(COUNT):cauchy(1, 2):sort()
+   t.close(sorted:index(1, torch.LongTensor{1, 2, 3} * (COUNT / 4)), {-1, 1, 3}, 0.06)
 end)
 
 t.test('samples are those of Philox4x32-10, on a GPU and on the stand-in', function()
