@@ -12,7 +12,8 @@ template <class T> struct Progression {
     }
 };
 
-// Uniform samples in (0, 1), from one block of Philox4x32-10 for each thread. Reference: crates/th/src/random/philox.rs.
+// Uniform samples in (0, 1), from one block of Philox4x32-10 for each thread. Reference:
+// crates/th/src/random/philox.rs.
 template <class T> struct Uniform {
     T* out;
     Long count;

@@ -46,7 +46,10 @@ template <class Join, class T, int OUT_RANK, int RANK> struct Scan {
         const auto from = source[line];
         Total run[RUN], mine = identity, all;
 #pragma unroll
-        for (int i = 0; i < RUN; ++i) run[i] = mine = first + i < len ? Join()(mine, convert<Total>(from[first + i])) : mine;
+        for (int i = 0; i < RUN; ++i) {
+            if (first + i < len) mine = Join()(mine, convert<Total>(from[first + i]));
+            run[i] = mine;
+        }
         Total before = join_of_earlier(mine, identity, Join(), all);
         if constexpr (FINAL) {
             if (chunk > 0) before = Join()(totals[blockIdx.x - 1], before);

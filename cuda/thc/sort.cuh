@@ -169,7 +169,8 @@ template <class T, bool SMALL, int ITEMS, int VALUES_RANK, int POSITIONS_RANK, i
         for (int i = 0; i < ITEMS; ++i) {
             const int to = tally[warp][digit(keys[i])] + ranks[i];
             sorted_keys[to] = keys[i];
-            sorted_positions[to] = positions_in && place(i) < filled ? positions_in[base + start + place(i)] : start + place(i);
+            const Long from = start + place(i);
+            sorted_positions[to] = positions_in && place(i) < filled ? positions_in[base + from] : from;
         }
         __syncthreads();
 

@@ -31,7 +31,8 @@ template <class Out, class T, int OUT_RANK, int RANK> struct Transpose {
 #pragma unroll
         for (int i = 0; i < SIDE / STEP; ++i) {
             const int far = first + i * STEP;
-            if (top + far < rows && left + near < columns) (&to[top + far])[left + near] = convert<Out>(tile[near][far]);
+            const Long row = top + far, column = left + near;
+            if (row < rows && column < columns) (&to[row])[column] = convert<Out>(tile[near][far]);
         }
     }
 };

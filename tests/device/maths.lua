@@ -95,7 +95,8 @@ rows(FLOATS, [[
    torch.renorm(a, 2, 1, 1.5), torch.lshift(a, 2), torch.rshift(a, 1), torch.clshift(a, b); a:narrow(2, 1, 5):cumprod(2)
    a.new():linspace(-1, 2, 150), a.new():logspace(0, 1, 150), a.new():range(2, 40, 0.25)
    torch.addbmm(c[{{1, 3}, {1, 3}}], a:unfold(1, 3, 3):transpose(2, 3), b:unfold(1, 3, 3))
-   torch.addmv(c[1], a:t(), b:t()[1]), torch.cross(a:narrow(1, 1, 3), b:narrow(1, 4, 3)), torch.addr(c, a:t()[1], b[1])]])
+   torch.addmv(c[1], a:t(), b:t()[1])
+   torch.cross(a:narrow(1, 1, 3), b:narrow(1, 4, 3)), torch.addr(c, a:t()[1], b[1])]])
 
 rows(INTEGERS, [[
    torch.bitand(a, 6), torch.bitor(a, 6), torch.bitxor(a, 6), torch.lshift(a, 3), torch.rshift(a, 1)

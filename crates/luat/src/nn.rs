@@ -58,7 +58,8 @@ fn criteria(library: &mut Library) {
     ] {
         let [forward, backward, _] = names(criterion);
         define! { library, Family::Floats;
-            forward(input: In, target: In, output: Mut, average: bool = false) => loss::forward(term, output, input, target, average);
+            forward(input: In, target: In, output: Mut, average: bool = false) =>
+                loss::forward(term, output, input, target, average);
             backward(input: In, target: In, grad_input: Mut, average: bool = false) =>
                 loss::backward(gradient, grad_input, input, target, average);
         }
@@ -92,7 +93,9 @@ impl Variant {
     }
 }
 
-/// The scratch tensors that Torch7's layers pass are not used.
+/// A buffer that Torch7's layers pass, and that we do not use.
+type Scratch = Option<AnyTensor>;
+
 fn convolutions(library: &mut Library) {
     for (layer, variant) in [
         ("SpatialConvolutionMM", Variant::Plain),
@@ -101,12 +104,17 @@ fn convolutions(library: &mut Library) {
     ] {
         let [forward, backward, accumulate] = names(layer);
         define! { library, Family::Floats;
-            forward(input: In, output: Mut, weight: In, bias: Option<In>, _columns: Option<AnyTensor>, _ones: Option<AnyTensor>, settings: Numbers) =>
+            forward(input: In, output: Mut, weight: In, bias: Option<In>, _columns: Scratch,
+                    _ones: Scratch, settings: Numbers) =>
                 variant.with(input, settings, |layer, _| layer.forward(output, input, weight, bias));
-            backward(input: In, grad_output: In, grad_input: Mut, weight: In, _columns: Option<AnyTensor>, _ones: Option<AnyTensor>, settings: Numbers) =>
+            backward(input: In, grad_output: In, grad_input: Mut, weight: In, _columns: Scratch,
+                    _ones: Scratch, settings: Numbers) =>
                 variant.with(input, settings, |layer, _| layer.backward(grad_input, input, grad_output, weight));
-            accumulate(input: In, grad_output: In, grad_weight: In, grad_bias: Option<In>, _columns: Option<AnyTensor>, _ones: Option<AnyTensor>, settings: Numbers) =>
-                variant.with(input, settings, |layer, scale| layer.accumulate(grad_weight, grad_bias, input, grad_output, scale));
+            accumulate(input: In, grad_output: In, grad_weight: In, grad_bias: Option<In>, _columns: Scratch,
+                    _ones: Scratch, settings: Numbers) =>
+                variant.with(input, settings, |layer, scale| {
+                    layer.accumulate(grad_weight, grad_bias, input, grad_output, scale)
+                });
         }
     }
 }

@@ -15,7 +15,8 @@ fn define(library: &mut Library) {
     define! { library, Family::All;
         "clock"() => Ok(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
         "cputime"() => Ok(processor_time());
-        "sleep"(seconds: f64) => { std::thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default()); Ok(()) };
+        "sleep"(seconds: f64) =>
+            { std::thread::sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default()); Ok(()) };
         "isatty"(descriptor: i64) => Ok(is_terminal(descriptor));
         "uname"() => Ok(system_name());
         "executable"() => Ok(name(env::current_exe()?));

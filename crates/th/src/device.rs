@@ -1,9 +1,9 @@
 //! What a device supplies, and which device is current.
 
-use crate::formula::Formula;
+use crate::formula::{Formula, Run};
 use crate::ops::linalg::Triangle;
 use crate::random::Philox;
-use crate::{Error, Kind, Memory, Result, View, cpu, invalid};
+use crate::{DType, Error, Kind, Memory, Result, View, cpu, invalid};
 use std::cell::Cell;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -89,6 +89,15 @@ pub trait Backend: Send + Sync {
 
     /// Evaluates a formula over views with equal element counts. `out` may be one of the inputs.
     fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()>;
+
+    /// A shortcut to [`Self::map`] for contiguous operands. `None` means that nothing was done.
+    ///
+    /// # Safety
+    /// Each pointer that the formula uses covers `len` elements of `dtype`, on this device.
+    #[allow(unsafe_code)]
+    unsafe fn map_run(&self, _formula: &'static Formula, _dtype: DType, _run: &Run) -> Option<()> {
+        None
+    }
 
     /// Reduces all but the first `kept` dimensions of `source`. `out` is contiguous, and of the
     /// source's type or Double. `positions`, contiguous Longs, gets where Min or Max was, from 1.

@@ -5,7 +5,7 @@ use crate::{DType, Element, Family, Result};
 /// The most inputs that a formula takes.
 pub const MAX_INPUTS: usize = 3;
 
-/// One stretch of contiguous host elements for a [`Loop`].
+/// One stretch of contiguous elements, for a [`Loop`].
 pub struct Run<'a> {
     pub out: *mut u8,
     pub inputs: [*const u8; MAX_INPUTS],

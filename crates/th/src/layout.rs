@@ -117,7 +117,7 @@ impl Layout {
 
     /// The product of the sizes, if the layout is contiguous.
     #[inline]
-    pub fn packed_len(&self) -> Option<usize> {
+    pub(crate) fn packed_len(&self) -> Option<usize> {
         let packs = |packed, (size, stride)| (size == 1 || stride == packed).then_some(packed * size);
         self.dims().rev().try_fold(1, packs)
     }

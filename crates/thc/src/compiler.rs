@@ -15,7 +15,9 @@ const PRELUDE: &str = include_str!("../../../cuda/thc/prelude.cuh");
 crate::api! {
     struct Api {
         fn nvrtcVersion(*mut c_int, *mut c_int) -> c_int;
-        fn nvrtcCreateProgram(*mut nvrtcProgram, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char) -> c_int;
+        fn nvrtcCreateProgram(
+            *mut nvrtcProgram, *const c_char, *const c_char, c_int, *const *const c_char, *const *const c_char,
+        ) -> c_int;
         fn nvrtcCompileProgram(nvrtcProgram, c_int, *const *const c_char) -> c_int;
         fn nvrtcDestroyProgram(*mut nvrtcProgram) -> c_int;
         fn nvrtcGetProgramLogSize(nvrtcProgram, *mut usize) -> c_int;

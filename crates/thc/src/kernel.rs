@@ -74,7 +74,8 @@ impl From<&'static str> for Parameter {
     }
 }
 
-/// A method of a struct template in `cuda/`, whose fields are the kernel's one argument. See [`template!`](crate::template).
+/// A method of a struct template in `cuda/`, whose fields are the kernel's one argument. See
+/// [`template!`](crate::template).
 pub struct Template {
     pub file: &'static str,
     /// As in `Sort::count`.

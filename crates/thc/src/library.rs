@@ -73,7 +73,8 @@ impl Drop for Library {
     }
 }
 
-/// Declares a table of C functions. Statuses are plain integers, since a newer library may return ones that no enum lists.
+/// Declares a table of C functions. Statuses are plain integers, since a newer library may return ones that no
+/// enum lists.
 ///
 /// `make check-symbols` looks each up in NVIDIA's libraries, and heeds "from X.Y on" in a table's doc comment.
 #[macro_export]

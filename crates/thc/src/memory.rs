@@ -1,4 +1,5 @@
-//! Keeps freed blocks of device and of pinned memory for reuse, since asking the driver is slow and freeing synchronises.
+//! Keeps freed blocks of device and of pinned memory for reuse, since asking the driver is slow and freeing
+//! synchronises.
 //!
 //! Keyed by size class and, on a card, by the stream that was current when the block was allocated.
 //! That stream may have it again at once, since its work runs in order. If any other stream was used

@@ -48,7 +48,8 @@ impl Gpu {
         Ok(())
     }
 
-    /// Queues a copy of contiguous views on the current stream. Another card that it involves waits for it, and it for that card.
+    /// Queues a copy of contiguous views on the current stream. Another card that it involves waits for it, and
+    /// it for that card.
     pub(crate) fn queue_copy(&self, out: &View, source: &View) -> Result<()> {
         let cards = gpus()?;
         let other = [out, source].into_iter().find_map(|view| match view.place() {

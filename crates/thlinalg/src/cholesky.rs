@@ -1,4 +1,5 @@
-//! Cholesky factors of symmetric matrices. A factor is `L` with `a = L Lᵀ`, or its transpose if the half is the upper one.
+//! Cholesky factors of symmetric matrices. A factor is `L` with `a = L Lᵀ`, or its transpose if the half is the
+//! upper one.
 
 use crate::{Error, Matrix, Result, Triangle, solve_triangular};
 use faer::linalg::solvers::LltError;

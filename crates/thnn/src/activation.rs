@@ -9,7 +9,8 @@ th::formulas! {
     THRESHOLD_GRADIENT(x, g; limit, _v): Floats => if x <= limit { 0.0 } else { g }, "x <= limit ? 0 : g";
     LEAKY_RELU(x; slope): Floats => if x > 0.0 { x } else { x * slope }, "x > 0 ? x : x * slope";
     LEAKY_RELU_GRADIENT(x, g; slope): Floats => if x > 0.0 { g } else { g * slope }, "x > 0 ? g : g * slope";
-    HARD_TANH_GRADIENT(x, g; low, high): Floats => if x <= low || x >= high { 0.0 } else { g }, "x <= low || x >= high ? 0 : g";
+    HARD_TANH_GRADIENT(x, g; low, high): Floats =>
+        if x <= low || x >= high { 0.0 } else { g }, "x <= low || x >= high ? 0 : g";
     SIGMOID_GRADIENT(y, g): Floats => g * (1.0 - y) * y, "g * (1 - y) * y";
     TANH_GRADIENT(y, g): Floats => g * (1.0 - y * y), "g * (1 - y * y)";
 }

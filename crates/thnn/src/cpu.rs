@@ -19,7 +19,9 @@ impl Kernels for Cpu {
             each_plane(images, columns, geometry, piece, |image: &[Cell<T>], block| {
                 each_run(geometry, piece, |column, run| match run {
                     Run::Padding(len) => block[column..column + len].iter().for_each(|cell| cell.set(0.0)),
-                    Run::Inside { start, len, step } => pair(&block[column..column + len], &image[start..], step, |to, from| to.set(from.get())),
+                    Run::Inside { start, len, step } => {
+                        pair(&block[column..column + len], &image[start..], step, |to, from| to.set(from.get()));
+                    }
                 });
             });
             Ok(())
@@ -34,7 +36,8 @@ impl Kernels for Cpu {
                 }
                 each_run(geometry, piece, |column, run| {
                     if let Run::Inside { start, len, step } = run {
-                        pair(&block[column..column + len], &image[start..], step, |from, to| to.set(to.get() + from.get()));
+                        let add = |from: &Cell<T>, to: &Cell<T>| to.set(to.get() + from.get());
+                        pair(&block[column..column + len], &image[start..], step, add);
                     }
                 });
             });

@@ -110,7 +110,8 @@ fn reductions(library: &mut Library) {
     for (name, how) in [("min", Reduction::Min), ("max", Reduction::Max)] {
         define! { library, Family::Numbers;
             name(x: In) => ops::extreme(how, x);
-            name(out: Out, positions: OutIndices, x: In, dim: Position) => ops::reduce_dim(how, out, Some(positions), x, dim);
+            name(out: Out, positions: OutIndices, x: In, dim: Position) =>
+                ops::reduce_dim(how, out, Some(positions), x, dim);
         }
     }
     define! { library, Family::Floats;
@@ -145,7 +146,8 @@ fn products(library: &mut Library) {
             define! { library, Family::Numbers; plain(out: Out, a: In, b: In) => product.run(out, None, 1.0, a, b); }
         }
         define! { library, Family::Numbers;
-            adding(out: Out, start: This, alpha: f64 = 1.0, a: In, b: In) => product.run(out, Some((1.0, start)), alpha, a, b);
+            adding(out: Out, start: This, alpha: f64 = 1.0, a: In, b: In) =>
+                product.run(out, Some((1.0, start)), alpha, a, b);
             adding(out: Out, beta: f64, start: This, alpha: f64 = 1.0, a: In, b: In) =>
                 product.run(out, Some((beta, start)), alpha, a, b);
         }
@@ -218,7 +220,8 @@ fn fills(library: &mut Library) {
         "zero"(x: Chain<In>) => ops::fill(x, 0.0);
         "zeros"(out: Out, sizes: Sizes) => ops::full(out, sizes, 0.0);
         "ones"(out: Out, sizes: Sizes) => ops::full(out, sizes, 1.0);
-        "eye"(out: Out, rows: usize, columns: usize = 0) => ops::eye(out, rows, if columns == 0 { rows } else { columns });
+        "eye"(out: Out, rows: usize, columns: usize = 0) =>
+            ops::eye(out, rows, if columns == 0 { rows } else { columns });
         "range"(out: Out, first: f64, last: f64, step: f64 = 1.0) => ops::range(out, first, last, step);
     }
     define! { library, Family::Floats;

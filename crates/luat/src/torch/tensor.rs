@@ -24,7 +24,8 @@ pub fn define_constructor(library: &mut Library) {
         "new"(kind: Kind, values: List) => from_table(kind, values);
         "new"(storage: Storage, offset: Position = 0, sizes: Option<Longs<false>>, strides: Option<Longs<false>>) =>
             over(storage, offset, sizes, strides);
-        "new"(storage: Storage, offset: Position, sizes_and_strides: Longs<true>) => over_pairs(storage, offset, sizes_and_strides);
+        "new"(storage: Storage, offset: Position, sizes_and_strides: Longs<true>) =>
+            over_pairs(storage, offset, sizes_and_strides);
         "new"(kind: Kind, sizes: Longs<true>, strides: Option<Longs<false>>) => {
             let mut tensor = Tensor::empty(kind);
             tensor.relay(layout(sizes, strides)?).map(|()| tensor)
@@ -96,7 +97,8 @@ pub fn define_views(library: &mut Library) {
             let squeezed = x.squeeze(dim)?;
             Ok(if x.sizes() == [1] { Output::from(x.item()?) } else { squeezed.into() })
         };
-        "squeeze"(out: Mut, x: In, dim: Option<Position>) => replace(out, dim.map_or_else(|| x.squeeze_all(), |dim| x.squeeze(dim)));
+        "squeeze"(out: Mut, x: In, dim: Option<Position>) =>
+            replace(out, dim.map_or_else(|| x.squeeze_all(), |dim| x.squeeze(dim)));
         "reshape"(out: Out, x: In, sizes: Sizes) => ops::reshape(out, x, sizes);
         "repeatTensor"(out: Out, x: In, counts: Sizes) => ops::repeat(out, x, counts);
         "totable"(x: In) => totable(x);

@@ -7,20 +7,19 @@ mod memory;
 mod order;
 mod product;
 mod reduce;
-mod small;
 mod stand_in;
 pub mod threads;
 mod transpose;
 
 pub use map::evaluate;
 pub(crate) use reduce::dot;
-pub(crate) use small::map_small;
 pub use stand_in::stand_ins;
 
 use crate::device::{Reduction, Scan, Store};
-use crate::formula::Formula;
+use crate::formula::{Formula, Run};
 use crate::random::Philox;
-use crate::{Backend, Device, Element, Memory, Place, Result, View, with_dtype};
+use crate::{Backend, DType, Device, Element, Memory, Place, Result, View, with_dtype};
+use std::cell::Cell;
 
 /// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
 macro_rules! with_width {
@@ -74,6 +73,15 @@ impl Backend for Cpu {
         map::map(formula, out, inputs, scalars)
     }
 
+    #[allow(unsafe_code)]
+    unsafe fn map_run(&self, formula: &'static Formula, dtype: DType, run: &Run) -> Option<()> {
+        // A longer run gains nothing, and may be worth threads.
+        let short = (formula.cpu)(dtype).ok().filter(|_| run.len <= 1 << 12)?;
+        // SAFETY: passed on from the caller.
+        unsafe { short(run) };
+        Some(())
+    }
+
     fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
         reduce::reduce(how, out, positions, source, kept)
     }
@@ -115,16 +123,20 @@ impl Backend for Cpu {
     }
 
     fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
-        with_width!(out.dtype(), T => out.iter::<T>().zip(picked(source, mask)).for_each(|(to, from)| to.set(from.get())));
+        with_width!(out.dtype(), T => assign(out.iter::<T>(), picked(source, mask)));
         Ok(())
     }
 
     fn decompress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
-        with_width!(out.dtype(), T => picked(out, mask).zip(source.iter::<T>()).for_each(|(to, from)| to.set(from.get())));
+        with_width!(out.dtype(), T => assign(picked(out, mask), source.iter::<T>()));
         Ok(())
     }
 }
 
-fn picked<'a, T: Element>(of: &'a View, mask: &'a View) -> impl Iterator<Item = &'a std::cell::Cell<T>> {
+fn picked<'a, T: Element>(of: &'a View, mask: &'a View) -> impl Iterator<Item = &'a Cell<T>> {
     of.iter().zip(mask.iter::<u8>()).filter(|(_, bit)| bit.get() != 0).map(|(cell, _)| cell)
+}
+
+fn assign<'a, T: Element>(to: impl Iterator<Item = &'a Cell<T>>, from: impl Iterator<Item = &'a Cell<T>>) {
+    to.zip(from).for_each(|(to, from)| to.set(from.get()));
 }

@@ -1,4 +1,5 @@
-//! The pointwise ops of `torch`. A formula named after an op with a leading C takes a tensor where the op takes a number.
+//! The pointwise ops of `torch`. A formula named after an op with a leading C takes a tensor where the op takes
+//! a number.
 
 use crate::Number;
 
@@ -22,7 +23,8 @@ crate::formulas! {
     ABS(x): Numbers => x.magnitude(), "magnitude(x)";
     NEG(x): Numbers => x.times(T::ZERO.minus(T::ONE)), "-x";
     SIGN(x): Numbers => sign(x), "(x > 0) - (x < 0)";
-    CLAMP(x; low, high): Numbers => if x < low { low } else if x > high { high } else { x }, "x < low ? low : x > high ? high : x";
+    CLAMP(x; low, high): Numbers =>
+        if x < low { low } else if x > high { high } else { x }, "x < low ? low : x > high ? high : x";
 
     ADD(x; v): Numbers => x.plus(v), "x + v";
     SUB(x; v): Numbers => x.minus(v), "x - v";

@@ -14,6 +14,7 @@ pub mod linalg;
 mod mask;
 mod matrix;
 mod order;
+mod packed;
 mod pointwise;
 mod product;
 mod reduce;

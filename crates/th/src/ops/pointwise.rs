@@ -1,8 +1,8 @@
 //! Applies a formula to tensors.
 
 use super::formulas::*;
+use super::packed::map_packed;
 use super::{copy, extreme};
-use crate::cpu::map_small;
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::{Family, Result, Tensor, View, ensure};
@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 /// A comparison may also write its 0s and 1s to a tensor of the inputs' type.
 pub fn map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let first = inputs[0];
-    if out.sizes().iter().eq(first.sizes()) && map_small(formula, out, inputs, scalars).is_some() {
+    if out.sizes().iter().eq(first.sizes()) && map_packed(formula, out, inputs, scalars).is_some() {
         return Ok(());
     }
     inputs[1..].iter().try_for_each(|input| first.pairs_with(input))?;
@@ -41,7 +41,7 @@ pub fn mapped(formula: &'static Formula, inputs: &[&Tensor], scalars: &[f64]) ->
 /// Like [`map`], into a tensor that keeps its sizes.
 pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
-    if map_small(formula, out, inputs, scalars).is_some() {
+    if map_packed(formula, out, inputs, scalars).is_some() {
         return Ok(());
     }
     let dtype = inputs.first().unwrap_or(&out).dtype();

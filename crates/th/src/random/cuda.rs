@@ -89,7 +89,8 @@ pub fn multinomial(out: &mut Tensor, weights: &Tensor, count: usize, replace: bo
         return Picks { values: &mut doubles, positions: out }.top(&keys, count, None, true);
     }
 
-    // A binary search of the running totals, for all samples at once: `passed` counts the classes that end below each point.
+    // A binary search of the running totals, for all samples at once: `passed` counts the classes that end
+    // below each point.
     let sizes: Dims = weights.sizes_with(last, count)?;
     let mut totals = Tensor::empty(weights.kind());
     ops::scan(Scan::Sum, &mut totals, &weights, last)?;

@@ -4,7 +4,7 @@
 use crate::Gpu;
 use crate::kernel::{Arguments, SMALL, Source, THREADS, Variant, fit_32_bits};
 use smallvec::SmallVec;
-use th::formula::{Formula, MAX_INPUTS};
+use th::formula::{Formula, MAX_INPUTS, Run};
 use th::{DType, Family, Kind, Layout, Result, View};
 
 /// As in the prelude.
@@ -98,29 +98,48 @@ impl Source for Map {
     }
 }
 
-pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
-    assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
-    let (len, mut arguments) = (out.len(), Arguments::default());
-    let mut map = Map { formula, operands: SmallVec::new(), small: true };
-    arguments.words([len]);
-    for view in [out].into_iter().chain(inputs) {
-        let (address, dtype) = (view.address(), view.dtype());
-        // Most operands are contiguous, and for a small op merging them would be much of the cost.
-        let (rank, access) = if view.packed_len() == Some(len) {
-            map.small &= len < SMALL;
-            arguments.words([address, len, 1]);
-            (1, if address.is_multiple_of(LANES * dtype.width()) { Access::Adjacent } else { Access::Scattered })
-        } else {
-            assert!(view.len() == len);
-            map.small &= fit_32_bits([view]);
-            let layout = view.merged();
-            (arguments.words([address]).layout(&layout), Access::of(address, dtype, &layout))
-        };
-        map.operands.push(Operand { dtype, rank, access });
+impl Map {
+    /// # Safety
+    /// `arguments` has a count, and then these operands, each of that many elements.
+    unsafe fn launch(&self, gpu: &Gpu, len: usize, arguments: &mut Arguments, scalars: &[f64]) -> Result<()> {
+        assert!(self.operands.len() == self.formula.inputs.len() + 1 && scalars.len() == self.formula.scalars.len());
+        // SAFETY: passed on from the caller.
+        unsafe { gpu.launch(self, [len.div_ceil(THREADS * LANES), 1], arguments.doubles(scalars.iter().copied())) }
     }
-    arguments.doubles(scalars.iter().copied());
-    // SAFETY: the parameters and the arguments come from the same views, which all have `count` elements.
-    unsafe { gpu.launch(&map, [len.div_ceil(THREADS * LANES), 1], &arguments) }
+}
+
+pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+    let views = || [out].into_iter().chain(inputs);
+    assert!(views().all(|view| view.len() == out.len()));
+    let mut map = Map { formula, operands: SmallVec::new(), small: fit_32_bits(views()) };
+    let mut arguments = Arguments::default();
+    arguments.words([out.len()]);
+    for view in views() {
+        let (layout, dtype) = (view.merged(), view.dtype());
+        let rank = arguments.words([view.address()]).layout(&layout);
+        map.operands.push(Operand { dtype, rank, access: Access::of(view.address(), dtype, &layout) });
+    }
+    // SAFETY: the operands and the arguments come from the same views.
+    unsafe { map.launch(gpu, out.len(), &mut arguments, scalars) }
+}
+
+/// # Safety
+/// As for [`th::Backend::map_run`].
+pub(crate) unsafe fn launch_run(gpu: &Gpu, formula: &'static Formula, dtype: DType, run: &Run) -> Result<()> {
+    let mut map = Map { formula, operands: SmallVec::new(), small: run.len < SMALL };
+    let mut arguments = Arguments::default();
+    arguments.words([run.len]);
+    for address in [run.out.cast_const()].iter().chain(&run.inputs[..formula.inputs.len()]).map(|start| start.addr()) {
+        arguments.words([address, run.len, 1]);
+        let aligned = address & (LANES * dtype.width() - 1) == 0;
+        map.operands.push(Operand {
+            dtype,
+            rank: 1,
+            access: if aligned { Access::Adjacent } else { Access::Scattered },
+        });
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { map.launch(gpu, run.len, &mut arguments, run.scalars) }
 }
 
 /// For tests: kernels of a formula for a sample of its element types, over a mix of layouts.

@@ -12,9 +12,9 @@ mod transpose;
 
 use crate::{Gpu, stream};
 use th::device::{Reduction, Scan, Solver, Store};
-use th::formula::Formula;
+use th::formula::{Formula, Run};
 use th::random::Philox;
-use th::{Backend, DType, Memory, Place, Result, Tensor, View};
+use th::{Backend, DType, Kind, Memory, Place, Result, Tensor, View};
 
 impl Backend for Gpu {
     fn place(&self) -> Place {
@@ -49,6 +49,16 @@ impl Backend for Gpu {
 
     fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
         map::launch(self, formula, out, inputs, scalars)
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn map_run(&self, formula: &'static Formula, dtype: DType, run: &Run) -> Option<()> {
+        // SAFETY: passed on from the caller.
+        formula
+            .family
+            .admits(Kind { dtype, cuda: true })
+            .then(|| unsafe { map::launch_run(self, formula, dtype, run) })?
+            .ok()
     }
 
     fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {

@@ -37,8 +37,12 @@ crate::api! {
         fn cusolverDnDsyevd(Raw, c_int, c_int, c_int, Raw, c_int, Raw, Raw, c_int, Raw) -> c_int;
         fn cusolverDnSgesvd_bufferSize(Raw, c_int, c_int, *mut c_int) -> c_int;
         fn cusolverDnDgesvd_bufferSize(Raw, c_int, c_int, *mut c_int) -> c_int;
-        fn cusolverDnSgesvd(Raw, c_char, c_char, c_int, c_int, Raw, c_int, Raw, Raw, c_int, Raw, c_int, Raw, c_int, Raw, Raw) -> c_int;
-        fn cusolverDnDgesvd(Raw, c_char, c_char, c_int, c_int, Raw, c_int, Raw, Raw, c_int, Raw, c_int, Raw, c_int, Raw, Raw) -> c_int;
+        fn cusolverDnSgesvd(
+            Raw, c_char, c_char, c_int, c_int, Raw, c_int, Raw, Raw, c_int, Raw, c_int, Raw, c_int, Raw, Raw,
+        ) -> c_int;
+        fn cusolverDnDgesvd(
+            Raw, c_char, c_char, c_int, c_int, Raw, c_int, Raw, Raw, c_int, Raw, c_int, Raw, c_int, Raw, Raw,
+        ) -> c_int;
         fn cusolverDnSgeqrf_bufferSize(Raw, c_int, c_int, Raw, c_int, *mut c_int) -> c_int;
         fn cusolverDnDgeqrf_bufferSize(Raw, c_int, c_int, Raw, c_int, *mut c_int) -> c_int;
         fn cusolverDnSgeqrf(Raw, c_int, c_int, Raw, c_int, Raw, Raw, c_int, Raw) -> c_int;

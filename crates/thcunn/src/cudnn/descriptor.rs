@@ -15,8 +15,12 @@ thc::api! {
         fn cudnnSetStream(cudnnHandle_t, cudarc::driver::sys::CUstream) -> c_int;
         fn cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t, *mut cudnnBackendDescriptor_t) -> c_int;
         fn cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t) -> c_int;
-        fn cudnnBackendSetAttribute(cudnnBackendDescriptor_t, Name, cudnnBackendAttributeType_t, i64, *const c_void) -> c_int;
-        fn cudnnBackendGetAttribute(cudnnBackendDescriptor_t, Name, cudnnBackendAttributeType_t, i64, *mut i64, *mut c_void) -> c_int;
+        fn cudnnBackendSetAttribute(
+            cudnnBackendDescriptor_t, Name, cudnnBackendAttributeType_t, i64, *const c_void,
+        ) -> c_int;
+        fn cudnnBackendGetAttribute(
+            cudnnBackendDescriptor_t, Name, cudnnBackendAttributeType_t, i64, *mut i64, *mut c_void,
+        ) -> c_int;
         fn cudnnBackendFinalize(cudnnBackendDescriptor_t) -> c_int;
         fn cudnnBackendExecute(cudnnHandle_t, cudnnBackendDescriptor_t, cudnnBackendDescriptor_t) -> c_int;
     }

@@ -33,7 +33,8 @@ impl Axis {
     }
 }
 
-/// The sizes of `x` (`[batch, inputs, input..]`), `w` (`[outputs, inputs, taps..]`) and `y` (`[batch, outputs, output..]`).
+/// The sizes of `x` (`[batch, inputs, input..]`), `w` (`[outputs, inputs, taps..]`) and `y` (`[batch, outputs,
+/// output..]`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Geometry {
     pub batch: usize,
