@@ -81,6 +81,7 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
         #[inline(always)]
         move || {
             for start in (0..whole).step_by(LANES) {
+                prefetch(out.wrapping_add(start).cast::<u8>().wrapping_add(PREFETCH_BYTES));
                 let mut block = [Out::default(); LANES];
                 for (lane, value) in block.iter_mut().enumerate() {
                     *value = element(start + lane);
@@ -101,6 +102,19 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
         // SAFETY: `at` is below `len`.
         unsafe { out.add(at).write(element(at)) };
     }
+}
+
+/// How far ahead of its stores a loop asks for the output's lines. The processor's own prefetching favours loads.
+const PREFETCH_BYTES: usize = 2048;
+
+#[inline(always)]
+#[allow(unsafe_code)]
+fn prefetch(_address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, which accepts any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0)
+    };
 }
 
 /// Like [`vectorised`], with AVX-512 too, which pulp has only as a feature that would change how faer is compiled.
