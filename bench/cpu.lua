@@ -103,10 +103,15 @@ end)
 
 local function gigabyte() return torch.FloatTensor(2^28):fill(0.5) end
 
-workload('torch.save of 1 GB', 1, function()
-   local x = gigabyte()
-   return function() torch.save(scratch, x) end, function() return io.open(scratch):seek('end') end
-end)
+for _, isNew in ipairs{true, false} do
+   workload(isNew and 'torch.save of 1 GB, new file' or 'torch.save of 1 GB, over a file', 1, function()
+      local x = gigabyte()
+      return function()
+         if isNew then os.remove(scratch) end
+         torch.save(scratch, x)
+      end, function() return io.open(scratch):seek('end') end
+   end)
+end
 
 workload('torch.load of 1 GB', 1, function()
    torch.save(scratch, gigabyte())
