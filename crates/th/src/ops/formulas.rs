@@ -108,7 +108,8 @@ crate::formulas! {
     SIN(x): Floats => x.sin(), "sin(x)";
     SINH(x): Floats => x.sinh(), "sinh(x)";
     SQRT(x): Floats => x.sqrt(), "sqrt(x)";
-    TAN(x): Floats => x.tan(), "tan(x)";
+    /// CUDA's float tangent is off by up to 4 ulp, which shows near a pole.
+    TAN(x): Floats => x.tan(), "tan(double(x))";
     TANH(x): Floats => Float::tanh(x), "tanh(x)";
     TRUNC(x): Floats => x.trunc(), "trunc(x)";
 }
