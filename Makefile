@@ -42,6 +42,7 @@ dist:
 	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1
 	cp -R --parents examples tests bench docs scripts/run README.md LICENSE $(STAGE)
 	cp scripts/dist.mk $(STAGE)/Makefile
+	scripts/notices > $(STAGE)/NOTICES
 	mkdir -p "$(DISTDIR)"
 	tar -czf "$(DISTDIR)/$(NAME).tar.gz" --owner=0 --group=0 --exclude=__pycache__ -C build/dist $(NAME)
 
