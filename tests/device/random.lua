@@ -72,6 +72,7 @@ t.test('multinomial follows the weights of each row, and never draws a class of 
       t.close(shares, weights[row] / 8, 0.006)
       t.close(shares:eq(0), weights[row]:eq(0))
    end
+   t.equal(torch.multinomialAlias(torch.CudaLongTensor(), torch.multinomialAliasSetup(weights[1])):dim(), 0)
    t.close(torch.multinomial(weights[1], 3):sort(), {2, 4, 5})
    t.raises(function() torch.multinomial(weights, 3) end, 'from 2 possible classes')
    t.raises(function() torch.multinomial(weights * 0, 1) end, 'add up to 0')

@@ -108,6 +108,9 @@ pub fn multinomial(out: &mut Tensor, weights: &Tensor, count: usize, replace: bo
 
 /// Fills `out` from an alias table, whose aliases count from 0 as cutorch's did.
 pub fn draw_aliased(out: &Tensor, aliases: &Tensor, keep: &Tensor) -> Result<()> {
+    if out.is_empty() {
+        return Ok(());
+    }
     let slots = out.sibling(&[out.len()])?;
     fill(&slots, Distribution::Integers { low: 1, high: keep.len() as i64 })?;
     let (mut chances, mut others) = (Tensor::empty(keep.kind()), Tensor::empty(aliases.kind()));
