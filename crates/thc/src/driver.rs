@@ -132,10 +132,13 @@ impl Driver {
         self.check("cuInit", status).map_err(|error| Error::Device(format!("{error}. {}.", cure())))
     }
 
+    #[inline]
     pub fn check(&self, function: &str, status: c_int) -> Result<()> {
-        if status == 0 {
-            return Ok(());
-        }
+        if status == 0 { Ok(()) } else { self.explain(function, status) }
+    }
+
+    #[cold]
+    fn explain(&self, function: &str, status: c_int) -> Result<()> {
         let mut message = std::ptr::null();
         // SAFETY: the driver leaves null, or points at a static string.
         let message = unsafe {

@@ -102,6 +102,7 @@ impl Gpu {
     }
 
     /// Makes this the card that the thread's CUDA calls go to.
+    #[inline]
     pub(crate) fn bind(&self) -> Result<()> {
         thread_local! {
             static BOUND: Cell<Option<usize>> = const { Cell::new(None) };

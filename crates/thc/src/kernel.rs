@@ -1,6 +1,6 @@
 //! Loads kernels at first use, and launches them.
 //!
-//! A card's loaded kernels are keyed by family and variant, and kept for the life of the process;
+//! A card's loaded kernels are keyed by [`Key`], and kept for the life of the process;
 //! there are as many as a program has combinations of op, type and layout.
 #![allow(unsafe_code)]
 
@@ -10,21 +10,25 @@ use crate::{Gpu, compiler, disk_cache};
 use cudarc::driver::sys::CUfunc_st;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::collections::hash_map::Entry;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use th::{DType, Layout, Result, View, invalid, lock};
+use th::{DType, Layout, Result, View, ensure, lock};
 
 /// The threads of every block, as in the prelude.
 pub const THREADS: usize = 256;
 
-/// Numbers that tell apart the kernels of a family.
-pub type Variant = SmallVec<[usize; 8]>;
+/// The address of something static that stands for a family of kernels, then numbers that tell them apart.
+pub type Key = [usize; 8];
 
 /// A kernel, before it is compiled.
 pub trait Source {
     /// Equal keys mean equal text.
-    fn key(&self) -> (&'static str, Variant);
+    fn key(&self) -> Key;
+
+    /// What the log calls it.
+    fn name(&self) -> &'static str;
 
     /// CUDA source that defines `extern "C" __global__ void kernel(const Job job)`, for some struct.
     fn text(&self) -> String;
@@ -33,7 +37,7 @@ pub trait Source {
 type Function = Handle<CUfunc_st>;
 
 #[derive(Default)]
-pub struct Kernels(Mutex<FxHashMap<(&'static str, Variant), Function>>);
+pub struct Kernels(Mutex<FxHashMap<Key, Function>>);
 
 /// 32-bit arithmetic is enough below this many elements, with room for a thread that steps past the end.
 pub const SMALL: usize = 1 << 30;
@@ -80,7 +84,7 @@ pub struct Template {
     pub file: &'static str,
     /// As in `Sort::count`.
     pub path: &'static str,
-    pub parameters: SmallVec<[Parameter; 8]>,
+    pub parameters: SmallVec<[Parameter; 7]>,
 }
 
 /// `template!(FILE, "Struct::method", parameters...)`.
@@ -92,13 +96,20 @@ macro_rules! template {
 }
 
 impl Source for Template {
-    fn key(&self) -> (&'static str, Variant) {
+    fn name(&self) -> &'static str {
+        self.path
+    }
+
+    fn key(&self) -> Key {
         let number = |parameter: &Parameter| match *parameter {
             Parameter::Type(dtype) => dtype as usize,
             Parameter::Number(number) => number,
             Parameter::Name(name) => name.as_ptr().addr(),
         };
-        (self.path, self.parameters.iter().map(number).collect())
+        let mut key = Key::default();
+        key[0] = self.path.as_ptr().addr();
+        self.parameters.iter().zip(1..).for_each(|(parameter, at)| key[at] = number(parameter));
+        key
     }
 
     fn text(&self) -> String {
@@ -116,13 +127,21 @@ impl Source for Template {
 
 /// The fields of a kernel's one argument. All are 8 bytes wide, so no padding has to be guessed.
 #[derive(Clone, Default)]
-pub struct Arguments(SmallVec<[u64; 64]>);
+pub struct Arguments(SmallVec<[usize; 64]>);
+
+impl std::ops::Deref for Arguments {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.0
+    }
+}
 
 impl Arguments {
     /// Integers and pointers.
     #[inline]
     pub fn words(&mut self, fields: impl IntoIterator<Item = usize>) -> &mut Self {
-        fields.into_iter().for_each(|field| self.0.push(field as u64));
+        fields.into_iter().for_each(|field| self.0.push(field));
         self
     }
 
@@ -156,16 +175,20 @@ impl Arguments {
 }
 
 impl Gpu {
+    #[inline]
     fn function(&self, source: &impl Source) -> Result<Function> {
-        let key = source.key();
-        let mut loaded = lock(&self.kernels.0);
-        if let Some(function) = loaded.get(&key) {
-            return Ok(*function);
+        match lock(&self.kernels.0).entry(source.key()) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(place) => Ok(*place.insert(self.load(source)?)),
         }
+    }
+
+    #[cold]
+    fn load(&self, source: &dyn Source) -> Result<Function> {
         let compiler = compiler::get()?;
         let job = compiler.job(&source.text(), self.capability()?)?;
         let image = disk_cache::get_or_make(disk_cache::folder().as_deref(), &job, || {
-            crate::log!("compiling {} {:?}", key.0, key.1);
+            crate::log!("compiling {}", source.name());
             compiler.run(&job)
         })?;
         let (mut module, mut function) = (null_mut(), null_mut());
@@ -174,19 +197,21 @@ impl Gpu {
             call!(self.driver, cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
             call!(self.driver, cuModuleGetFunction(&mut function, module, c"kernel".as_ptr()))?;
         }
-        Ok(*loaded.entry(key).or_insert(Handle(function)))
+        Ok(Handle(function))
     }
 
     /// Queues a grid of blocks of [`THREADS`] threads.
     ///
     /// # Safety
     /// The arguments are those that the kernel declares, and it stays within the memory that they describe.
-    pub unsafe fn launch(&self, source: &impl Source, grid: [usize; 2], arguments: &Arguments) -> Result<()> {
+    #[inline]
+    pub unsafe fn launch(&self, source: &impl Source, grid: [usize; 2], arguments: &[usize]) -> Result<()> {
         let stream = self.enter()?.raw();
         let function = self.function(source)?.0;
-        let [x, y] = grid.map(|blocks| i32::try_from(blocks).map_err(|_| invalid!("too many elements for one kernel")));
-        let mut argument = arguments.0.as_ptr().cast_mut().cast::<c_void>();
-        let (x, y, threads, pointers) = (x? as u32, y? as u32, THREADS as u32, &raw mut argument);
+        let [x, y] = grid;
+        ensure!(x.max(y) <= i32::MAX as usize, "too many elements for one kernel");
+        let mut argument = arguments.as_ptr().cast_mut().cast::<c_void>();
+        let (x, y, threads, pointers) = (x as u32, y as u32, THREADS as u32, &raw mut argument);
         // SAFETY: passed on from the caller. The driver copies the arguments before it returns.
         unsafe { call!(self.driver, cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, pointers, null_mut())) }
     }

@@ -78,16 +78,23 @@ impl Default for Streams {
 
 impl Gpu {
     /// Directs the thread's CUDA calls to this card, and gives the stream that its work goes to.
+    #[inline]
     pub fn enter(&self) -> Result<&Stream> {
         let stream = self.stream(current())?;
         stream.last_used.store(CLOCK.load(Ordering::Relaxed), Ordering::Relaxed);
         self.bind().map(|()| stream)
     }
 
+    #[inline]
     pub fn stream(&self, number: usize) -> Result<&Stream> {
-        if let Some(stream) = self.streams.0.get(number).and_then(OnceLock::get) {
-            return Ok(stream);
+        match self.streams.0.get(number).and_then(OnceLock::get) {
+            Some(stream) => Ok(stream),
+            None => self.make_stream(number),
         }
+    }
+
+    #[cold]
+    fn make_stream(&self, number: usize) -> Result<&Stream> {
         let mut raw = null_mut();
         if check(number)? > 0 {
             let flags = if lock(&RESERVED)[number - 1] { CUstream_flags::CU_STREAM_NON_BLOCKING as u32 } else { 0 };

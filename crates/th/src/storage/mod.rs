@@ -173,19 +173,25 @@ impl Storage {
     }
 
     /// Access for a primitive that only reads.
+    #[inline]
     pub(crate) fn read(&self) -> Result<Span> {
         self.access(Self::read)
     }
 
     /// Access for a primitive that writes, and may also read.
+    #[inline]
     pub(crate) fn write(&self) -> Result<Span> {
         self.access(Self::write)
     }
 
-    #[inline]
+    #[inline(always)]
     fn access(&self, accessor: fn(&Self) -> Result<Span>) -> Result<Span> {
         let own = lock(&self.span).clone();
-        let Source::Window(base) = &self.source else { return Ok(own) };
+        if let Source::Window(base) = &self.source { Self::through(base, own, accessor) } else { Ok(own) }
+    }
+
+    #[cold]
+    fn through(base: &Self, own: Span, accessor: fn(&Self) -> Result<Span>) -> Result<Span> {
         // The base may have shrunk since.
         let Span { buffer, len, .. } = accessor(base)?;
         let start = own.start.min(len);

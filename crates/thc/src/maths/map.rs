@@ -2,8 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Gpu;
-use crate::kernel::{Arguments, SMALL, Source, THREADS, Variant, fit_32_bits};
-use smallvec::SmallVec;
+use crate::kernel::{Arguments, Key, SMALL, Source, THREADS, fit_32_bits};
 use th::formula::{Formula, MAX_INPUTS, Run};
 use th::{DType, Family, Kind, Layout, Result, View};
 
@@ -54,24 +53,28 @@ impl Access {
 struct Map {
     formula: &'static Formula,
     /// The output, then the inputs.
-    operands: SmallVec<[Operand; MAX_INPUTS + 1]>,
+    operands: [Option<Operand>; MAX_INPUTS + 1],
     small: bool,
 }
 
 impl Source for Map {
-    fn key(&self) -> (&'static str, Variant) {
-        let mut variant = Variant::from_slice(&[std::ptr::from_ref(self.formula).addr(), self.small.into()]);
-        for Operand { dtype, rank, access } in &self.operands {
-            variant.push(rank << 16 | (*access as usize) << 8 | *dtype as usize);
-        }
-        (self.formula.name, variant)
+    fn name(&self) -> &'static str {
+        self.formula.name
+    }
+
+    #[inline]
+    fn key(&self) -> Key {
+        let code = |each: Operand| each.rank << 16 | (each.access as usize) << 8 | each.dtype as usize;
+        let operand = |index: usize| self.operands[index].map_or(0, code);
+        let family = std::ptr::from_ref(self.formula).addr();
+        [family, self.small.into(), operand(0), operand(1), operand(2), operand(3), 0, 0]
     }
 
     fn text(&self) -> String {
         let Formula { inputs, scalars, cuda, .. } = self.formula;
         let (mut fields, mut constants, mut elements, mut operands) = (String::new(), String::new(), vec![], vec![]);
         let names = ["out"].into_iter().chain(inputs.iter().map(|input| input.0));
-        for (name, Operand { dtype, rank, access }) in names.zip(&self.operands) {
+        for (name, Operand { dtype, rank, access }) in names.zip(self.operands.iter().flatten()) {
             fields += &format!("Operand<{dtype:?}, {rank}, {access:?}> {name}; ");
             elements.push(format!("Value<{dtype:?}> {name}"));
             operands.push(format!("job.{name}"));
@@ -90,7 +93,7 @@ impl Source for Map {
                 }}
             }}",
             include_str!("../../../../cuda/thc/map.cuh"),
-            self.operands.get(1).unwrap_or(&self.operands[0]).dtype,
+            self.operands[1].or(self.operands[0]).map_or(DType::Float, |first| first.dtype),
             self.small,
             elements[1..].join(", "),
             operands.join(", "),
@@ -99,47 +102,50 @@ impl Source for Map {
 }
 
 impl Map {
-    /// # Safety
-    /// `arguments` has a count, and then these operands, each of that many elements.
-    unsafe fn launch(&self, gpu: &Gpu, len: usize, arguments: &mut Arguments, scalars: &[f64]) -> Result<()> {
-        assert!(self.operands.len() == self.formula.inputs.len() + 1 && scalars.len() == self.formula.scalars.len());
-        // SAFETY: passed on from the caller.
-        unsafe { gpu.launch(self, [len.div_ceil(THREADS * LANES), 1], arguments.doubles(scalars.iter().copied())) }
+    fn new(formula: &'static Formula, operands: impl IntoIterator<Item = Operand>, small: bool) -> Self {
+        let mut operands = operands.into_iter();
+        Self { formula, operands: std::array::from_fn(|_| operands.next()), small }
     }
+}
+
+fn grid(len: usize) -> [usize; 2] {
+    [len.div_ceil(THREADS * LANES), 1]
 }
 
 pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
     let views = || [out].into_iter().chain(inputs);
     assert!(views().all(|view| view.len() == out.len()));
-    let mut map = Map { formula, operands: SmallVec::new(), small: fit_32_bits(views()) };
+    assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
     let mut arguments = Arguments::default();
     arguments.words([out.len()]);
-    for view in views() {
+    let operands = views().map(|view| {
         let (layout, dtype) = (view.merged(), view.dtype());
         let rank = arguments.words([view.address()]).layout(&layout);
-        map.operands.push(Operand { dtype, rank, access: Access::of(view.address(), dtype, &layout) });
-    }
+        Operand { dtype, rank, access: Access::of(view.address(), dtype, &layout) }
+    });
+    let map = Map::new(formula, operands, fit_32_bits(views()));
     // SAFETY: the operands and the arguments come from the same views.
-    unsafe { map.launch(gpu, out.len(), &mut arguments, scalars) }
+    unsafe { gpu.launch(&map, grid(out.len()), arguments.doubles(scalars.iter().copied())) }
 }
 
 /// # Safety
 /// As for [`th::Backend::map_run`].
+#[inline]
 pub(crate) unsafe fn launch_run(gpu: &Gpu, formula: &'static Formula, dtype: DType, run: &Run) -> Result<()> {
-    let mut map = Map { formula, operands: SmallVec::new(), small: run.len < SMALL };
-    let mut arguments = Arguments::default();
-    arguments.words([run.len]);
-    for address in [run.out.cast_const()].iter().chain(&run.inputs[..formula.inputs.len()]).map(|start| start.addr()) {
-        arguments.words([address, run.len, 1]);
-        let aligned = address & (LANES * dtype.width() - 1) == 0;
-        map.operands.push(Operand {
-            dtype,
-            rank: 1,
-            access: if aligned { Access::Adjacent } else { Access::Scattered },
-        });
+    let mut map = Map { formula, operands: [None; _], small: run.len < SMALL };
+    // The count, three fields for each operand, and the scalars.
+    let (mut words, count) = ([run.len; 16], formula.inputs.len() + 1);
+    for index in 0..count {
+        let address = if index == 0 { run.out.addr() } else { run.inputs[index - 1].addr() };
+        (words[3 * index + 1], words[3 * index + 3]) = (address, 1);
+        let access = if address & (LANES * dtype.width() - 1) == 0 { Access::Adjacent } else { Access::Scattered };
+        map.operands[index] = Some(Operand { dtype, rank: 1, access });
+    }
+    for index in 0..formula.scalars.len() {
+        words[3 * count + 1 + index] = run.scalars[index].to_bits() as usize;
     }
     // SAFETY: passed on from the caller.
-    unsafe { map.launch(gpu, run.len, &mut arguments, run.scalars) }
+    unsafe { gpu.launch(&map, grid(run.len), &words) }
 }
 
 /// For tests: kernels of a formula for a sample of its element types, over a mix of layouts.
@@ -150,8 +156,7 @@ pub fn sample_sources(formula: &'static Formula) -> impl Iterator<Item = String>
         let accesses = [Access::Adjacent, Access::Scattered, Access::Repeated].into_iter().cycle();
         let operand =
             |((fixed, access), rank): ((Option<DType>, _), _)| Operand { dtype: fixed.unwrap_or(dtype), rank, access };
-        Map { formula, operands: types.zip(accesses).zip(1..).map(operand).collect(), small: dtype != DType::Long }
-            .text()
+        Map::new(formula, types.zip(accesses).zip(1..).map(operand), dtype != DType::Long).text()
     })
 }
 
@@ -189,7 +194,7 @@ mod tests {
             .flat_map(|dtype| [[dtype, DType::Half], [DType::Half, dtype], [dtype, DType::Double]]);
         assert_compiles(pairs.map(|pair| {
             let operands = pair.map(|dtype| Operand { dtype, rank: 1, access: Access::Adjacent });
-            Map { formula: &IDENTITY, operands: operands.into_iter().collect(), small: true }.text()
+            Map::new(&IDENTITY, operands, true).text()
         }));
     }
 }
