@@ -93,11 +93,6 @@ plain! {
     Session: Type::Implied, &'a Session, |call, _| call.session;
 }
 
-#[inline]
-fn header(value: &Value) -> Tensor {
-    value.handle().expect(MATCHED).header().clone()
-}
-
 /// In a call on a GPU, a tensor of another kind is copied to the device of the first argument.
 fn convert<'a>(operand: Operand<'a>, dtype: DType, call: &Call) -> Result<Operand<'a>> {
     match call.args[0].handle() {
@@ -122,10 +117,7 @@ macro_rules! inputs {
 
             #[inline(always)]
             fn take<'a>(call: &Call<'a>, param: usize) -> Result<Operand<'a>> {
-                let operand = match call.taken(param).first().unwrap_or(&call.args[0]) {
-                    Value::Object(Object::Tensor(handle)) => Operand::of(handle),
-                    _ => unreachable!("{MATCHED}"),
-                };
+                let operand = Operand::of(call.taken(param).first().unwrap_or(&call.args[0]).handle().expect(MATCHED));
                 if let Elements::Converted(dtype) = $elements { convert(operand, dtype, call) } else { Ok(operand) }
             }
             #[inline]
@@ -175,7 +167,10 @@ macro_rules! results {
 #[inline(always)]
 fn take_result(call: &Call, param: usize, elements: Elements) -> Tensor {
     let kind = if let Elements::Fixed(dtype) = elements { call.kind.with(dtype) } else { call.kind };
-    call.taken(param).first().map_or_else(|| Tensor::empty(kind), header)
+    call.taken(param)
+        .first()
+        .and_then(Value::handle)
+        .map_or_else(|| Tensor::empty(kind), |handle| Operand::of(handle).get().clone())
 }
 
 #[inline(always)]

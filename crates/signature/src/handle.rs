@@ -2,7 +2,7 @@
 //!
 //! A call works on a copy of a result's header and stores it back on success, so a result may also be
 //! an operand, and a failed call leaves sizes as they were. Atomic operations are most of what a small
-//! call costs, so the lock, which is held only for such copies, spins, and operands avoid it if they can.
+//! call costs, so the lock, which is held only for such copies, spins, and an unshared handle skips it.
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
@@ -39,11 +39,20 @@ impl Handle {
         Header(self)
     }
 
+    /// Whether this is the only reference, so that the header needs no lock.
+    #[inline]
+    fn is_unshared(self: &Arc<Self>) -> bool {
+        let unshared = Arc::strong_count(self) == 1;
+        // Sees what a thread stored before it dropped its reference.
+        fence(Ordering::Acquire);
+        unshared
+    }
+
     /// Only once the call's body has returned.
     #[inline]
-    pub(crate) fn store(&self, header: Tensor) {
-        let lock = self.header();
-        // SAFETY: the lock is held, and no `Operand` is read after the body.
+    pub(crate) fn store(self: &Arc<Self>, header: Tensor) {
+        let lock = (!self.is_unshared()).then(|| self.header());
+        // SAFETY: the lock is held or no other thread has the handle, and no `Operand` is read after the body.
         let old = unsafe { self.header.get().replace(header) };
         drop((lock, old));
     }
@@ -59,12 +68,7 @@ impl<'a> Operand<'a> {
     /// A body that has operands does not hand their handles to other threads.
     #[inline]
     pub(crate) fn of(handle: &'a Arc<Handle>) -> Self {
-        if Arc::strong_count(handle) > 1 {
-            return Self::Copy(handle.header().clone());
-        }
-        // Sees what a thread stored before it dropped its reference.
-        fence(Ordering::Acquire);
-        Self::Own(&handle.header)
+        if handle.is_unshared() { Self::Own(&handle.header) } else { Self::Copy(handle.header().clone()) }
     }
 
     #[inline]

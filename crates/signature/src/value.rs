@@ -84,7 +84,7 @@ impl Value<'_> {
     }
 
     #[inline]
-    pub fn handle(&self) -> Option<&Handle> {
+    pub fn handle(&self) -> Option<&Arc<Handle>> {
         if let Self::Object(Object::Tensor(handle)) = self { Some(handle) } else { None }
     }
 
