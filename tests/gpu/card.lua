@@ -54,6 +54,16 @@ t.test('elements past 2^32 are reached', function()
    t.equal(x:cumsum(x)[-1], 13)
 end)
 
+t.test('a product may have a side past 2^31', function()
+   collectgarbage()
+   if cutorch.getMemoryUsage() < 2 ^ 35 * 1.25 then t.skip('the card has less than 40 GiB free') end
+   local long = torch.CudaTensor(2 ^ 31 + 8):zero()
+   long[1], long[-1] = 2, 3
+   local wide = torch.ger(torch.CudaTensor{1, 5}, long)
+   t.close(wide:index(2, torch.LongTensor{1, 2, 2 ^ 31 + 8}), {{2, 0, 3}, {10, 0, 15}})
+   t.close(wide * long, {13, 65})
+end)
+
 t.test('emptyCache gives idle blocks back', function()
    torch.CudaTensor(2 ^ 20)
    collectgarbage()

@@ -24,6 +24,27 @@ impl Major {
     }
 }
 
+/// cuBLAS counts sizes and steps in 32 bits.
+const LONGEST_ON_GPU: usize = 1 << 30;
+
+/// [`multiply`], in two parts along the longest of its four sizes.
+fn multiply_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
+    let (a, b) = (a.apart_from(out)?, b.apart_from(out)?);
+    // Each size, with the dimension that it is in `out`, `a` and `b`.
+    let sizes = [
+        (a.sizes()[0], [Some(0), Some(0), Some(0)]),
+        (a.sizes()[1], [Some(1), Some(1), None]),
+        (b.sizes()[2], [Some(2), None, Some(2)]),
+        (a.sizes()[2], [None, Some(2), Some(1)]),
+    ];
+    let (size, dims) = sizes.into_iter().fold(sizes[0], std::cmp::max);
+    [(0, size / 2), (size / 2, size - size / 2)].into_iter().try_for_each(|(start, len)| {
+        let part = |x: &Tensor, dim: Option<usize>| dim.map_or(Ok(x.clone()), |dim| x.narrow(dim, start, len));
+        let beta = if start > 0 && dims[0].is_none() { 1.0 } else { beta };
+        multiply(&part(out, dims[0])?, beta, alpha, &part(&a, dims[1])?, &part(&b, dims[2])?)
+    })
+}
+
 /// `out = beta * out + alpha * a * b` over batches of matrices that have their sizes already.
 pub fn multiply(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
     let fits = matches!((out.sizes(), a.sizes(), b.sizes()), (&[h, m, n], &[i, rows, k], &[j, inner, columns])
@@ -31,9 +52,14 @@ pub fn multiply(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> 
     ensure!(fits, "size mismatch, cannot multiply {} by {} into {}", a.shape(), b.shape(), out.shape());
     ensure!(a.kind() == out.kind() && b.kind() == out.kind(), "expected every tensor to be a {}Tensor", out.kind());
     let device = out.device_with([a, b])?;
-    let factor = |x: &Tensor| x.copied_if(Major::of(x).is_none() || x.may_overlap(out))?.read();
+    let longest = if out.kind().cuda { LONGEST_ON_GPU } else { usize::MAX };
+    if [a, b].iter().any(|factor| factor.sizes().iter().any(|&size| size > longest)) {
+        return multiply_by_halves(out, beta, alpha, a, b);
+    }
+    let unfit = |x: &Tensor| !matches!(Major::of(x), Some(Major::Rows(step) | Major::Columns(step)) if step <= longest);
+    let factor = |x: &Tensor| x.copied_if(unfit(x) || x.may_overlap(out))?.read();
     let (a, b) = (factor(a)?, factor(b)?);
-    let target = out.copied_if(Major::of(out).is_none() || out.may_repeat())?;
+    let target = out.copied_if(unfit(out) || out.may_repeat())?;
     device.multiply(&target.write()?, beta, alpha, &a, &b)?;
     if let Cow::Owned(result) = target { copy(out, &result) } else { Ok(()) }
 }
