@@ -9,6 +9,7 @@ require 'cunn'
 require 'paths'
 local networks = require 'networks'
 local tensors = require 'tensors'
+local quote = require 'torch.quote'
 
 -- Name, precision and target: the most that our time may be, as a multiple of PyTorch's in eager mode.
 local WORKLOADS = {
@@ -85,8 +86,6 @@ local function measure(workload, stem)
    local shape = table.concat(input:size():totable(), 'x')
    return ('%s %s %s %d %.6f %g'):format(name, precision, shape, calls, milliseconds, target)
 end
-
-local function quote(word) return "'" .. tostring(word):gsub("'", [['\'']]) .. "'" end
 
 -- Returns whether the peer ran and agreed.
 local function compare(folder, filter)

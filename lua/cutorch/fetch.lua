@@ -1,8 +1,7 @@
 --- `th --fetch-cuda`: has pip unpack NVIDIA's own wheels into a folder. Returns whether it did.
 local native = require 'torch7rs.doctor'
 local paths = require 'paths'
-
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+local quote = require 'torch.quote'
 
 local function refuse(format, ...)
    io.stderr:write('th: ', format:format(...), '\n')

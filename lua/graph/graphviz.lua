@@ -1,7 +1,6 @@
 --- Lays out and draws graphs with Graphviz's program `dot`.
+local quote = require 'torch.quote'
 local graphviz = {}
-
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
 
 local function save(path, text)
    local file, problem = io.open(path, 'w')

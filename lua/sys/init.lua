@@ -1,6 +1,7 @@
 --- sys: clocks, shell commands and terminal colours.
 local system = require 'torch7rs.system'
 local paths = require 'paths'
+local quote = require 'torch.quote'
 
 sys = {
    COLORS = require 'sys.colors',
@@ -52,8 +53,6 @@ function sys.toc(printed)
 end
 
 -- Commands ------------------------------------------------------------------------------------------------------------
-
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
 
 local function readTrimmed(file, format)
    local output = file:read(format or '*a')

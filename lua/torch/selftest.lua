@@ -1,7 +1,6 @@
 --- Runs the project's own test suites from an installed copy or a checkout, in a process of their own.
 local system = require 'torch7rs.system'
-
-local function quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
+local quote = require 'torch.quote'
 
 --- Runs those tests of the named folders whose names hold the text `only`, with `device` as CUTORCH_DEVICE.
 -- Raises an error if any fails.
