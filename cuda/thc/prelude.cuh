@@ -37,6 +37,9 @@ template <bool SMALL> using Unsigned = Choose<SMALL, unsigned, unsigned long lon
 // How many blocks of a kernel must fit on a multiprocessor together; 0 leaves that to the compiler.
 template <class Job> constexpr int resident_blocks = 0;
 
+// Qualifies the argument. A kernel that gives the hardware the address of a field makes it __grid_constant__.
+#define IN_PLACE
+
 template <class Index> __device__ Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 
 template <class To, class From> __device__ To convert(From value) {

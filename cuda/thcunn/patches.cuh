@@ -29,10 +29,8 @@ __device__ void load_matrix(unsigned (&a)[4], const void* half_row) {
 // Where in the patch a thread's windows start: those of the rows that it names to `load_matrix`, and of its own.
 struct Corners { int named[2], own[4]; };
 
-// The arithmetic of cores.cuh. Another is in warpgroups.cuh.
-template <int COUNT> struct Halves {
-    static constexpr int PARTS = COUNT;
-
+// The arithmetic of cores.cuh, on a patch.
+template <int PARTS> struct Halves {
     // Each thread splits what it fetched.
     template <class T> __device__ static void prepare(Slot* patch, unsigned len) {
         const int own = threadIdx.x % 4;
@@ -51,8 +49,6 @@ template <int COUNT> struct Halves {
         }
     }
 
-    __device__ static void share_weights() {}
-
     // Adds the products for one tap, by which the patch has been moved.
     template <class Block, class Weights>
     __device__ static void add(Block& block, const Slot* patch, const Corners& corners, const Weights& weights) {
@@ -67,9 +63,9 @@ template <int COUNT> struct Halves {
     }
 };
 
-template <class T, class Out, class Arithmetic, int GROUPS, int SLOTS, int SHARED_BYTES> struct Patches {
+template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES> struct Patches {
     static constexpr int STAGE = 3;  // the taps whose weights are fetched together
-    using Block = Sums<Out, Arithmetic::PARTS, GROUPS>;
+    using Block = Sums<Out, PARTS, GROUPS>;
 
     struct Shared {
         typename Block::template Stage<STAGE> weights[2];
@@ -151,8 +147,7 @@ template <class T, class Out, class Arithmetic, int GROUPS, int SLOTS, int SHARE
 #pragma unroll 1
             for (unsigned stage = 0; stage < taps; stage += STAGE, turn ^= 1) {
                 finish_copies();
-                if (stage == 0) Arithmetic::template prepare<T>(shared.patches[chunk % 2], len);
-                Arithmetic::share_weights();
+                if (stage == 0) Halves<PARTS>::template prepare<T>(shared.patches[chunk % 2], len);
                 __syncthreads();
                 const bool wraps = stage + STAGE >= taps, more = chunk + 1 < chunks;
                 const unsigned next = wraps ? 0 : stage + STAGE, left = wraps && !more ? 0 : taps - next;
@@ -161,7 +156,7 @@ template <class T, class Out, class Arithmetic, int GROUPS, int SLOTS, int SHARE
 #pragma unroll 1
                 for (unsigned tap = stage; tap < min(stage + STAGE, taps); ++tap) {
                     const Slot* moved = shared.patches[chunk % 2] + shared.distances[tap];
-                    Arithmetic::add(block, moved, corners, shared.weights[turn][tap - stage]);
+                    Halves<PARTS>::add(block, moved, corners, shared.weights[turn][tap - stage]);
                 }
             }
         }
@@ -169,5 +164,5 @@ template <class T, class Out, class Arithmetic, int GROUPS, int SLOTS, int SHARE
     }
 };
 
-template <class T, class Out, class Arithmetic, int GROUPS, int SLOTS, int SHARED_BYTES>
-constexpr int resident_blocks<Patches<T, Out, Arithmetic, GROUPS, SLOTS, SHARED_BYTES>> = 2;
+template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES>
+constexpr int resident_blocks<Patches<T, Out, PARTS, GROUPS, SLOTS, SHARED_BYTES>> = 2;

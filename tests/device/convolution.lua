@@ -122,6 +122,30 @@ for _, row in ipairs(LARGE) do
    end)
 end
 
+-- Each way in which Hopper's kernel shares its boxes, with ragged tiles, channels and columns, and with more items than
+-- a card takes at once. Other cards have other routes.
+for _, row in ipairs{
+   {'SpatialConvolutionMM', input = {2, 36, 31, 45}, planes = 65, settings = {3, 3, 1, 1, 1, 0}},
+   {'SpatialConvolutionMM', input = {1, 32, 30, 33}, planes = 48, settings = {5, 5, 1, 1, 2, 1}},
+   {'SpatialConvolutionMM', input = {3, 128, 16, 27}, planes = 64, settings = {1, 1, 1, 1, 0, 0}},
+   {'SpatialConvolutionMM', input = {2, 48, 59, 30}, planes = 56, settings = {3, 3, 2, 2, 1, 1}},
+   {'SpatialConvolutionMM', input = {1, 40, 29, 60}, planes = 40, settings = {3, 2, 2, 1, 0, 1}},
+   {'SpatialConvolutionMM', input = {1, 40, 60, 29}, planes = 40, settings = {2, 3, 1, 2, 1, 0}},
+   {'SpatialConvolutionMM', input = {5, 8, 130, 150}, planes = 72, settings = {2, 2, 1, 1, 0, 0}},
+   {'SpatialDilatedConvolution', input = {2, 64, 35, 33}, planes = 32, settings = {3, 3, 1, 1, 2, 2, 2, 3}},
+   {'SpatialFullConvolution', input = {2, 64, 29, 30}, planes = 64, settings = {3, 4, 2, 2, 1, 3, 1, 0}},
+} do
+   t.test(title(row) .. ' keeps three digits at each lower precision', function()
+      local input, weight, bias = operands(row)
+      local want, gradOutput = run(row, 'torch.DoubleTensor', input, weight, bias)
+      for mode, class in pairs{tf32 = 'CudaTensor', fp16 = 'CudaTensor', fp32 = 'CudaHalfTensor'} do
+         t.withPrecision(mode, function()
+            agree(run(row, 'torch.' .. class, input, weight, bias, gradOutput), want, 1e-3)
+         end)
+      end
+   end)
+end
+
 t.test('operands may be misaligned, strided or shared with the output', function()
    local row = LARGE[1]
    local input, weight, bias = operands(row)

@@ -4,13 +4,6 @@ require 'cunn'
 
 local function distance(got, want) return got:double():dist(want:double()) / want:double():norm() end
 
-local function withPrecision(mode, body)
-   cutorch.setPrecision(mode)
-   local finished, problem = pcall(body)
-   cutorch.setPrecision('fp32')
-   assert(finished, problem)
-end
-
 t.test('random programs observe the same with the optimisations on and off', function()
    local SEEDS = 40
    local function observe(plain)
@@ -92,7 +85,7 @@ for _, mode in ipairs{'fp32', 'tf32'} do
          local _, input, gradOutput = operands(layer, {2, 32, 40, 40}, signed)
          local x = ({input, gradOutput, layer.weight})[spoilt]
          x[{1, 2, 2, 2}], x[{2, 5, 3, 3}], x[{2, 9, 1, 1}] = math.huge, -math.huge, 0 / 0
-         withPrecision(mode, function()
+         t.withPrecision(mode, function()
             local got = passes(layer, 'torch.CudaTensor', input, gradOutput)
             for name, want in pairs(passes(layer, 'torch.DoubleTensor', input, gradOutput)) do
                local function kinds(y) return y:ne(y):add(2, y:eq(math.huge)):add(3, y:eq(-math.huge)) end
@@ -114,7 +107,7 @@ for _, mode in ipairs{'fp32', 'tf32', 'fp16'} do
       for _, side in ipairs{20, 90} do
          local input = torch.rand(2, 3, side, side)
          local want, twin = net:forward(input), net:clone():cuda()
-         withPrecision(mode, function()
+         t.withPrecision(mode, function()
             for _ = 1, 2 do t.close(distance(twin:forward(input:cuda()), want), 0, mode == 'fp32' and 1e-5 or 3e-3) end
             t.equal(twin:get(3).output:type(), 'torch.CudaTensor')
             t.close(distance(twin:get(3).output, net:get(3).output), 0, mode == 'fp32' and 1e-5 or 3e-3)
@@ -130,9 +123,17 @@ end
 for mode, class in pairs{tf32 = 'torch.CudaTensor', fp32 = 'torch.CudaHalfTensor'} do
    t.test(('all passes keep to three digits at %s in a %s'):format(mode, class), function()
       local layer, input, gradOutput = operands(nn.SpatialConvolution(80, 48, 3, 2, 1, 1, 1, 0), {3, 80, 9, 12}, signed)
-      withPrecision(mode, function() withinBound(1e-3, layer, input, gradOutput, class) end)
+      t.withPrecision(mode, function() withinBound(1e-3, layer, input, gradOutput, class) end)
    end)
 end
+
+-- Cutting digits off would lose 3e-4 of such a sum for each factor.
+t.test('tf32 rounds its factors to the nearest', function()
+   local layer, input = operands(nn.SpatialConvolution(64, 64, 1, 1), {1, 64, 32, 32}, positive)
+   t.withPrecision('tf32', function()
+      t.close(distance(layer:clone():cuda():forward(input:cuda()), layer:forward(input)), 0, 1e-4)
+   end)
+end)
 
 -- The larger one is done by our own kernel on a card with fast tensor cores.
 for _, sizes in ipairs{{5, 12, 7}, {4099, 260, 515}} do
@@ -161,7 +162,7 @@ end)
 
 t.test('fp32 keeps its bound on what a layer made at fp16', function()
    local trunk, head = nn.SpatialConvolution(16, 64, 3, 3):cuda(), nn.SpatialConvolution(64, 3, 3, 3)
-   withPrecision('fp16', function() trunk:forward(torch.randn(2, 16, 66, 66):cuda()) end)
+   t.withPrecision('fp16', function() trunk:forward(torch.randn(2, 16, 66, 66):cuda()) end)
    local got = head:clone():cuda():forward(trunk.output)
    t.close(distance(got, head:forward(trunk.output:double())), 0, 1e-5)
 end)

@@ -38,6 +38,13 @@ function checks.raises(body, ...)
    for _, part in ipairs{...} do checks.contains(problem, part) end
 end
 
+function checks.withPrecision(mode, body)
+   cutorch.setPrecision(mode)
+   local finished, problem = pcall(body)
+   cutorch.setPrecision('fp32')
+   assert(finished, problem)
+end
+
 function checks.quote(word) return "'" .. word:gsub("'", [['\'']]) .. "'" end
 
 --- Runs a shell command; returns all that it printed, and its exit status.

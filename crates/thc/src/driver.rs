@@ -1,4 +1,4 @@
-//! The CUDA driver: the functions that we call, all of which CUDA 11.0 has.
+//! The CUDA driver: the functions that we call. Only those that CUDA 11.0 has are needed.
 #![allow(unsafe_code)]
 
 use crate::library::{Found, Library, Once, first_usable, text};
@@ -63,8 +63,19 @@ crate::api! {
     }
 }
 
+crate::api! {
+    /// What the driver has from 12.0 on.
+    pub struct TensorMaps {
+        fn cuTensorMapEncodeTiled(
+            *mut CUtensorMap, CUtensorMapDataType, u32, usize, *const u64, *const u64, *const u32, *const u32,
+            CUtensorMapInterleave, CUtensorMapSwizzle, CUtensorMapL2promotion, CUtensorMapFloatOOBfill,
+        ) -> c_int;
+    }
+}
+
 pub struct Driver {
     pub api: Api,
+    pub tensor_maps: Option<TensorMaps>,
     /// The newest CUDA that it runs, as in 12040 for 12.4.
     pub version: c_int,
     pub path: PathBuf,
@@ -113,8 +124,9 @@ impl Driver {
             return Err(stub);
         }
         crate::log!("NVIDIA's driver is {}", path.display());
+        let tensor_maps = TensorMaps::resolve(&library).ok();
         library.keep();
-        Ok(Self { api, version, path, started })
+        Ok(Self { api, tensor_maps, version, path, started })
     }
 
     /// The major and minor version of the newest CUDA that it runs.

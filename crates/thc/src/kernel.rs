@@ -150,7 +150,7 @@ impl Source for Template {
         let (name, method) = self.path.split_once("::").unwrap_or((self.path, "run"));
         let job = format!("{name}<{parameters}>");
         let entry = format!("extern \"C\" __global__ void __launch_bounds__(THREADS, (resident_blocks<{job}>)) kernel");
-        format!("{}\n{entry}(const {job} job) {{ job.{method}(); }}", self.file)
+        format!("{}\n{entry}(const IN_PLACE {job} job) {{ job.{method}(); }}", self.file)
     }
 }
 

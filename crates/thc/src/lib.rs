@@ -19,6 +19,7 @@ mod peers;
 mod places;
 mod search;
 pub mod stream;
+pub mod tensor_map;
 mod transfer;
 
 pub use gpu::{Gpu, PROPERTIES, gpus};

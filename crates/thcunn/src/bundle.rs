@@ -8,7 +8,10 @@ const WIDEST: usize = 16;
 /// The text of a kernel file in `cuda/thcunn`, after that of `bundle.cuh`.
 macro_rules! with_bundles {
     ($name:literal) => {
-        concat!(include_str!("../../../cuda/thcunn/bundle.cuh"), include_str!(concat!("../../../cuda/thcunn/", $name)))
+        concat!(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../cuda/thcunn/bundle.cuh")),
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../cuda/thcunn/", $name)),
+        )
     };
 }
 pub(crate) use with_bundles;
@@ -17,6 +20,14 @@ pub(crate) use with_bundles;
 pub fn width(views: &[&View], run: usize) -> usize {
     let width = WIDEST / views[0].dtype().width();
     if run.is_multiple_of(width) && views.iter().all(|view| view.address().is_multiple_of(WIDEST)) { width } else { 1 }
+}
+
+/// Whether `len` neighbours along the last dimension are always an aligned bundle.
+pub fn in_bundles(view: &View, len: usize) -> bool {
+    let mut dims = view.dims().rev();
+    dims.next().is_some_and(|(size, stride)| stride == 1 && size.is_multiple_of(len))
+        && dims.all(|(size, stride)| size == 1 || stride.is_multiple_of(len))
+        && view.address().is_multiple_of(len * view.dtype().width())
 }
 
 /// The fields of a `Divisor`: `n / size` is `(n * reciprocal / 2^32 + n) >> shift` for all `n` below 2^31.

@@ -1,9 +1,12 @@
-//! Launches our own convolution on tensor cores: `cuda/thcunn/cores.cuh` and the files that it names.
+//! Launches our own convolution on tensor cores: `cuda/thcunn/cores.cuh` and the files that it names, unless
+//! [`warpgroups`] can do better.
 #![allow(unsafe_code)]
 
 use super::products::{self, Product};
 use super::strips::{SHARED_BYTES, SLOTS, Strips};
+use super::warpgroups;
 use crate::Layers;
+use crate::bundle::in_bundles;
 use th::device::{Precision, Reduction};
 use th::{DType, Layout, Result, Tensor, View, ops};
 use thc::kernel::{Arguments, SMALL, Sharing, Source, THREADS, Template};
@@ -20,11 +23,12 @@ macro_rules! after_cores {
 const PACKING: &str = after_cores!("packing.cuh");
 const TILES: &str = after_cores!("tiles.cuh");
 const PATCHES: &str = after_cores!("patches.cuh");
-const WARPGROUPS: &str = after_cores!("patches.cuh", "warpgroups.cuh");
 
 /// As in the kernel: the values of k in a step, and the columns in a group.
 const STEP: usize = 16;
 const GROUP: usize = 16;
+/// The elements of a `Pack`.
+const PACK: usize = 4;
 /// More leave room for only one block on a multiprocessor, and are no faster.
 const MOST_GROUPS: usize = 4;
 /// The floats that hold one part of a group's weights for one step.
@@ -54,13 +58,18 @@ pub fn run(layers: &Layers, pass: Pass, problem: &Problem, epilogue: Epilogue) -
     if !complete {
         ops::fill(problem.result(pass), 0.0)?;
     }
+    let joined = if complete { epilogue } else { Epilogue::NONE };
     for product in &products {
         if pass == Pass::Weights {
             return weight_gradient(layers, product, exact);
         }
+        if !exact && let Some(launch) = warpgroups::Launch::new(layers, product)? {
+            launch.run(joined)?;
+            continue;
+        }
         let launch = Launch::new(layers, product, exact)?;
-        let packed = product.weight.derived((launch.arithmetic.name(), 0), || launch.pack(launch.steps))?;
-        launch.multiply(&product.out, &packed, launch.steps, 0, if complete { epilogue } else { Epilogue::NONE })?;
+        let packed = product.weight.derived(("Packing", launch.parts), || launch.pack(launch.steps))?;
+        launch.multiply(&product.out, &packed, launch.steps, 0, joined)?;
     }
     if complete { Ok(()) } else { epilogue.apply(problem.result(pass)) }
 }
@@ -82,60 +91,28 @@ fn weight_gradient(layers: &Layers, whole: &Product, exact: bool) -> Result<()> 
 
 /// Most networks need most of these for a forward pass at fp32, and each takes half a second to compile.
 fn load_commonest(layers: &Layers) {
-    let (float, halves) = (DType::Float, Arithmetic::Halves(2));
-    let widths = [1, 2, MOST_GROUPS];
-    let patches = widths.map(|groups| patches(float, float, halves, groups));
-    let tiles = [true, false].map(|wide| widths.map(|groups| tiles(float, float, halves, groups, false, wide)));
+    let (float, widths) = (DType::Float, [1, 2, MOST_GROUPS]);
+    let patches = widths.map(|groups| patches(float, float, 2, groups));
+    let tiles = [true, false].map(|wide| widths.map(|groups| tiles(float, float, 2, groups, false, wide)));
     let patches = patches.iter().map(|kernel| kernel as &(dyn Source + Sync));
     layers.gpu.load_ahead(&patches.chain(tiles.as_flattened().iter().map(|kernel| kernel as _)).collect::<Vec<_>>());
 }
 
 // A kernel's key is the address of its name, so each is named in one place, which is not inlined.
 #[inline(never)]
-fn patches(from: DType, to: DType, arithmetic: Arithmetic, groups: usize) -> Sharing {
-    let file = if let Arithmetic::Halves(_) = arithmetic { PATCHES } else { WARPGROUPS };
-    Sharing(template!(file, "Patches", from, to, arithmetic.name(), groups, SLOTS, SHARED_BYTES), SHARED_BYTES)
+fn patches(from: DType, to: DType, parts: usize, groups: usize) -> Sharing {
+    Sharing(template!(PATCHES, "Patches", from, to, parts, groups, SLOTS, SHARED_BYTES), SHARED_BYTES)
 }
 
 #[inline(never)]
-fn tiles(from: DType, to: DType, arithmetic: Arithmetic, groups: usize, rows_are_taps: bool, wide: bool) -> Template {
-    template!(TILES, "Tiles", from, to, arithmetic.parts(), groups, rows_are_taps, wide)
+fn tiles(from: DType, to: DType, parts: usize, groups: usize, rows_are_taps: bool, wide: bool) -> Template {
+    template!(TILES, "Tiles", from, to, parts, groups, rows_are_taps, wide)
 }
 
-/// Whether four neighbours along the last dimension are always an aligned pack.
-fn in_packs(view: &View) -> bool {
-    let mut dims = view.dims().rev();
-    dims.next().is_some_and(|(size, stride)| stride == 1 && size.is_multiple_of(4))
-        && dims.all(|(size, stride)| size == 1 || stride.is_multiple_of(4))
-        && view.address().is_multiple_of(4 * view.dtype().width())
-}
-
-#[derive(Clone, Copy)]
-enum Arithmetic {
-    /// This many stand for a factor.
-    Halves(usize),
-    /// On a source of this type.
-    Warpgroups(DType),
-}
-
-impl Arithmetic {
-    /// As in the kernels.
-    fn name(self) -> &'static str {
-        match self {
-            Self::Halves(1) => "Halves<1>",
-            Self::Halves(_) => "Halves<2>",
-            Self::Warpgroups(DType::Half) => "Warpgroups<Half>",
-            Self::Warpgroups(_) => "Warpgroups<Float>",
-        }
-    }
-
-    /// The room that a weight takes, in halves.
-    fn parts(self) -> usize {
-        match self {
-            Self::Halves(count) => count,
-            Self::Warpgroups(dtype) => dtype.width() / 2,
-        }
-    }
+/// The kernels read a bias as contiguous floats.
+pub fn bias(epilogue: Epilogue) -> Result<Option<View>> {
+    let floats = Form { dtype: DType::Float, order: Order::Planar, alignment: 4 };
+    epilogue.bias.map(|bias| floats.parameter(bias)?.read()).transpose()
 }
 
 /// How one product is done.
@@ -143,7 +120,8 @@ struct Launch<'a> {
     layers: &'a Layers,
     product: &'a Product,
     source: View,
-    arithmetic: Arithmetic,
+    /// The halves that stand for a factor.
+    parts: usize,
     /// For patches; otherwise it is tiles.
     strips: Option<Strips>,
     columns: usize,
@@ -156,25 +134,20 @@ struct Launch<'a> {
 impl<'a> Launch<'a> {
     fn new(layers: &'a Layers, product: &'a Product, exact: bool) -> Result<Self> {
         let (source, columns, card) = (product.source.read()?, product.out.sizes()[4], &layers.card);
-        let strips = in_packs(&source).then(|| Strips::of(product)).flatten();
+        let strips = in_bundles(&source, PACK).then(|| Strips::of(product)).flatten();
         let down = strips.map_or(product.out.len() / columns, |strips| strips.rows).div_ceil(THREADS);
         let blocks = |groups: usize| down * columns.div_ceil(groups * GROUP);
         let mut groups = columns.div_ceil(GROUP).next_power_of_two().min(MOST_GROUPS);
-        let arithmetic = if !exact && strips.is_some() && groups == MOST_GROUPS && card.has_warpgroups() {
-            Arithmetic::Warpgroups(source.dtype())
-        } else {
-            while groups > 1 && !product.rows_are_taps && blocks(groups) < card.multiprocessors / 2 {
-                groups /= 2;
-            }
-            Arithmetic::Halves(1 + usize::from(exact))
-        };
-        let steps = (product.weight.len() / columns).div_ceil(STEP);
-        Ok(Self { layers, product, source, arithmetic, strips, columns, steps, groups, blocks: blocks(groups) })
+        while groups > 1 && !product.rows_are_taps && blocks(groups) < card.multiprocessors / 2 {
+            groups /= 2;
+        }
+        let (parts, steps) = (1 + usize::from(exact), (product.weight.len() / columns).div_ceil(STEP));
+        Ok(Self { layers, product, source, parts, strips, columns, steps, groups, blocks: blocks(groups) })
     }
 
     /// The floats of packed weights, after which come the columns' scales.
     fn packed_len(&self) -> usize {
-        self.columns.div_ceil(GROUP) * self.steps * self.arithmetic.parts() * PART
+        self.columns.div_ceil(GROUP) * self.steps * self.parts * PART
     }
 
     /// Packs the weights, for slices of this many steps.
@@ -188,21 +161,15 @@ impl<'a> Launch<'a> {
         let mut arguments = Arguments::default();
         let rank = arguments.words([target.address(), target.address() + 4 * len, weight.address()]).layout(&lines);
         arguments.words([weight.strides()[4], lines.len(), self.columns, self.steps, slice]);
-        let (kernel, grid) = match self.arithmetic {
-            Arithmetic::Halves(parts) => (template!(PACKING, "Packing", weight.dtype(), parts, rank), [groups, slices]),
-            Arithmetic::Warpgroups(dtype) => {
-                (template!(WARPGROUPS, "WarpgroupPacking", weight.dtype(), dtype, rank), [groups * self.steps, 1])
-            }
-        };
+        let kernel = template!(PACKING, "Packing", weight.dtype(), self.parts, rank);
         // SAFETY: `packed` has room for every group and step, and a scale for each column of each slice.
-        unsafe { self.layers.gpu.launch(&kernel, grid, &arguments) }.map(|()| packed)
+        unsafe { self.layers.gpu.launch(&kernel, [groups, slices], &arguments) }.map(|()| packed)
     }
 
     /// Slice `i` of the sums goes `i * apart` elements after `out`, whose storage must have room for that.
     fn multiply(&self, out: &Tensor, packed: &Tensor, slice: usize, apart: usize, epilogue: Epilogue) -> Result<()> {
-        let Self { source, product, arithmetic, columns, steps, groups, .. } = self;
-        let floats = Form { dtype: DType::Float, order: Order::Planar, alignment: 4 };
-        let bias = epilogue.bias.map(|bias| floats.parameter(bias)?.read()).transpose()?;
+        let Self { source, product, parts, columns, steps, groups, .. } = self;
+        let bias = bias(epilogue)?;
         let (packed, out, sizes, strides) = (packed.read()?, out.write()?, source.sizes(), source.strides());
         let mut arguments = Arguments::default();
         arguments.words([source.address(), sizes[0], strides[0], sizes[4], strides[4]]);
@@ -212,17 +179,19 @@ impl<'a> Launch<'a> {
         }
         let powers = packed.address() + 4 * self.packed_len();
         arguments.words([packed.address(), powers, bias.as_ref().map_or(0, View::address), out.address()]);
-        arguments.words([*columns, *steps, out.strides()[4], apart, in_packs(&out).into()]).doubles([epilogue.slope.0]);
+        arguments
+            .words([*columns, *steps, out.strides()[4], apart, in_bundles(&out, PACK).into()])
+            .doubles([epilogue.slope.0]);
 
         let (from, to, grid) = (source.dtype(), out.dtype(), [self.blocks, steps.div_ceil(slice)]);
         if let Some(strips) = self.strips {
             arguments.words([0, 2, 3].map(|dim| out.strides()[dim])).words([strips.count, strips.width]);
             // SAFETY: as below, and the strips' patches fit.
-            return unsafe { self.layers.gpu.launch(&patches(from, to, *arithmetic, *groups), grid, &arguments) };
+            return unsafe { self.layers.gpu.launch(&patches(from, to, *parts, *groups), grid, &arguments) };
         }
         arguments.layout(&Layout::strided(&out.sizes()[..4], out.strides())?);
         arguments.words([out.len() / columns, slice]);
-        let kernel = tiles(from, to, *arithmetic, *groups, product.rows_are_taps, in_packs(source));
+        let kernel = tiles(from, to, *parts, *groups, product.rows_are_taps, in_bundles(source, PACK));
         // SAFETY: the walks and the sizes come from the views, the kernel reads only within the source's extents, and
         // `pack` made `packed` for this product and slice.
         unsafe { self.layers.gpu.launch(&kernel, grid, &arguments) }
@@ -254,9 +223,8 @@ fn kernels_compile() {
     let kernels = [
         template!(PACKING, "Packing", Float, 2, 4),
         template!(PACKING, "Packing", Half, 1, 1),
-        template!(PATCHES, "Patches", Float, Float, "Halves<2>", 4, SLOTS, SHARED_BYTES),
-        template!(WARPGROUPS, "Patches", Half, Float, "Warpgroups<Half>", 4, SLOTS, SHARED_BYTES),
-        template!(WARPGROUPS, "WarpgroupPacking", Float, Float, 4),
+        template!(PATCHES, "Patches", Float, Float, 2, 4, SLOTS, SHARED_BYTES),
+        template!(PATCHES, "Patches", Half, Float, 1, 4, SLOTS, SHARED_BYTES),
         template!(TILES, "Tiles", Half, Half, 1, 1, true, false),
     ];
     thc::compiler::assert_compiles(kernels.iter().map(Source::text));

@@ -3,9 +3,11 @@
 //! Where the best is not known beforehand, the first call with a new shape times the candidates on its own operands.
 //! Choices are keyed by [`Task`]; when there are more than [`MOST_ROUTES`], all are forgotten.
 
+mod boxes;
 mod cores;
 mod products;
 mod strips;
+mod warpgroups;
 
 use crate::Layers;
 use crate::cudnn::{Plan, Session, Task};

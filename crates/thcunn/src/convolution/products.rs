@@ -28,6 +28,13 @@ pub struct Product {
     pub out: Tensor,
 }
 
+impl Product {
+    /// Whether only the last two axes matter.
+    pub fn is_flat(&self) -> bool {
+        matches!(self.walks[0], Walk { pixels: 1, taps: 1, start: 0, .. })
+    }
+}
+
 /// `[outer, channel, position]` as `[outer, position.., channel]`.
 fn spread(x: &Tensor, [depth, height, width]: [usize; 3]) -> Result<Tensor> {
     let (sizes, strides) = (x.sizes(), x.strides());

@@ -24,10 +24,9 @@ fn reach(walk: Walk) -> usize {
 impl Strips {
     /// The cheapest cut.
     pub fn of(product: &Product) -> Option<Self> {
-        let ([deep, down, across], sizes) = (product.walks, product.source.sizes());
-        let flat = (deep.pixels, deep.taps, deep.start) == (1, 1, 0);
+        let ([_, down, across], sizes) = (product.walks, product.source.sizes());
         let overlapping = (down.step, across.step) == (1, 1) && down.taps * across.taps > 1;
-        (flat && overlapping && !product.rows_are_taps && sizes[4].is_multiple_of(16)).then_some(())?;
+        (product.is_flat() && overlapping && !product.rows_are_taps && sizes[4].is_multiple_of(16)).then_some(())?;
         let cut = |width: usize| {
             let count = across.pixels.div_ceil(width);
             let panels = sizes[0] * count;
