@@ -110,7 +110,8 @@ template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES
             const unsigned y = line % lines + down.start - back(down);
             const unsigned x = panel % count * width + (start + slot) % pitch + across.start - back(across);
             const bool inside = slot < len && y < down.extent && x < across.extent;
-            shared.sources[slot] = inside ? panel / count * source.sample_stride + y * down.stride + x * across.stride : -1;
+            shared.sources[slot] =
+                inside ? panel / count * source.sample_stride + y * down.stride + x * across.stride : -1;
         }
         return (len + WARP / 4 - 1) / (WARP / 4) * (WARP / 4);
     }

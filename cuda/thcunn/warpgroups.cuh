@@ -74,7 +74,8 @@ __device__ void Arrival::expect(unsigned bytes) const {
 }
 
 __device__ void Arrival::wait(unsigned parity) const {
-    asm volatile("{ .reg .pred whole; again: mbarrier.try_wait.parity.shared::cta.b64 whole, [%0], %1; @!whole bra again; }"
+    asm volatile("{ .reg .pred whole; again: mbarrier.try_wait.parity.shared::cta.b64 whole, [%0], %1;"
+                 "  @!whole bra again; }"
                  :: "r"(address), "r"(parity) : "memory");
 }
 
@@ -84,7 +85,8 @@ __device__ void Arrival::copy(unsigned to, const void* from, unsigned bytes) con
 }
 
 __device__ void Arrival::copy_box(unsigned to, const void* map, int channel, int x, int y, int sample) const {
-    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];"
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3, %4, %5}], [%6];"
                  :: "r"(to), "l"(map), "r"(channel), "r"(x), "r"(y), "r"(sample), "r"(address) : "memory");
 }
 
@@ -193,7 +195,9 @@ template <class T, class Out, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> stru
                 if (y >= lines) break;
 #pragma unroll
                 for (int x = 0; x < 2; ++x) {
-                    const auto result = [&](int i) { return convert<Out>(activated(sums[y][i][x] + biases[i], float(slope))); };
+                    const auto result = [&](int i) {
+                        return convert<Out>(activated(sums[y][i][x] + biases[i], float(slope)));
+                    };
                     const Bundle<Out, 2> pair = {{result(0), result(1)}};
                     if (left + x < unsigned(across.pixels)) put(out + (offset + x * further), pair);
                 }
