@@ -22,6 +22,7 @@ end
 local function medianMilliseconds(step)
    local timer, times = torch.Timer(), {}
    for round = 1, row.warmups + row.rounds do
+      if round == row.warmups + 1 then cutorch.resetPeakMemory() end
       timer:reset()
       for _ = 1, row.calls do step() end
       cutorch.synchronize()
@@ -58,7 +59,6 @@ if not wanted.ours then return end
 local results = workload.results and workload.results() or {workload.step()}
 if wanted.results then writeTensors('results', results) end
 collectgarbage()
-cutorch.resetPeakMemory()
 local figures = {medianMilliseconds(workload.step)}
 if workload.model then figures[2], figures[3] = cutorch.memoryStats().peak, gradInputBytes(workload.model) end
 local file = assert(io.open(stem .. '.ours', 'w'))

@@ -69,7 +69,9 @@ def relative_error(got: Tensor, expected: Tensor) -> float:
 
 def median_milliseconds(call: Callable[[], object], row: Row, device: str) -> float:
     times = []
-    for _ in range(row.warmups + row.rounds):
+    for done in range(row.warmups + row.rounds):
+        if done == row.warmups and device == "cuda":
+            torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()
         for _ in range(row.calls):
             call()
@@ -91,10 +93,6 @@ def compare_and_time(row: Row, folder: Path, device: str) -> tuple[float, list[f
     errors = [relative_error(*pair) for pair in zip(read(row.file(folder, "results"), device), expected, strict=True)]
     del expected
     call = timed_form(call, row)
-    if row.precision != "fp32":
-        call()  # The search for cuDNN's plans takes memory that no later step does.
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
     return median_milliseconds(call, row, device), errors
 
 
