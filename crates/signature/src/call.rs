@@ -84,6 +84,8 @@ pub enum Output {
     Argument(usize),
     Object(Object),
     List(Vec<Output>),
+    /// A list of numbers, in a fraction of the memory.
+    Numbers(Vec<f64>),
     Record(Vec<(&'static str, Output)>),
 }
 

@@ -22,6 +22,18 @@ pub unsafe fn object(stack: *mut lua_State, state: &State, object: Object) {
     }
 }
 
+unsafe fn list<T>(stack: *mut lua_State, items: Vec<T>, push: impl Fn(T)) {
+    // SAFETY: `push` leaves one value, for which there is room.
+    unsafe {
+        ffi::luaL_checkstack(stack, 3, std::ptr::null());
+        ffi::lua_createtable(stack, items.len() as c_int, 0);
+        for (position, item) in (1..).zip(items) {
+            push(item);
+            ffi::lua_rawseti(stack, -2, position);
+        }
+    }
+}
+
 pub unsafe fn output(stack: *mut lua_State, state: &State, numbers: Numbers, value: Output) {
     // SAFETY: each arm leaves one value, and a table makes room for its key, item and metatable.
     unsafe {
@@ -33,14 +45,8 @@ pub unsafe fn output(stack: *mut lua_State, state: &State, numbers: Numbers, val
             Output::Text(bytes) => text(stack, &bytes),
             Output::Argument(position) => ffi::lua_pushvalue(stack, position as c_int + 1),
             Output::Object(value) => object(stack, state, value),
-            Output::List(items) => {
-                ffi::luaL_checkstack(stack, 3, std::ptr::null());
-                ffi::lua_createtable(stack, items.len() as c_int, 0);
-                for (position, item) in (1..).zip(items) {
-                    output(stack, state, numbers, item);
-                    ffi::lua_rawseti(stack, -2, position);
-                }
-            }
+            Output::List(items) => list(stack, items, |item| output(stack, state, numbers, item)),
+            Output::Numbers(values) => list(stack, values, |value| numbers.push(stack, value)),
             Output::Record(fields) => {
                 ffi::luaL_checkstack(stack, 4, std::ptr::null());
                 ffi::lua_createtable(stack, 0, fields.len() as c_int);

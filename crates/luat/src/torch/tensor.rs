@@ -179,10 +179,14 @@ fn from_table(kind: Kind, rows: &[Value]) -> Result<Tensor> {
 
 pub fn totable(x: &Tensor) -> Result<Output> {
     fn nest(values: &[f64], sizes: &[usize]) -> Result<Output> {
-        let Some((&len, inner)) = sizes.split_first() else { return Ok(values[0].into()) };
-        let mut items = th::reserved(len)?;
-        for part in values.chunks(values.len() / len) {
-            items.push(nest(part, inner)?);
+        if sizes.len() == 1 {
+            let mut row = th::reserved(values.len())?;
+            row.extend_from_slice(values);
+            return Ok(Output::Numbers(row));
+        }
+        let mut items = th::reserved(sizes[0])?;
+        for part in values.chunks(values.len() / sizes[0]) {
+            items.push(nest(part, &sizes[1..])?);
         }
         Ok(Output::List(items))
     }
