@@ -218,6 +218,21 @@ property('baddbmm and addbmm', function(sizes, make)
    writes(r, want, function() r:baddbmm(2, -1, a, b) end)
 end)
 
+t.test('products of rows that fill whole vectors, in every layout', function()
+   for _ = 1, 200 do
+      local class = between(1, 2) == 1 and 'FloatTensor' or 'DoubleTensor'
+      local m, n, k, beta = between(1, 21), 4 * between(1, 32), between(1, 9), between(0, 2)
+      local function block(rows, columns)
+         return naive.tensor(class, {rows, columns + 3}, -9, 9):contiguous():narrow(2, between(1, 4), columns)
+      end
+      local a, b, r = naive.tensor(class, {m, k}, -9, 9, true), block(k, n), block(m, n)
+      local want = r:long():addmm(beta, -3, a:long(), b:long())
+      if beta == 0 then r:fill(0 / 0) end
+      if between(1, 2) == 1 then a, b, r, want = b:t(), a:t(), r:t(), want:t() end
+      writes(r, list(want), function() r:addmm(beta, -3, a, b) end)
+   end
+end)
+
 property('full convolution', function(sizes, make)
    local image, window = {sizes[#sizes - 1] or 1, sizes[#sizes]}, {between(1, 3), between(1, 3)}
    local result = {image[1] + window[1] - 1, image[2] + window[2] - 1}

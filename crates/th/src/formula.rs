@@ -88,7 +88,7 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
         move || {
             for turn in 0..whole / LANES {
                 let start = (turn & ((1 << shift) - 1)) * part + (turn >> shift) * LANES;
-                prefetch(out.wrapping_add(start).cast::<u8>().wrapping_add(PREFETCH_BYTES));
+                prefetch(out.wrapping_add(start), PREFETCH_BYTES);
                 let mut block = [Out::default(); LANES];
                 for (lane, value) in block.iter_mut().enumerate() {
                     *value = element(start + lane);
@@ -114,13 +114,15 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
 /// How far ahead of its stores a loop asks for the output's lines. The processor's own prefetching favours loads.
 const PREFETCH_BYTES: usize = 2048;
 
+/// Asks for the memory some way past `item`, which need not exist.
 #[inline(always)]
 #[allow(unsafe_code)]
-fn prefetch(_address: *const u8) {
+pub fn prefetch<T>(item: *const T, bytes_ahead: usize) {
+    let _address = item.cast::<i8>().wrapping_add(bytes_ahead);
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is a hint, which accepts any address.
     unsafe {
-        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T0)
+        std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0)
     };
 }
 

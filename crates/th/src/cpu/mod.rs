@@ -11,6 +11,10 @@ mod reduce;
 mod stand_in;
 pub mod threads;
 mod transpose;
+#[cfg(target_arch = "x86_64")]
+mod unpacked;
+#[cfg(target_arch = "x86_64")]
+pub mod vectors;
 
 pub use map::evaluate;
 pub(crate) use reduce::dot;

@@ -1,8 +1,8 @@
-//! Matrix products: faer's for floats, a plain loop for integers. Threads take whole matrices, or strips of one.
+//! Matrix products: faer's for most floats, a plain loop for integers. Threads take whole matrices, or strips of one.
 #![allow(unsafe_code)]
 
 use super::threads;
-use crate::{DType, Number, Result, View, with_dtype};
+use crate::{DType, Float, Number, Result, View, with_dtype};
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 use std::ops::Range;
@@ -47,7 +47,7 @@ fn offset(view: &View, index: usize, row: usize, column: usize) -> usize {
 }
 
 impl Job<'_> {
-    fn floats<T: Number + ComplexField>(&self, index: usize, rows: Range<usize>, columns: Range<usize>) {
+    fn floats<T: Float + ComplexField>(&self, index: usize, rows: Range<usize>, columns: Range<usize>) {
         let (m, n, k) = (rows.len(), columns.len(), self.a.sizes()[2]);
         let block = |view: &View, row, column| {
             let start = view.pointer::<T>().wrapping_add(offset(view, index, row, column));
@@ -64,6 +64,10 @@ impl Job<'_> {
                 MatRef::from_raw_parts(b.0, k, n, b.1, b.2),
             )
         };
+        #[cfg(target_arch = "x86_64")]
+        if super::unpacked::multiply(c.as_mut(), self.beta, self.alpha, a, b) {
+            return;
+        }
         if self.beta != 0.0 && self.beta != 1.0 {
             c *= faer::Scale(<T as crate::Element>::from_f64(self.beta));
         }

@@ -7,14 +7,13 @@
 //! Scratch space is 36 numbers for each kernel, and in each thread 36 for each input plane of 32 tiles.
 
 mod tiles;
-mod vectors;
 
 use crate::convolution::{Axis, Geometry, Pass, Problem};
 use std::sync::Mutex;
 use th::cpu::threads;
+use th::cpu::vectors::widest;
 use th::{DType, Result, Tensor, View, lock};
 use tiles::{Energies, GroupSize, Images, Job, POINTS, Pack, TILE};
-use vectors::widest;
 
 const TAPS: usize = 9;
 /// With fewer planes on a side or fewer tiles, the transforms cost more than they save.

@@ -4,9 +4,10 @@
 //! less to rounding than the usual whole ones.
 #![allow(clippy::needless_range_loop)] // Closures would not be compiled for the wide vectors.
 
-use super::vectors::{Vector, Vectorised, prefetch};
 use std::cell::Cell;
 use std::ops::Range;
+use th::cpu::vectors::{Vector, Vectorised};
+use th::formula::prefetch;
 
 /// The side of a tile of the result, and of the patch of the input that it needs.
 pub const TILE: usize = 4;
