@@ -78,8 +78,9 @@ macro_rules! formulas {
 pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, element: impl Fn(usize) -> Out + Copy) {
     const LANES: usize = 16;
     const LONG: usize = 1 << 20;
-    // One core draws more from memory along four streams than along one.
-    let shift = if T::IS_FLOAT && len >= LONG { 2 } else { 0 };
+    // Intel's cores draw more from memory along four streams, with the output's lines asked for ahead. AMD's draw less.
+    let (long_shift, bytes_ahead) = if is_amd() { (0, 0) } else { (2, 2048) };
+    let shift = if T::IS_FLOAT && len >= LONG { long_shift } else { 0 };
     let part = (len >> shift) / LANES * LANES;
     let whole = part << shift;
     // A block is read before it is written, so the loop vectorises even though `out` may be an input.
@@ -88,7 +89,7 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
         move || {
             for turn in 0..whole / LANES {
                 let start = (turn & ((1 << shift) - 1)) * part + (turn >> shift) * LANES;
-                prefetch(out.wrapping_add(start), PREFETCH_BYTES);
+                prefetch(out.wrapping_add(start), bytes_ahead);
                 let mut block = [Out::default(); LANES];
                 for (lane, value) in block.iter_mut().enumerate() {
                     *value = element(start + lane);
@@ -111,8 +112,14 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
     }
 }
 
-/// How far ahead of its stores a loop asks for the output's lines. The processor's own prefetching favours loads.
-const PREFETCH_BYTES: usize = 2048;
+/// Only AMD's processors have SSE4a.
+#[inline(always)]
+fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
 
 /// Asks for the memory some way past `item`, which need not exist.
 #[inline(always)]
