@@ -20,7 +20,7 @@ local function reader(decode)
    return function(source, depth, typeName)
       local class = typeName == nil and torch.getdefaulttensortype() or CLASSES[typeName]
       if not class then error(("expected the type 'byte', 'float' or 'double', got '%s'"):format(typeName), 2) end
-      return withDepth(decode(source, class, image.maxPixels), depth):type(class)
+      return withDepth(decode(source, class, image.maxPixels or math.huge), depth):type(class)
    end
 end
 

@@ -125,6 +125,7 @@ t.test('the limit on pixels is checked before a file is read, and can be changed
    end
    t.contains(loads('11'), 'the limit is 11 pixels')
    t.equal(tonumber(loads('11', 'image.maxPixels = 12')), 12)
+   t.equal(tonumber(loads('11', 'image.maxPixels = nil')), 12)
    t.contains(loads('many'), 'IMAGE_MAX_PIXELS: expected a number')
 end)
 
