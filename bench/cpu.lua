@@ -125,6 +125,7 @@ local function gigabyte() return torch.FloatTensor(2^28):fill(0.5) end
 for _, isNew in ipairs{true, false} do
    workload(isNew and 'torch.save of 1 GB, new file' or 'torch.save of 1 GB, over a file', 1, function()
       local x = gigabyte()
+      torch.save(scratch, x) -- so that the untimed first run meets a file, as the timed ones do
       return function()
          if isNew then os.remove(scratch) end
          torch.save(scratch, x)
