@@ -129,7 +129,7 @@ end)
 for variable, title in pairs{CUTORCH_NVRTC = 'NVRTC', CUTORCH_CUBLAS = 'cuBLAS', CUTORCH_CUSOLVER = 'cuSOLVER'} do
    t.test('without ' .. title .. ', the first call that needs it says so', function()
       local output, status = run(variable .. '=/absent.so', [[
-         local x = torch.CudaTensor{{1, 2}, {3, 4}}
+         local x = torch.CudaDoubleTensor{{1, 2}, {3, 4}}
          print(pcall(function() return torch.inverse((x * x):add(1)) end))]])
       t.equal(status, 0)
       t.contains(output, 'cannot use ' .. title)

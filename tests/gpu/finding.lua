@@ -3,10 +3,10 @@ local t = ...
 local paths = require 'paths'
 local doctor = require 'torch7rs.doctor'
 
--- A kernel, a product and a convolution; then the files that the process has loaded.
+-- A kernel, a product that is cuBLAS's and a convolution; then the files that the process has loaded.
 local WORK = [[
    require 'cunn'
-   local x, layer = torch.CudaTensor(2, 2):fill(3), nn.SpatialConvolution(32, 32, 3, 3):cuda()
+   local x, layer = torch.CudaDoubleTensor(2, 2):fill(3), nn.SpatialConvolution(32, 32, 3, 3):cuda()
    layer.weight:fill(1)
    layer.bias:zero()
    local y = layer:forward(torch.CudaTensor(2, 32, 16, 16):fill(1))

@@ -5,6 +5,7 @@ mod blas;
 mod generate;
 mod index;
 pub mod map;
+mod product;
 mod reduce;
 mod scan;
 mod solver;
@@ -74,7 +75,7 @@ impl Backend for Gpu {
     }
 
     fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        blas::multiply(self, out, beta, alpha, a, b)
+        product::launch(self, out, beta, alpha, a, b).unwrap_or_else(|| blas::multiply(self, out, beta, alpha, a, b))
     }
 
     fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
