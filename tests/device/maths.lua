@@ -136,9 +136,11 @@ t.test('every length and alignment is written to its last element and no further
 end)
 
 -- Batch, rows, terms and columns: around the edges of our own kernel's tiles, and past it, where cuBLAS takes over.
-for _, sizes in ipairs{{1, 1, 1, 1}, {3, 17, 129, 33}, {1, 50, 512, 15}, {1, 257, 3, 1}, {1, 5, 513, 9}, {40, 70, 9, 80}} do
+for _, sizes in ipairs{
+   {1, 1, 1, 1}, {3, 17, 129, 33}, {1, 50, 512, 15}, {1, 257, 3, 1}, {1, 5, 513, 9}, {99, 40, 9, 40},
+} do
    t.test('products of ' .. table.concat(sizes, 'x') .. ' are exact on integers, in every layout', function()
-      local batch, rows, terms, columns = unpack(sizes)
+      local batch, m, k, n = unpack(sizes)
       -- Each lies among NaN, which would show a read past its edge.
       local function operand(height, width, isTransposed)
          local lines, length = isTransposed and width or height, isTransposed and height or width
@@ -147,8 +149,8 @@ for _, sizes in ipairs{{1, 1, 1, 1}, {3, 17, 129, 33}, {1, 50, 512, 15}, {1, 257
          return isTransposed and x:transpose(2, 3) or x
       end
       for layout = 0, 7 do
-         local a, b = operand(rows, terms, layout % 2 == 1), operand(terms, columns, layout % 4 > 1)
-         local out = operand(rows, columns, layout > 3)
+         local a, b = operand(m, k, layout % 2 == 1), operand(k, n, layout % 4 > 1)
+         local out = operand(m, n, layout > 3)
          local product = torch.bmm(a:double(), b:double())
          local want = out:double() * 0.5 - product * 2
          t.close(out:baddbmm(0.5, out, -2, a, b), want)
