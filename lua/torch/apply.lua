@@ -2,46 +2,24 @@
 -- The loop is in Lua, over pointers where there is an FFI, so that LuaJIT compiles the function into it. The memory is
 -- pinned meanwhile: if the function resizes a tensor, the loop goes on over the elements that it began with.
 local hasFFI, ffi = pcall(require, 'ffi')
-local hasJIT, bytecode = pcall(require, 'jit.util')
+local termsOf = require 'torch.expression'
 
--- LuaJIT does not unroll, and for a short formula the loop itself is half of the time.
-local UNROLLED, LEAST_TO_UNROLL, LONGEST_FORMULA = 16, 4096, 32
+-- Below this many elements, reading a function as an expression costs more than vectors save.
+local LEAST_TO_VECTORISE = 2 ^ 15
 
 -- LuaJIT specialises a loop to the types that it meets, so each class and number of operands gets a copy of this one.
 local LOOP = [[
    local tonumber, type, storable = tonumber, type, ...
-   return function(from, to, f, a, b, c)
-      for i = from, to - 1, %d do %s end
-   end
-]]
-local STEP = [[
-   do
-      local result = f(%s)
-      if result then
-         if type(result) == 'number' and %s then a[AT] = result else a[AT] = storable(result) end
+   return function(count, f, a, b, c)
+      for i = 0, count - 1 do
+         local result = f(%s)
+         if result then
+            if type(result) == 'number' and %s then a[i] = result else a[i] = storable(result) end
+         end
       end
    end
 ]]
-local OPERANDS = {'tonumber(a[AT])', 'tonumber(b[AT])', 'tonumber(c[AT])'}
-
--- A loop that takes `width` elements at a time.
-local function newLoop(step, width, storable)
-   local steps = {}
-   for k = 1, width do steps[k] = step:gsub('AT', 'i + ' .. k - 1) end
-   return assert(loadstring(LOOP:format(width, table.concat(steps)), '=apply'))(storable)
-end
-
--- Whether `f` is short, and neither branches nor calls. Each copy of a branch would double the traces of a loop.
-local function isFormula(f)
-   local BASE, JUMP = 2, 13 -- kinds of operand, as in LuaJIT's lj_bc.h
-   local length = hasJIT and type(f) == 'function' and bytecode.funcinfo(f).bytecodes
-   if not length or length > LONGEST_FORMULA then return false end
-   for position = 1, length - 1 do
-      local _, kinds = bytecode.funcbc(f, position)
-      if kinds % 8 == BASE or math.floor(kinds / 128) % 16 == JUMP then return false end
-   end
-   return true
-end
+local OPERANDS = {'tonumber(a[i])', 'tonumber(b[i])', 'tonumber(c[i])'}
 
 -- How to go through the tensors of a class. A pointer can reach neither a GPU's memory nor the value of a half, so
 -- those go `via` a copy of another class.
@@ -59,13 +37,8 @@ local function newPlan(x)
    end
    local inRange = (class:find('Float') or class:find('Double')) and 'true' or 'result * result < 2^62'
    local plan = {pointer = hasFFI and ffi.typeof(x.__pointerType)}
-   -- By width, the loops of each number of operands. Most are never needed, so each is compiled at its first use.
    for arity = 1, #OPERANDS do
-      local step = STEP:format(table.concat(OPERANDS, ', ', 1, arity), inRange)
-      plan[arity] = setmetatable({}, {__index = function(loops, width)
-         loops[width] = newLoop(step, width, storable)
-         return loops[width]
-      end})
+      plan[arity] = assert(loadstring(LOOP:format(table.concat(OPERANDS, ', ', 1, arity), inRange), '=apply'))(storable)
    end
    return plan
 end
@@ -123,16 +96,13 @@ local function run(name, f, x, y, z)
       x.new(x):copy(run(name, f, x:type(plan.via), y and y:type(plan.via), z and z:type(plan.via)))
       return x
    end
+   local arity = z and 3 or y and 2 or 1
+   local terms = count >= LEAST_TO_VECTORISE and termsOf(f, arity)
+   if terms and x:__evaluate(terms, y, z) then return x end
    local a, pinA = open(plan, x)
    local b, pinB = open(plan, y)
    local c, pinC = open(plan, z)
-   local loops, done = plan[z and 3 or y and 2 or 1], 0
-   local arePointers = type(a) == 'cdata' and type(b) ~= 'table' and type(c) ~= 'table'
-   if count >= LEAST_TO_UNROLL and arePointers and isFormula(f) then
-      done = count - count % UNROLLED
-      loops[UNROLLED](0, done, f, a, b, c)
-   end
-   loops[1](done, count, f, a, b, c)
+   plan[arity](count, f, a, b, c)
    release(pinA)
    release(pinB)
    release(pinC)

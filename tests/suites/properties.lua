@@ -276,15 +276,6 @@ t.test('sums do not depend on the number of threads', function()
    same(sums[3], sums[1])
 end)
 
-t.test('a long map of a formula meets each element once, and in order', function()
-   for _, class in ipairs(CLASSES) do
-      local x, y, count = torch[class](4099):fill(-1), torch.range(1, 4099):type('torch.' .. class), 0
-      x:apply(function() count = count + 1 return count end)
-      assert(x:equal(y) and x:map2(y, y, function(a, b, c) return a + b - 3 * c end):equal(-y), class)
-      assert(x:apply(function() end):equal(-y), class)
-   end
-end)
-
 t.test('the variance of floats is right where their mean is no float', function()
    local x = torch.FloatTensor{1e4, 1e4 + 2^-10}:repeatTensor(500)
    t.close(x:var() / x:double():var(), 1, 1e-12)

@@ -17,7 +17,9 @@ impl Interpolation {
             "bilinear" => Ok(Self::Linear),
             "bicubic" => Ok(Self::Cubic),
             "lanczos" => Ok(Self::Lanczos),
-            _ => Err(invalid!("unknown mode '{name}', expected 'simple', 'bilinear', 'bicubic' or, to warp, 'lanczos'")),
+            _ => {
+                Err(invalid!("unknown mode '{name}', expected 'simple', 'bilinear', 'bicubic' or, to warp, 'lanczos'"))
+            }
         }
     }
 }

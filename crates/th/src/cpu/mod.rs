@@ -1,6 +1,7 @@
 //! The CPU backend: the host's own tensors, the reference for every kernel, and the stand-in for a GPU.
 
 mod correlate;
+pub mod expression;
 mod index;
 mod map;
 mod mask;
