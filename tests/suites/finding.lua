@@ -111,10 +111,10 @@ t.test('without cuDNN the cudnn package loads, and without NCCL nccl says why no
    t.contains(output, 'true\tnil\tfalse')
 end)
 
-t.test('without cuBLAS kernels run, and the first product names it and the cure', function()
+t.test('without cuBLAS kernels run, and the first product that needs it names it and the cure', function()
    os.remove(fake.cuda('at', 12, 4).cublas)
    local output = run('CUTORCH_CUDA=at', KERNEL .. [[
-      local x = torch.CudaTensor(2, 2)
+      local x = torch.CudaDoubleTensor(2, 2)
       print(pcall(torch.mm, x, x))
       x:fill(1)
       print('goes on')]])
