@@ -116,7 +116,7 @@ end)
 t.test('without cuDNN, a large convolution takes bounded scratch space', function()
    t.contains(run('CUTORCH_CUDNN=off', [[
       local layer = nn.SpatialConvolution(64, 4, 3, 3):cuda()
-      layer:forward(torch.CudaTensor(64, 8, 8):zero())
+      layer:forward(torch.CudaTensor(64, 128, 128):zero()) -- large enough to start cuBLAS
       local x = torch.CudaTensor(64, 2002, 2002):fill(1) -- its columns would take 9 GB
       layer.output:resize(4, 2000, 2000)
       local size = 2 ^ 20
@@ -124,6 +124,21 @@ t.test('without cuDNN, a large convolution takes bounded scratch space', functio
       layer.weight:fill(1)
       layer.bias:zero()
       print(layer:forward(x):min(), layer.output:max(), ballast:dim())]]), '576\t576\t1')
+end)
+
+t.test('cached blocks give way to a library that starts', function()
+   t.contains(run('', [[
+      local x, y, ballast = torch.CudaDoubleTensor{{1, 2}, {3, 4}}, torch.CudaDoubleTensor(2, 2), {}
+      for power = 36, 20, -1 do
+         repeat
+            local fits, block = pcall(torch.CudaByteStorage, 2 ^ power)
+            ballast[block] = true
+         until not fits
+      end
+      print(select(2, pcall(y.mm, y, x, x)))
+      ballast = nil
+      collectgarbage()
+      print('sum', y:mm(x, x):sum())]]), ' bytes free on GPU 1\nsum\t54')
 end)
 
 for variable, title in pairs{CUTORCH_NVRTC = 'NVRTC', CUTORCH_CUBLAS = 'cuBLAS', CUTORCH_CUSOLVER = 'cuSOLVER'} do

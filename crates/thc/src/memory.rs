@@ -172,6 +172,14 @@ impl Gpu {
         Ok(())
     }
 
+    /// Starts a library, which takes its memory from the driver. The cache may hold all of it, and the libraries have
+    /// several ways to say so, hence any failure gets a second try.
+    pub fn start_library(&self, mut create: impl FnMut() -> Result<()>) -> Result<()> {
+        create().or_else(|_| self.release(&self.pool).and_then(|()| create())).or_else(|error| {
+            Err(Error::Device(format!("{error}, with {} bytes free on {}", self.memory_usage()?.0, self.place())))
+        })
+    }
+
     /// Gives the idle blocks of this card, and those of pinned memory, back to the driver.
     pub fn empty_cache(&self) -> Result<()> {
         self.release(&self.pool).and_then(|()| self.release(&PINNED))

@@ -81,7 +81,7 @@ pub fn multiply(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View
     // the views, which the contract matched, and the scales are read before the call returns.
     unsafe {
         if handle.is_null() {
-            check("cublasCreate", (api.cublasCreate_v2)(&mut handle))?;
+            gpu.start_library(|| check("cublasCreate", (api.cublasCreate_v2)(&mut handle)))?;
             check("cublasSetStream", (api.cublasSetStream_v2)(handle, stream.raw()))?;
             *session = Some(Handle(handle));
         }

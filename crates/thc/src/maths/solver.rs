@@ -130,7 +130,7 @@ impl Gpu {
         if handle.is_null() {
             // SAFETY: the stream's context is current.
             unsafe {
-                check((api.cusolverDnCreate)(&mut handle))
+                self.start_library(|| check((api.cusolverDnCreate)(&mut handle)))
                     .and_then(|()| check((api.cusolverDnSetStream)(handle, stream.raw())))
             }?;
             *kept = Some(Handle(handle));

@@ -51,7 +51,7 @@ impl Session {
         let (api, mut handle) = (Api::get()?, std::ptr::null_mut());
         gpu.enter()?;
         // SAFETY: the call writes only to its argument.
-        api.check("cudnnCreate", unsafe { (api.cudnnCreate)(&mut handle) })?;
+        gpu.start_library(|| api.check("cudnnCreate", unsafe { (api.cudnnCreate)(&mut handle) }))?;
         Ok(Self { api, gpu, handle: Handle(handle) })
     }
 

@@ -224,7 +224,7 @@ impl Products {
         // SAFETY: the handle is this card's, and is locked.
         unsafe {
             if raw.is_null() {
-                check("cusparseCreate", (api.cusparseCreate)(&mut raw))?;
+                gpu.start_library(|| check("cusparseCreate", (api.cusparseCreate)(&mut raw)))?;
                 *session = Some(Handle(raw));
             }
             check("cusparseSetStream", (api.cusparseSetStream)(raw, stream.raw()))?;
