@@ -1,6 +1,6 @@
 // Kernels that read nothing. Outputs are contiguous.
 
-template <class T> struct Progression {
+template <class T> struct Arange {
     T* out;
     Long count;
     double first, step;

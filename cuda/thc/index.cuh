@@ -1,7 +1,7 @@
 // Reading and writing at given positions, which count from 1. Reference: crates/th/src/cpu/index.rs.
 
 // One thread for each element of `out`, with the line of `source` that it chooses from.
-template <class T, bool SMALL, int OUT_RANK, int RANK, int POSITIONS_RANK> struct Gather {
+template <class T, bool INDEX32, int OUT_RANK, int RANK, int POSITIONS_RANK> struct Gather {
     Elements<T, OUT_RANK> out;
     Lines<const T, RANK> source;
     Elements<const Long, POSITIONS_RANK> positions;
@@ -9,7 +9,7 @@ template <class T, bool SMALL, int OUT_RANK, int RANK, int POSITIONS_RANK> struc
     Fault fault;
 
     __device__ void run() const {
-        const auto i = thread_number<Unsigned<SMALL>>();
+        const auto i = thread_number<Unsigned<INDEX32>>();
         if (i >= count) return;
         const Long position = positions[i];
         if (fault.admits(position, size)) out[i] = source[i][position - 1];
@@ -17,8 +17,8 @@ template <class T, bool SMALL, int OUT_RANK, int RANK, int POSITIONS_RANK> struc
 };
 
 // Repeated positions are stored in order, by one thread, so results repeat and need no atomics.
-template <class T, bool ADD, bool SMALL, int OUT_RANK, int RANK, int POSITIONS_RANK> struct Scatter {
-    using Index = Unsigned<SMALL>;
+template <class T, bool ADD, bool INDEX32, int OUT_RANK, int RANK, int POSITIONS_RANK> struct Scatter {
+    using Index = Unsigned<INDEX32>;
 
     Lines<T, OUT_RANK> out;
     Lines<const T, RANK> source;
@@ -67,7 +67,7 @@ template <class T, bool ADD, bool SMALL, int OUT_RANK, int RANK, int POSITIONS_R
 };
 
 // Between the elements of `full` that a mask picks and the first ones of `packed`, given the mask's running totals.
-template <class T, int RANK, int PACKED_RANK> struct Pick {
+template <class T, int RANK, int PACKED_RANK> struct Compact {
     Elements<T, RANK> full;
     Elements<T, PACKED_RANK> packed;
     const Long* totals;

@@ -32,7 +32,7 @@ template <class T> using Value = Choose<is_half<T>, Float, T>;
 template <class T> using Wide = Choose<is_float<Value<T>>, Double, Long>;
 
 // Positions and offsets are 32 bits wide when all those of a launch fit.
-template <bool SMALL> using Unsigned = Choose<SMALL, unsigned, unsigned long long>;
+template <bool INDEX32> using Unsigned = Choose<INDEX32, unsigned, unsigned long long>;
 
 // How many blocks of a kernel must fit on a multiprocessor together; 0 leaves that to the compiler.
 template <class Job> constexpr int resident_blocks = 0;
@@ -107,14 +107,14 @@ template <class T> __device__ T power(T x, T y) {
 // Checks positions, which count from 1. The first that is out of range is recorded in host memory, and the kernel
 // skips its element: an assertion would kill the context. Threads may race, but any one of their values is true.
 struct Fault {
-    struct Record { Long position, bound, culprit; };
+    struct Record { Long position, bound, origin; };
     volatile Record* record;
-    Long culprit;
+    Long origin;
 
     __device__ bool admits(Long position, Long size) const {
         if (position >= 1 && position <= size) return true;
         if (record->bound == 0) {
-            record->position = position, record->culprit = culprit;
+            record->position = position, record->origin = origin;
             __threadfence_system();
             record->bound = size;
         }

@@ -58,11 +58,11 @@ template <class T> using Max = Extreme<T, true>;
 // What lies in whole, aligned packs: nothing, each group, or the same element of neighbouring groups.
 enum Packing { Loose, Along, Across };
 
-template <template <class> class Reduction, class T, class Out, bool SMALL, Packing PACKING, int OUTER, int INNER>
+template <template <class> class Reduction, class T, class Out, bool INDEX32, Packing PACKING, int OUTER, int INNER>
 struct Reduce {
     using Op = Reduction<Value<T>>;
     using Result = Partial<Value<T>>;
-    using Index = Unsigned<SMALL>;
+    using Index = Unsigned<INDEX32>;
     static constexpr int WIDTH = PACKING == Across ? LANES : 1;  // groups for each team
 
     Long groups, len;

@@ -8,10 +8,10 @@ constexpr int WARPS = THREADS / WARP;
 static_assert(DIGITS == THREADS, "a thread stands for a digit");
 
 // ITEMS is how many keys a thread of the radix sort takes; a block's tile must fit in shared memory.
-template <class T, bool SMALL, int ITEMS, int VALUES_RANK, int POSITIONS_RANK, int RANK> struct Sort {
+template <class T, bool INDEX32, int ITEMS, int VALUES_RANK, int POSITIONS_RANK, int RANK> struct Sort {
     using Number = Value<T>;
     using Key = Unsigned<sizeof(Number) <= 4>;
-    using Position = Unsigned<SMALL>;
+    using Position = Unsigned<INDEX32>;
     static constexpr Key SIGN = Key(1) << (8 * sizeof(Number) - 1), ONES = SIGN | (SIGN - 1);
     static constexpr int TILE = THREADS * ITEMS;
 

@@ -46,8 +46,8 @@ struct alignas(16) Sums {
     }
 };
 
-template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Columns {
-    using Index = Unsigned<SMALL>;
+template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
+    using Index = Unsigned<INDEX32>;
     using Item = Bundle<T, WIDTH>;
     static constexpr int CHANNELS = ACROSS ? WIDTH : 1;  // in a column
     static constexpr int IN_FLIGHT = sizeof(Item) < 16 ? 8 : 4;
@@ -55,7 +55,7 @@ template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Columns {
 
     Long channels, count, inner;
     Long items, log_columns;  // the bundles in a column; the columns in a block
-    Divisor run;              // the bundles along `inner`
+    FastDivmod run;              // the bundles along `inner`
     Sums* partials;           // [channels, slices]
     Long slices;
 
@@ -138,8 +138,8 @@ template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Columns {
 
 // Sums distances from the channel's first value, and their squares. In the narrower type, a thread measures from a
 // value of its own, so neither a large mean nor an outlier cancels the variance.
-template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Measure {
-    using Walk = Columns<T, SMALL, WIDTH, ACROSS>;
+template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BatchStatistics {
+    using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
     using V = Value<T>;
 
     Walk walk;
@@ -187,8 +187,8 @@ template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Measure {
     }
 };
 
-template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Normalise {
-    using Walk = Columns<T, SMALL, WIDTH, ACROSS>;
+template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Normalise {
+    using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
     using V = Value<T>;
 
     Walk walk;
@@ -214,8 +214,8 @@ template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Normalise {
 };
 
 // Sums the gradient, and its product with x - mean.
-template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Fit {
-    using Walk = Columns<T, SMALL, WIDTH, ACROSS>;
+template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
+    using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
     using V = Value<T>;
 
     Walk walk;
@@ -256,8 +256,8 @@ template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Fit {
     }
 };
 
-template <class T, bool SMALL, int WIDTH, bool ACROSS> struct Residual {
-    using Walk = Columns<T, SMALL, WIDTH, ACROSS>;
+template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardElementwise {
+    using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
     using V = Value<T>;
 
     Walk walk;

@@ -9,7 +9,7 @@ template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16
 };
 
 // A size, and the reciprocal that divides 31-bit numbers by it. Reference: crates/thcunn/src/bundle.rs.
-struct Divisor {
+struct FastDivmod {
     Long size, reciprocal, shift;
 
     // Leaves the quotient in `number`, and returns the remainder.

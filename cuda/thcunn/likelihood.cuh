@@ -1,7 +1,7 @@
 // The negative log-likelihood of a label for each line of [outer, classes, inner] scores, and its gradient.
 // Sums are in doubles, in an order that the sizes fix. Reference: crates/thnn/src/likelihood.rs.
-template <class T, class Total, bool SMALL> struct Likelihood {
-    using Index = Unsigned<SMALL>;
+template <class T, class Total, bool INDEX32> struct Likelihood {
+    using Index = Unsigned<INDEX32>;
 
     T* scores;  // or their gradient
     T* loss;

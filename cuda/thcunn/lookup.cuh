@@ -3,9 +3,9 @@
 // The indices are sorted, so each row of the table has one run of them, and one thread for each column adds it up.
 // So that a frequent index does not hold up the rest, the sorted list is also cut into pieces, and the part of a run
 // that lies in each later piece is summed beforehand.
-template <class T, class Key, bool SMALL> struct Lookup {
+template <class T, class Key, bool INDEX32> struct Lookup {
     using V = Value<T>;
-    using Index = Unsigned<SMALL>;
+    using Index = Unsigned<INDEX32>;
     static constexpr int PIECE = 32;
 
     T* table;

@@ -1,4 +1,4 @@
-// Scales and splits the weights of cores.cuh, and lays them out as the registers want them.
+// Scales and splits the weights of mma.cuh, and lays them out as the registers want them.
 
 // A block packs one group of columns over one slice of k, to [group][step][part][lane].
 template <class T, int PARTS, int RANK> struct Packing {

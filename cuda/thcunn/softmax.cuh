@@ -3,9 +3,9 @@
 //
 // A team of threads has each line, and holds ITEMS of its values in each member's registers, so a line that fits is
 // read once. A longer one goes in chunks, and all but the last are read again.
-template <class T, bool LOG, int ITEMS, bool CHUNKED, bool SMALL> struct Softmax {
+template <class T, bool LOG, int ITEMS, bool CHUNKED, bool INDEX32> struct Softmax {
     using V = Value<T>;
-    using Index = Unsigned<SMALL>;
+    using Index = Unsigned<INDEX32>;
 
     T* out;
     const T* values;

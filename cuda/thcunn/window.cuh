@@ -121,8 +121,8 @@ struct Reflect : Undivided {
 };
 
 // Only the last RANK axes are looked at.
-template <class T, bool SMALL, class Rule, int RANK, int WIDTH, bool ADJACENT> struct Windows {
-    using Index = Choose<SMALL, Int, Long>;
+template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT> struct Windows {
+    using Index = Choose<INDEX32, Int, Long>;
     using V = Value<T>;
 
     T* out;
@@ -130,7 +130,7 @@ template <class T, bool SMALL, class Rule, int RANK, int WIDTH, bool ADJACENT> s
     Long* indices;
     Long threads, inner;
     Long written_plane, read_plane;  // the elements for each of `outer`
-    Divisor bundles, written[3];     // threads along `inner`, and the sizes of what is written
+    FastDivmod bundles, written[3];     // threads along `inner`, and the sizes of what is written
     Axis<Long> axes[3];
     Long by_tap, first_index, steps[3];
 
@@ -139,7 +139,7 @@ template <class T, bool SMALL, class Rule, int RANK, int WIDTH, bool ADJACENT> s
 
     __device__ Place place() const {
         Place own = {};
-        Unsigned<SMALL> rest = thread_number<Unsigned<SMALL>>();
+        Unsigned<INDEX32> rest = thread_number<Unsigned<INDEX32>>();
         const Index lane = bundles.split(rest) * (ADJACENT ? WIDTH : 1);
         Index position = 0;
 #pragma unroll
@@ -194,7 +194,7 @@ template <class T, bool SMALL, class Rule, int RANK, int WIDTH, bool ADJACENT> s
 
     __device__ bool idle() const { return thread_number<Index>() >= Index(threads); }
 
-    template <bool FORWARD> __device__ void blend() const {
+    template <bool FORWARD> __device__ void interpolate() const {
         if (idle()) return;
         const Place own = place();
         V sums[WIDTH] = {}, divisor = 1;
@@ -214,10 +214,10 @@ template <class T, bool SMALL, class Rule, int RANK, int WIDTH, bool ADJACENT> s
         write(out + own.target, sums);
     }
 
-    __device__ void forward() const { blend<true>(); }
-    __device__ void backward() const { blend<false>(); }
+    __device__ void forward() const { interpolate<true>(); }
+    __device__ void backward() const { interpolate<false>(); }
 
-    __device__ void pick() const {
+    __device__ void max_pool() const {
         if (idle()) return;
         const Place own = place();
         V best[WIDTH];
@@ -235,7 +235,7 @@ template <class T, bool SMALL, class Rule, int RANK, int WIDTH, bool ADJACENT> s
         write(indices + own.target, chosen);
     }
 
-    __device__ void unpick() const {
+    __device__ void max_pool_backward() const {
         if (idle()) return;
         const Place own = place();
         V sums[WIDTH] = {};

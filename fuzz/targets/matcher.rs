@@ -6,7 +6,7 @@
 
 use arbitrary::Arbitrary;
 use signature::args::{self, Arg};
-use signature::{Call, Form, Instance, Library, Object, Output, Outputs, Overload, Param, Session, Shared, Value};
+use signature::{Call, CallForm, Instance, Library, Object, Output, Outputs, Overload, Param, Globals, Shared, Value};
 use std::sync::LazyLock;
 use th::random::Generator;
 use th::{Allocator, DType, Device, Family, Kind, Result, Tensor, cpu};
@@ -127,9 +127,9 @@ fn overload(number: usize, choices: &[u8]) -> Overload {
     }
 }
 
-fn outcome(library: &Library, form: Form, session: &Session, args: &[Value]) -> std::result::Result<Vec<u8>, String> {
+fn outcome(library: &Library, form: CallForm, globals: &Globals, args: &[Value]) -> std::result::Result<Vec<u8>, String> {
     let mut outputs = Outputs::new();
-    library.builtins()[0].call(form, session, args, &mut outputs).map_err(|error| error.to_string())?;
+    library.builtins()[0].call(form, globals, args, &mut outputs).map_err(|error| error.to_string())?;
     let Some(Output::Text(report)) = outputs.pop() else { panic!("the body did not run") };
     Ok(report)
 }
@@ -141,12 +141,12 @@ libfuzzer_sys::fuzz_target!(|input: ([Vec<u8>; 3], Vec<Invocation>)| {
         leaked.push(std::ptr::from_ref(overload.params).cast_mut());
         library.add("f", overload);
     }
-    let session = Session::default();
+    let globals = Globals::default();
     for Invocation { method, lenient, constructs, arguments } in input.1.iter().take(4) {
-        let form = Form { method: *method, lenient: *lenient, kind: constructs.map(|kind| kind.tensor(0).kind()) };
+        let form = CallForm { method: *method, lenient: *lenient, kind: constructs.map(|kind| kind.tensor(0).kind()) };
         let objects: Vec<_> = arguments.iter().map(Argument::object).collect();
         let args: Vec<_> = arguments.iter().zip(&objects).map(|(argument, object)| argument.value(object)).collect();
-        assert_eq!(outcome(&library, form, &session, &args), outcome(&library, form, &Session::default(), &args));
+        assert_eq!(outcome(&library, form, &globals, &args), outcome(&library, form, &Globals::default(), &args));
     }
     drop(library);
     // SAFETY: each came from `Box::leak`, and only the library referred to it.

@@ -3,7 +3,7 @@
 -- leave their results in `output` and `gradInput`. Scripts replace fields and methods at any time, so nothing here
 -- remembers one between calls; setting `gradInput` to nil asks a layer not to compute it.
 local copyable = require 'nn.support.copyable'
-local migrants = require('torch.substitutes').migrants
+local loadedOnCpu = require('torch.substitutes').loadedOnCpu
 local packing = require 'nn.support.packing'
 local utils = require 'nn.utils'
 local widen = require 'nn.support.widen'
@@ -23,7 +23,7 @@ function Module:updateGradInput() return self.gradInput end
 function Module:accGradParameters() end
 
 function Module:forward(input)
-   if migrants[self] then return widen(self, input) end
+   if loadedOnCpu[self] then return widen(self, input) end
    return self:updateOutput(input)
 end
 

@@ -13,9 +13,9 @@ end
 local function using(file, body) return objects.using(file:binary(), body) end
 
 local function save(value)
-   return using(torch.MemoryFile(), function(file, ledger)
+   return using(torch.MemoryFile(), function(file, state)
       local loans = {}
-      function ledger.lends(object, index)
+      function state.lends(object, index)
          if isShared(object) then loans[index] = object end
          return loans[index]
       end
@@ -37,7 +37,7 @@ local function save(value)
 end
 
 local function load(storage)
-   return using(torch.MemoryFile(storage, 'r'), function(file, ledger)
+   return using(torch.MemoryFile(storage, 'r'), function(file, state)
       local position = file:readLong()
       local start = file:position()
       file:seek(position)
@@ -45,7 +45,7 @@ local function load(storage)
          if index == 0 then break end
          local pointer, className = file:readDouble(), file:readString('*l')
          if className:find('^torch%.Cuda') then require 'cutorch' end
-         ledger.loaded[index] = torch.pushudata(pointer, className)
+         state.loaded[index] = torch.pushudata(pointer, className)
       end
       return file:seek(start):readObject()
    end)

@@ -11,11 +11,11 @@ function File:readBool() return self:readInt() == 1 end
 
 --- Whether an object that was written before is written as a reference to that, or in full again.
 function File:referenced(wanted)
-   objects.ledger(self).referenced = wanted and true or false
+   objects.state(self).referenced = wanted and true or false
    return self
 end
 
-function File:isReferenced() return objects.ledger(self).referenced end
+function File:isReferenced() return objects.state(self).referenced end
 
 function File:isWritableObject(value) return objects.tagOf(value) end
 

@@ -2,7 +2,7 @@
 -- A class may take over with `write(file)` and `read(file, version)` methods, which usually come back here.
 local compat = require 'torch.compat'
 local records = require('torch7rs.file').records
-local strangers = require 'torch.strangers'
+local unknownClasses = require 'torch.unknownClasses'
 local substitutes = require 'torch.substitutes'
 
 local PLAIN_TAGS = {['nil'] = 0, number = 1, string = 2, boolean = 5}
@@ -18,13 +18,13 @@ local upvalueid, upvaluejoin = debug.upvalueid, debug.upvaluejoin -- Lua 5.1 has
 
 local objects = {}
 
-local Ledger = {}
+local State = {}
 
 --- What a file remembers between objects. It lives in the file's environment, and so no longer than the file.
-local function ledgerOf(file)
-   local ledger = compat.getenv(file)
-   if getmetatable(ledger) == Ledger then return ledger end
-   ledger = setmetatable({
+local function stateOf(file)
+   local state = compat.getenv(file)
+   if getmetatable(state) == State then return state end
+   state = setmetatable({
       referenced = true,
       depth = 0,
       indices = {}, written = {}, count = 0, -- identity -> index; index -> value, lest an address be used again
@@ -34,15 +34,15 @@ local function ledgerOf(file)
       upvalueOwners = {},
       fields = 0,                            -- how many have been copied into objects
       notices = {},                          -- the set of things to tell the user
-   }, Ledger)
-   compat.setenv(file, ledger)
-   return ledger
+   }, State)
+   compat.setenv(file, state)
+   return state
 end
-objects.ledger = ledgerOf
+objects.state = stateOf
 
---- Returns `body(file, ledger)`. Even if that fails, it closes the file and lets go of the objects that it remembers.
+--- Returns `body(file, state)`. Even if that fails, it closes the file and lets go of the objects that it remembers.
 function objects.using(file, body)
-   local finished, result = pcall(body, file, ledgerOf(file))
+   local finished, result = pcall(body, file, stateOf(file))
    records.abandon(file)
    compat.setenv(file, {})
    if not finished then error(result, 0) end
@@ -59,21 +59,21 @@ local function located(file, problem)
    return location .. problem:sub((last or 0) + 1)
 end
 
---- Calls `step(file, ledger, a, b)` one level down.
-local function descend(step, file, ledger, a, b)
-   local depth = ledger.depth
-   ledger.depth = depth + 1
+--- Calls `step(file, state, a, b)` one level down.
+local function descend(step, file, state, a, b)
+   local depth = state.depth
+   state.depth = depth + 1
    local finished, result = true
    if depth % LEVELS_PER_STACK ~= 0 then
-      result = step(file, ledger, a, b)
+      result = step(file, state, a, b)
    elseif depth == 0 then
-      finished, result = pcall(step, file, ledger, a, b)
+      finished, result = pcall(step, file, state, a, b)
    elseif depth < MAX_DEPTH then
-      finished, result = coroutine.resume(coroutine.create(step), file, ledger, a, b)
+      finished, result = coroutine.resume(coroutine.create(step), file, state, a, b)
    else
       finished, result = false, ('tables and objects nest more than %d deep'):format(MAX_DEPTH)
    end
-   ledger.depth = depth
+   state.depth = depth
    if not finished then error(depth == 0 and located(file, result) or result, 0) end
    return result
 end
@@ -97,10 +97,10 @@ end
 objects.tagOf = tagOf
 
 -- The way from the outermost value to the one at `depth`, as `<?>.modules.1.weight`.
-local function trailTo(ledger, depth)
+local function trailTo(state, depth)
    local names = {}
    for level = 1, depth do
-      local name = ledger.trail[level]
+      local name = state.trail[level]
       if name then names[#names + 1] = (type(name) == 'string' or type(name) == 'number') and name or '<?>' end
    end
    return table.concat(names, '.')
@@ -112,23 +112,23 @@ local aliases = setmetatable({}, {__mode = 'k'})
 local write
 local writers = {}
 
-writers[TABLE] = function(file, ledger, value, hook)
+writers[TABLE] = function(file, state, value, hook)
    local count, alias = 0, aliases[value]
    for _ in pairs(value) do count = count + 1 end
    file:writeInt(count)
    for key, item in pairs(value) do
-      write(file, ledger, key, '<?>', hook)
-      write(file, ledger, item, alias == nil and key or alias, hook)
+      write(file, state, key, '<?>', hook)
+      write(file, state, item, alias == nil and key or alias, hook)
    end
 end
 
-writers[OBJECT] = function(file, ledger, object, hook)
+writers[OBJECT] = function(file, state, object, hook)
    local className = torch.typename(object)
    records.writeClass(file, className, torch.version(object))
    local method = methodOf(className, 'write')
    if method then return method(object, file) end
    if type(object) ~= 'table' then
-      fail('<%s> is a non-serializable Torch object at %s', className, trailTo(ledger, ledger.depth))
+      fail('<%s> is a non-serializable Torch object at %s', className, trailTo(state, state.depth))
    end
    local fields = {}
    for key, value in pairs(object) do
@@ -136,158 +136,158 @@ writers[OBJECT] = function(file, ledger, object, hook)
          fields[key] = value
       else
          print(('$ Warning: cannot write object field <%s> of <%s> %s')
-            :format(tostring(key), className, trailTo(ledger, ledger.depth)))
+            :format(tostring(key), className, trailTo(state, state.depth)))
       end
    end
-   write(file, ledger, fields, className, hook)
+   write(file, state, fields, className, hook)
 end
 
 -- Closures that share a variable give it one number.
-local function upvalueNumber(ledger, closure, slot)
+local function upvalueNumber(state, closure, slot)
    local variable = upvalueid(closure, slot)
-   if not ledger.upvalueIds[variable] then
-      ledger.upvalueCount = ledger.upvalueCount + 1
-      ledger.upvalueIds[variable] = ledger.upvalueCount
+   if not state.upvalueIds[variable] then
+      state.upvalueCount = state.upvalueCount + 1
+      state.upvalueIds[variable] = state.upvalueCount
    end
-   return ledger.upvalueIds[variable]
+   return state.upvalueIds[variable]
 end
 
-writers[FUNCTION] = function(file, ledger, closure, hook)
+writers[FUNCTION] = function(file, state, closure, hook)
    local upvalues = {}
    aliases[upvalues] = false
    for slot = 1, debug.getinfo(closure, 'u').nups do
       local name, value = debug.getupvalue(closure, slot)
       if name == compat.GLOBALS_UPVALUE then value = nil end
-      upvalues[slot] = {name = name, value = value, id = upvalueid and upvalueNumber(ledger, closure, slot)}
+      upvalues[slot] = {name = name, value = value, id = upvalueid and upvalueNumber(state, closure, slot)}
       aliases[upvalues[slot]] = name
    end
    records.writeText(file, string.dump(closure))
-   write(file, ledger, upvalues, false, hook)
+   write(file, state, upvalues, false, hook)
 end
 
-function write(file, ledger, original, name, hook)
+function write(file, state, original, name, hook)
    local value = original
    if hook then value = hook(original) end
    if PLAIN_TAGS[type(value)] then return records.write(file, value) end
 
-   ledger.trail[ledger.depth + 1] = name
-   local tag = tagOf(value) or fail('Unwritable object <%s> at %s', type(value), trailTo(ledger, ledger.depth + 1))
+   state.trail[state.depth + 1] = name
+   local tag = tagOf(value) or fail('Unwritable object <%s> at %s', type(value), trailTo(state, state.depth + 1))
    -- Several handles may stand for one native object.
    local identity = (type(original) == 'userdata' or type(original) == 'cdata') and torch.pointer(original) or original
-   local remembered = ledger.referenced and not PLAIN_TAGS[type(original)]
-   local index = remembered and ledger.indices[identity]
+   local remembered = state.referenced and not PLAIN_TAGS[type(original)]
+   local index = remembered and state.indices[identity]
    if index then return records.writeReference(file, tag, index) end
 
-   index = ledger.count + 1
-   ledger.count = index
-   if remembered then ledger.indices[identity], ledger.written[index] = index, original end
+   index = state.count + 1
+   state.count = index
+   if remembered then state.indices[identity], state.written[index] = index, original end
    records.writeReference(file, tag, index)
    -- An object that `lends` accepts stays a bare reference, which the reader must find in its `loaded`.
-   if ledger.lends and ledger.lends(value, index) then return end
-   descend(writers[tag], file, ledger, value, hook)
+   if state.lends and state.lends(value, index) then return end
+   descend(writers[tag], file, state, value, hook)
 end
 
 --- file:writeObject(value [, name [, hook]]). Errors call the value `name`; `hook(x)` is written in place of each x.
-function objects.write(file, value, name, hook) write(file, ledgerOf(file), value, name or '<?>', hook) end
+function objects.write(file, value, name, hook) write(file, stateOf(file), value, name or '<?>', hook) end
 
 -- Reading -------------------------------------------------------------------------------------------------------------
 
 local read
 local readers = {}
 
-local function remember(ledger, index, value)
-   if ledger.referenced then ledger.loaded[index] = value end
+local function remember(state, index, value)
+   if state.referenced then state.loaded[index] = value end
    return value
 end
 
-local function readTable(file, ledger, what)
-   local value = read(file, ledger)
+local function readTable(file, state, what)
+   local value = read(file, state)
    return type(value) == 'table' and value or fail('damaged: expected a table of %s, got a %s', what, type(value))
 end
 
-readers[TABLE] = function(file, ledger, index)
-   local result = remember(ledger, index, {})
+readers[TABLE] = function(file, state, index)
+   local result = remember(state, index, {})
    for _ = 1, records.readEntries(file) do
-      local key = read(file, ledger)
+      local key = read(file, state)
       if key == nil or key ~= key then fail('damaged: a table has the key %s', tostring(key)) end
-      result[key] = read(file, ledger)
+      result[key] = read(file, state)
    end
    return result
 end
 
 -- The body of an object whose class has no `read`. Unless the class wrote it, that is a new table, with a later index.
-local function readFields(file, ledger, object, index, name)
-   local offset, isStranger = file:position() - 1, not torch.typename(object)
+local function readFields(file, state, object, index, name)
+   local offset, isUnknown = file:position() - 1, not torch.typename(object)
    local found, value, tag = pcall(records.read, file)
    if not found and records.isAtEnd(file) then error(value, 0) end
-   local known = ledger.referenced and ledger.loaded[value]
-   if not found or tag ~= TABLE or type(known or {}) ~= 'table' or isStranger and (known or value <= index) then
+   local known = state.referenced and state.loaded[value]
+   if not found or tag ~= TABLE or type(known or {}) ~= 'table' or isUnknown and (known or value <= index) then
       fail('the %s at offset %d is not a table of fields: it is damaged, or its class has a `write` method and must be '
          .. 'defined', substitutes.shown(name), offset)
    end
-   for key, item in pairs(known or descend(readers[TABLE], file, ledger, value)) do
-      object[key], ledger.fields = item, ledger.fields + 1
+   for key, item in pairs(known or descend(readers[TABLE], file, state, value)) do
+      object[key], state.fields = item, state.fields + 1
    end
    -- Or else many objects that name one large table would take the square of the file's size.
-   if known and ledger.fields > offset then fail('damaged: objects have more fields than the file has bytes') end
-   if isStranger then strangers.note(ledger, name, offset) end
+   if known and state.fields > offset then fail('damaged: objects have more fields than the file has bytes') end
+   if isUnknown then unknownClasses.note(state, name, offset) end
 end
 
-readers[OBJECT] = function(file, ledger, index)
+readers[OBJECT] = function(file, state, index)
    local savedName, version = records.readClass(file)
-   local className = torch.factory(savedName) and savedName or substitutes.class(ledger, savedName)
-   local object = remember(ledger, index, className and torch.factory(className)(file) or {})
+   local className = torch.factory(savedName) and savedName or substitutes.class(state, savedName)
+   local object = remember(state, index, className and torch.factory(className)(file) or {})
    local method = methodOf(className, 'read')
    if method then
       method(object, file, version)
    elseif type(object) == 'table' then
-      if not className and strangers.hasHeader(savedName, version) then read(file, ledger) end
-      readFields(file, ledger, object, index, savedName)
+      if not className and unknownClasses.hasHeader(savedName, version) then read(file, state) end
+      readFields(file, state, object, index, savedName)
    else
       fail('cannot load objects of class <%s>', className)
    end
    if type(object) == 'table' then
-      substitutes.settle(ledger, object, savedName)
+      substitutes.settle(state, object, savedName)
    else
-      ledger.natives = ledger.natives + 1
+      state.natives = state.natives + 1
    end
-   if ledger.savedNames then ledger.savedNames[object] = savedName end
+   if state.savedNames then state.savedNames[object] = savedName end
    return object
 end
 
-local function shareUpvalue(ledger, closure, slot, id)
-   local owner = ledger.upvalueOwners[id]
+local function shareUpvalue(state, closure, slot, id)
+   local owner = state.upvalueOwners[id]
    if owner then return upvaluejoin(closure, slot, owner.closure, owner.slot) end
-   ledger.upvalueOwners[id] = {closure = closure, slot = slot}
+   state.upvalueOwners[id] = {closure = closure, slot = slot}
 end
 
-readers[FUNCTION] = function(file, ledger, index, tag)
+readers[FUNCTION] = function(file, state, index, tag)
    local bytecode = records.readText(file)
    local closure, problem = nil, 'the file was loaded as data'
-   if not ledger.dataOnly then
+   if not state.dataOnly then
       if bytecode:byte() ~= ESCAPE then fail('damaged: a function is not bytecode') end
       closure, problem = loadstring(bytecode, '=bytecode')
    end
-   local result = closure or substitutes.lostFunction(ledger, records.location(file), problem)
-   if tag ~= PLAIN_FUNCTION then remember(ledger, index, result) end
+   local result = closure or substitutes.lostFunction(state, records.location(file), problem)
+   if tag ~= PLAIN_FUNCTION then remember(state, index, result) end
 
-   local upvalues = readTable(file, ledger, 'upvalues')
+   local upvalues = readTable(file, state, 'upvalues')
    for slot = 1, closure and debug.getinfo(closure, 'u').nups or 0 do
       local upvalue = upvalues[slot]
       if tag ~= FUNCTION then upvalue = {value = upvalue} end
       if type(upvalue) ~= 'table' then fail('damaged: a function lacks upvalue %d', slot) end
       debug.setupvalue(closure, slot, upvalue.name == compat.GLOBALS_UPVALUE and _G or upvalue.value)
-      if upvaluejoin and upvalue.id then shareUpvalue(ledger, closure, slot, upvalue.id) end
+      if upvaluejoin and upvalue.id then shareUpvalue(state, closure, slot, upvalue.id) end
    end
    return result
 end
 readers[PLAIN_FUNCTION], readers[OLD_FUNCTION] = readers[FUNCTION], readers[FUNCTION]
 
-function read(file, ledger)
+function read(file, state)
    local value, tag = records.read(file)
    if not tag then return value end
-   local known = ledger.referenced and tag ~= PLAIN_FUNCTION and ledger.loaded[value]
-   return known or descend(readers[tag], file, ledger, value, tag)
+   local known = state.referenced and tag ~= PLAIN_FUNCTION and state.loaded[value]
+   return known or descend(readers[tag], file, state, value, tag)
 end
 
 --- Whether the next value is a table. A pipe cannot be looked into, and gives false.
@@ -301,11 +301,11 @@ end
 
 --- file:readObject()
 function objects.read(file)
-   local ledger = ledgerOf(file)
-   if ledger.depth > 0 then return read(file, ledger) end
-   local finished, value = pcall(read, file, ledger)
+   local state = stateOf(file)
+   if state.depth > 0 then return read(file, state) end
+   local finished, value = pcall(read, file, state)
    if not finished then error(located(file, value), 0) end
-   if not ledger.silent then substitutes.announce(ledger) end
+   if not state.silent then substitutes.announce(state) end
    return value
 end
 

@@ -2,7 +2,7 @@
 local compat = require 'torch.compat'
 local objects = require 'torch.objects'
 local records = require('torch7rs.file').records
-local strangers = require 'torch.strangers'
+local unknownClasses = require 'torch.unknownClasses'
 
 local WRITE_FORMATS = {binary = true, ascii = true}
 -- The widths of a long to try. Whether a file is binary shows in its first bytes.
@@ -29,14 +29,14 @@ end
 
 local function attempt(file, longSize, referenced, settings)
    compat.setenv(file, {})
-   local ledger = objects.ledger(file:longSize(longSize):referenced(referenced))
-   for name, setting in pairs(settings) do ledger[name] = setting end
+   local state = objects.state(file:longSize(longSize):referenced(referenced))
+   for name, setting in pairs(settings) do state[name] = setting end
    local finished, result = pcall(file.readObject, file)
-   if finished and ledger.strangers and not records.isAtEnd(file) then
+   if finished and state.unknownClasses and not records.isAtEnd(file) then
       finished, result = false, records.location(file) .. ': more follows the end of the value'
    end
-   if not finished and type(result) == 'string' then result = result .. strangers.suspects(ledger) end
-   return {finished = finished, result = result, position = file:position(), natives = ledger.natives}
+   if not finished and type(result) == 'string' then result = result .. unknownClasses.suspects(state) end
+   return {finished = finished, result = result, position = file:position(), natives = state.natives}
 end
 
 -- Nothing in a binary file says how wide its longs are, so a file that fails is read again with the other width.
@@ -51,7 +51,7 @@ local function read(file, widths, referenced, settings)
    return second.position > first.position and second or first
 end
 
--- `settings` are fields for the file's ledger.
+-- `settings` are fields for the file's state.
 local function load(file, format, referenced, settings)
    local finished, outcome = pcall(objects.using, file, function()
       format, referenced = check(READ_FORMATS, format, referenced)

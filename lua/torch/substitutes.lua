@@ -1,5 +1,5 @@
 --- What loading puts in the place of things that a file names and this process lacks.
--- Each function takes the ledger of torch.objects, in which it notes what the user should hear of.
+-- Each function takes the state of torch.objects, in which it notes what the user should hear of.
 local twins = require 'cudnn.twins'
 
 local substitutes = {}
@@ -22,14 +22,14 @@ local NO_CUTORCH = 'cutorch is not loaded, so Cuda tensors are loaded as CPU ten
 local NO_CUDNN = 'cudnn is not loaded, so its layers are loaded as those of nn'
 
 --- The layers that were loaded with floats in place of Cuda tensors.
-substitutes.migrants = setmetatable({}, {__mode = 'k'})
+substitutes.loadedOnCpu = setmetatable({}, {__mode = 'k'})
 
 local told = {}
 
 --- Says in one line what was substituted, leaving out what this process has said before.
-function substitutes.announce(ledger)
+function substitutes.announce(state)
    local news = {}
-   for text in pairs(ledger.notices) do
+   for text in pairs(state.notices) do
       if not told[text] then news[#news + 1], told[text] = text, true end
    end
    table.sort(news)
@@ -46,19 +46,19 @@ local function hostClass(name)
 end
 
 --- The class that stands in for one that is not defined. If there is none: nil in a data-only load, or else an error.
-function substitutes.class(ledger, name)
+function substitutes.class(state, name)
    local hostName = hostClass(name)
    if hostName then
-      ledger.notices[NO_CUTORCH] = true
+      state.notices[NO_CUTORCH] = true
       return hostName
    end
    local twin = twins[name:match('^cudnn%.(.*)')] and name:gsub('^cudnn', 'nn')
-   if twin and not ledger.dataOnly then require 'nn' end
+   if twin and not state.dataOnly then require 'nn' end
    if torch.factory(twin) then
-      ledger.notices[NO_CUDNN] = true
+      state.notices[NO_CUDNN] = true
       return twin
    end
-   if ledger.dataOnly then return nil end
+   if state.dataOnly then return nil end
    for pattern, definitions in pairs(PORTABLE) do
       if name:find(pattern) and require 'nn' and require(definitions) and torch.factory(name) then return name end
    end
@@ -72,29 +72,29 @@ local isLost = setmetatable({}, {__mode = 'k'})
 function substitutes.isLost(value) return isLost[value] or false end
 
 --- A function that says why the real one is missing.
-function substitutes.lostFunction(ledger, location, reason)
+function substitutes.lostFunction(state, location, reason)
    local explanation = ('%s: a saved function could not be loaded (%s)'):format(location, reason)
-   if not (ledger.dataOnly or ledger.lostFunctions) then
-      ledger.notices[explanation .. '; class methods take the place of such functions where they can'] = true
+   if not (state.dataOnly or state.lostFunctions) then
+      state.notices[explanation .. '; class methods take the place of such functions where they can'] = true
    end
-   ledger.lostFunctions = true
+   state.lostFunctions = true
    local function lost() error(explanation, 2) end
    isLost[lost] = true
    return lost
 end
 
 --- Completes an object that is a table, after whatever was substituted for its class or inside it.
-function substitutes.settle(ledger, object, savedName)
+function substitutes.settle(state, object, savedName)
    local class = torch.getmetatable(torch.typename(object))
    if not class then return rawset(object, '__typename', savedName) end
-   if ledger.lostFunctions then
+   if state.lostFunctions then
       for key, value in pairs(object) do
          if isLost[value] and type(class[key]) == 'function' then object[key] = nil end
       end
    end
-   local hostType = ledger.notices[NO_CUTORCH] and hostClass(rawget(object, '_type'))
+   local hostType = state.notices[NO_CUTORCH] and hostClass(rawget(object, '_type'))
    if hostType then object._type = hostType end
-   if hostType == 'torch.FloatTensor' then substitutes.migrants[object] = true end
+   if hostType == 'torch.FloatTensor' then substitutes.loadedOnCpu[object] = true end
    for key, value in pairs(class.__typename ~= savedName and twins[savedName:match('^cudnn%.(.*)')] or {}) do
       if object[key] == nil then object[key] = value end
    end

@@ -6,7 +6,7 @@ use signature::{Instance, Library, Shared, Value, args::*, define, library};
 use std::sync::LazyLock;
 use std::time::Duration;
 use th::{Family, invalid};
-use thnccl::{Collective, Venue};
+use thnccl::{Collective, Endpoint};
 
 static FUNCTIONS: LazyLock<Library> = library!(define);
 
@@ -27,7 +27,7 @@ fn define(library: &mut Library) {
         "join"(host: &str, port: usize, rank: usize, ranks: usize, seconds: f64) => {
             let port = port.try_into().map_err(|_| invalid!("invalid port {port}"))?;
             let timeout = Duration::try_from_secs_f64(seconds).map_err(|_| invalid!("invalid timeout {seconds}"))?;
-            thnccl::Group::join(&Venue { host, port, rank, ranks, timeout }).map(|group| Shared::new(Group(group)))
+            thnccl::Group::join(&Endpoint { host, port, rank, ranks, timeout }).map(|group| Shared::new(Group(group)))
         };
         "barrier"(group: Obj<Group>) => group.0.agree("a barrier");
     }

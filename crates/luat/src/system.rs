@@ -13,7 +13,7 @@ pub static FUNCTIONS: LazyLock<Library> = library!(define);
 
 fn define(library: &mut Library) {
     define! { library, Family::All;
-        "setCulprit"(layer: &str = "") => { th::culprit::set_layer(layer); Ok(()) };
+        "setCulprit"(layer: &str = "") => { th::origin::set_layer(layer); Ok(()) };
         "clock"() => Ok(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
         "cputime"() => Ok(processor_time());
         "sleep"(seconds: f64) => { sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default()); Ok(()) };

@@ -1,7 +1,7 @@
 //! The types that a parameter of [`define!`](crate::define) can have, and what its body gets for each.
 
 use crate::handle::Operand;
-use crate::{Call, Elements, Instance, Object, Outputs, Role, Session, Type, Value};
+use crate::{Call, Elements, Globals, Instance, Object, Outputs, Role, Type, Value};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
@@ -90,7 +90,7 @@ plain! {
     Storage: Type::Storage(Elements::Same), &'a Arc<th::Storage>, |_, args| args[0].storage().expect(MATCHED);
     AnyStorage: Type::Storage(Elements::Any), &'a Arc<th::Storage>, |_, args| args[0].storage().expect(MATCHED);
     Kind: Type::Implied, Kind, |call, _| call.kind;
-    Session: Type::Implied, &'a Session, |call, _| call.session;
+    Globals: Type::Implied, &'a Globals, |call, _| call.globals;
 }
 
 /// In a call on a GPU, a tensor of another kind is copied to the device of the first argument.
@@ -289,7 +289,7 @@ impl Arg for Rng {
 
     fn take<'a>(call: &Call<'a>, param: usize) -> Result<Self::Held<'a>> {
         match call.taken(param) {
-            [] => Ok(call.session.generator.lock().expect("the session has a generator")),
+            [] => Ok(call.globals.generator.lock().expect("the globals have a generator")),
             _ => Obj::<Generator>::take(call, param),
         }
     }

@@ -11,7 +11,7 @@ use th::random::Generator;
 use th::{Allocator, DType, Kind, Storage, Tensor};
 
 /// What each Lua state has for itself.
-pub struct Session {
+pub struct Globals {
     pub default_kind: Cell<Kind>,
     pub generator: Shared,
     /// Whether the bytes behind tensors drive Lua's collector.
@@ -39,7 +39,7 @@ impl Instance for File {
     }
 }
 
-impl Default for Session {
+impl Default for Globals {
     fn default() -> Self {
         Self {
             default_kind: Cell::new(Kind::host(DType::Double)),
@@ -51,7 +51,7 @@ impl Default for Session {
 }
 
 pub struct Call<'a> {
-    pub session: &'a Session,
+    pub globals: &'a Globals,
     /// The kind of the call's tensors: that of the arguments, or else the default one.
     pub kind: Kind,
     pub(crate) args: &'a [Value<'a>],

@@ -23,8 +23,8 @@ mod matcher;
 mod memo;
 mod value;
 
-pub use call::{Call, Output, Outputs, Results, Session};
+pub use call::{Call, Globals, Output, Outputs, Results};
 pub use handle::Handle;
-pub use library::{Builtin, Form, Library, Overload};
+pub use library::{Builtin, CallForm, Library, Overload};
 pub use matcher::{Elements, Param, Role, Type};
 pub use value::{Instance, Object, Shared, Value};

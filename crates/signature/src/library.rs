@@ -2,7 +2,7 @@
 
 use crate::matcher::{MAX_PARAMS, Matcher, Settled, Slots, Usage, is_in_place};
 use crate::memo::{Key, Match};
-use crate::{Call, Outputs, Param, Session, Type, Value};
+use crate::{Call, Globals, Outputs, Param, Type, Value};
 use th::{DType, Family, Kind, Result, invalid};
 
 pub type Body = Box<dyn Fn(&Call, &mut Outputs) -> Result<()> + Send + Sync>;
@@ -15,7 +15,7 @@ pub struct Overload {
 
 /// How a function is offered to scripts.
 #[derive(Clone, Copy, Default)]
-pub struct Form {
+pub struct CallForm {
     /// Whether the first argument is a receiver.
     pub method: bool,
     /// Whether arguments that no signature has room for are ignored, as Torch7's handwritten functions did.
@@ -41,21 +41,21 @@ impl Builtin {
     }
 
     /// The parameters of each signature, in words.
-    pub fn usages(&self, form: Form) -> impl Iterator<Item = String> {
+    pub fn usages(&self, form: CallForm) -> impl Iterator<Item = String> {
         self.overloads.iter().map(move |each| Usage(each.params, form).to_string())
     }
 
     /// Runs the first signature that fits.
     #[inline]
-    pub fn call(&self, form: Form, session: &Session, args: &[Value], outputs: &mut Outputs) -> Result<()> {
-        let mut memo = session.memo.borrow_mut();
+    pub fn call(&self, form: CallForm, globals: &Globals, args: &[Value], outputs: &mut Outputs) -> Result<()> {
+        let mut memo = globals.memo.borrow_mut();
         let Match { overload, kind, slots } = memo.recall(Key::of(self, form, args), || self.find(form, args))?;
-        let kind = kind.unwrap_or(session.default_kind.get());
-        (self.overloads[*overload].body)(&Call { session, kind, args, slots }, outputs)
+        let kind = kind.unwrap_or(globals.default_kind.get());
+        (self.overloads[*overload].body)(&Call { globals, kind, args, slots }, outputs)
     }
 
     #[inline(never)]
-    fn find(&self, form: Form, args: &[Value]) -> Result<Match> {
+    fn find(&self, form: CallForm, args: &[Value]) -> Result<Match> {
         let mut slots = Slots::default();
         for &surplus in &[false, true][..=usize::from(form.lenient)] {
             for (overload, Overload { family, params, .. }) in self.overloads.iter().enumerate() {
@@ -70,7 +70,7 @@ impl Builtin {
     }
 
     #[cold]
-    fn mismatch(&self, form: Form, args: &[Value]) -> th::Error {
+    fn mismatch(&self, form: CallForm, args: &[Value]) -> th::Error {
         let got: Vec<_> = args.iter().map(Value::type_name).collect();
         let forms: String = self.usages(form).map(|usage| format!("\n   ({usage})")).collect();
         invalid!(
@@ -166,7 +166,12 @@ mod tests {
             "f"(out: Out, x: This, k: f64 = 1.0, y: In) => Ok(vec![out.len() as f64, x.len() as f64, k, y.len() as f64]);
         }
         let mut outputs = Outputs::new();
-        library.builtins()[0].call(Form { method, ..Form::default() }, &Session::default(), args, &mut outputs)?;
+        library.builtins()[0].call(
+            CallForm { method, ..CallForm::default() },
+            &Globals::default(),
+            args,
+            &mut outputs,
+        )?;
         let Some(Output::List(items)) = outputs.pop() else { panic!("expected a list") };
         Ok(items.iter().map(|item| if let Output::Number(n) = item { *n } else { f64::NAN }).collect())
     }
@@ -196,8 +201,8 @@ mod tests {
     fn an_input_is_left_out_only_for_a_receiver_that_is_the_result() {
         let mut library = Library::default();
         define! { library, Family::All; "f"(x: This) => Ok(x.len()); }
-        let form = Form { method: true, ..Form::default() };
-        let outcome = library.builtins()[0].call(form, &Session::default(), &[], &mut Outputs::new());
+        let form = CallForm { method: true, ..CallForm::default() };
+        let outcome = library.builtins()[0].call(form, &Globals::default(), &[], &mut Outputs::new());
         assert!(outcome.unwrap_err().to_string().contains("invalid arguments"));
     }
 

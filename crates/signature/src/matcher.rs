@@ -3,7 +3,7 @@
 //! Matching goes left to right. An optional parameter takes an argument if it can, and gives it
 //! back if the rest then fails. All tensors of a call have one kind, unless a parameter says otherwise.
 
-use crate::{Form, Object, Value};
+use crate::{CallForm, Object, Value};
 use std::fmt;
 use th::{DType, Kind};
 
@@ -121,7 +121,7 @@ pub(crate) struct Matcher<'a> {
     pub surplus: bool,
 }
 
-pub(crate) fn is_in_place(params: &[Param], form: Form) -> bool {
+pub(crate) fn is_in_place(params: &[Param], form: CallForm) -> bool {
     let has = |wanted, param: &Param| matches!(param.ty, Type::Tensor(role, _) if role == wanted);
     form.method && params.iter().any(|param| has(Role::This, param)) && has(Role::Out, &params[0])
 }
@@ -164,7 +164,7 @@ impl Matcher<'_> {
 }
 
 /// Shows parameters as an error message lists them.
-pub(crate) struct Usage<'a>(pub &'a [Param], pub Form);
+pub(crate) struct Usage<'a>(pub &'a [Param], pub CallForm);
 
 impl fmt::Display for Usage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

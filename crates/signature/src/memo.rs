@@ -4,7 +4,7 @@
 //! looks at. The table has a fixed size, and a new entry replaces the one in its place.
 
 use crate::matcher::Slots;
-use crate::{Builtin, Form, Object, Value};
+use crate::{Builtin, CallForm, Object, Value};
 use th::Kind;
 
 const ENTRIES: usize = 128;
@@ -16,7 +16,7 @@ pub(crate) struct Key(usize, u64);
 impl Key {
     /// There is none for many arguments, or for one whose type is not all that counts, such as a string.
     #[inline]
-    pub fn of(builtin: &Builtin, form: Form, args: &[Value]) -> Option<Self> {
+    pub fn of(builtin: &Builtin, form: CallForm, args: &[Value]) -> Option<Self> {
         let number = |kind: Kind| kind.dtype as u64 | u64::from(kind.cuda) << 3;
         let mut bytes = 0x80 | u64::from(form.method) << 6 | u64::from(form.lenient) << 5;
         bytes |= form.kind.map_or(0, |kind| 0x10 | number(kind));

@@ -5,7 +5,6 @@
 //! the device's [`Backend`] for one or more primitives. [`cpu`] is the reference backend.
 
 pub mod cpu;
-pub mod culprit;
 pub mod deferral;
 pub mod device;
 mod dtype;
@@ -17,6 +16,7 @@ pub mod formula;
 mod layout;
 mod numerics;
 pub mod ops;
+pub mod origin;
 pub mod random;
 mod storage;
 pub mod t7;
@@ -29,7 +29,7 @@ pub use error::{Error, Result};
 pub use half::f16;
 pub use layout::{Cursor, Dims, Layout, MAX_RANK, Shape};
 pub use storage::{Allocator, Memory, Planes, Recipe, Sharing, Storage, live_bytes, take_peak_bytes};
-pub use tensor::{Tensor, View};
+pub use tensor::{Tensor, View, ViewMut};
 
 /// Whether `CUTORCH_PLAIN` has turned off the optimisations that a script should not be able to see.
 pub fn plain() -> bool {

@@ -1,21 +1,21 @@
 //! Bad indices. A kernel records one in pinned memory, and the host reports it at its next synchronisation.
 //!
-//! A launch that checks indices carries the number of its [`culprit`]. A card keeps one text for each function
+//! A launch that checks indices carries the number of its [`origin`]. A card keeps one text for each function
 //! and place in a model that has launched such a kernel.
 #![allow(unsafe_code)]
 
 use crate::Gpu;
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
-use th::{Backend, Memory, Result, culprit, invalid, lock};
+use th::{Backend, Memory, Result, invalid, lock, origin};
 
-/// The prelude's `Fault::Record`: a position, its bound (0 while there is no fault), and the culprit's number.
+/// The prelude's `Fault::Record`: a position, its bound (0 while there is no fault), and the origin's number.
 type Record = [i64; 3];
 
 #[derive(Default)]
 pub struct Faults {
     record: OnceLock<Box<dyn Memory>>,
-    culprits: Mutex<FxHashMap<String, usize>>,
+    origins: Mutex<FxHashMap<String, usize>>,
 }
 
 impl Gpu {
@@ -30,9 +30,9 @@ impl Gpu {
                 self.faults.record.get_or_init(|| record)
             }
         };
-        let mut culprits = lock(&self.faults.culprits);
-        let next = culprits.len();
-        Ok([record.address(), *culprits.entry(culprit::describe()).or_insert(next)])
+        let mut origins = lock(&self.faults.origins);
+        let next = origins.len();
+        Ok([record.address(), *origins.entry(origin::describe()).or_insert(next)])
     }
 
     /// Gives the error for the first fault since the last call.
@@ -46,10 +46,10 @@ impl Gpu {
         }
         // SAFETY: as above.
         unsafe { record.write_volatile(Record::default()) };
-        let culprits = lock(&self.faults.culprits);
-        let culprit = culprits.iter().find(|entry| *entry.1 as i64 == number).map_or("call", |entry| entry.0);
+        let origins = lock(&self.faults.origins);
+        let origin = origins.iter().find(|entry| *entry.1 as i64 == number).map_or("call", |entry| entry.0);
         Err(invalid!(
-            "index {position} out of range, expected 1 to {bound}, in an earlier {culprit} on {}",
+            "index {position} out of range, expected 1 to {bound}, in an earlier {origin} on {}",
             self.place()
         ))
     }

@@ -68,10 +68,10 @@ type Function = Handle<CUfunc_st>;
 pub struct Kernels(Mutex<FxHashMap<Key, Function>>);
 
 /// 32-bit arithmetic is enough below this many elements, with room for a thread that steps past the end.
-pub const SMALL: usize = 1 << 30;
+pub const INDEX32_LIMIT: usize = 1 << 30;
 
 pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
-    views.into_iter().all(|view| view.len().max(view.extent()) < SMALL)
+    views.into_iter().all(|view| view.len().max(view.extent()) < INDEX32_LIMIT)
 }
 
 /// A template argument.

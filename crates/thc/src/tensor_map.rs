@@ -1,4 +1,4 @@
-//! Describes a tensor to Hopper's copy engine, which then fetches boxes of it to shared memory.
+//! Describes a tensor to Hopper's TMA unit, which then fetches boxes of it to shared memory.
 #![allow(unsafe_code)]
 
 use crate::Gpu;

@@ -3,7 +3,7 @@
 
 use crate::driver::call;
 use crate::{Gpu, gpus, memory, stream};
-use th::{Place, Result, View};
+use th::{Place, Result, View, ViewMut};
 
 /// The card takes one piece while the host copies the next.
 const PIECE: usize = 2 << 20;
@@ -14,7 +14,7 @@ const LEAST_PIECE: usize = 64 << 10;
 impl Gpu {
     /// Queues a copy of contiguous views on the current stream. Another card that it involves waits for it, and
     /// it for that card.
-    pub(crate) fn queue_copy(&self, out: &View, source: &View) -> Result<()> {
+    pub(crate) fn queue_copy(&self, out: &ViewMut, source: &View) -> Result<()> {
         let cards = gpus()?;
         let other = [out, source].into_iter().find_map(|view| match view.place() {
             Place::Cuda(index) if index != self.index => Some(&cards[index]),
@@ -31,7 +31,7 @@ impl Gpu {
     }
 
     /// Queues a copy from the host, unless a script could tell that it has not finished: from another stream or card.
-    pub(crate) fn stage(&self, out: &View, source: &View) -> Result<bool> {
+    pub(crate) fn stage(&self, out: &ViewMut, source: &View) -> Result<bool> {
         if !source.is_ordinary_host_memory() || !stream::is_alone() || th::plain() {
             return Ok(false);
         }

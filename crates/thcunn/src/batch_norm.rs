@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use crate::bundle::{self, divisor, with_bundles};
-use th::{Backend, DType, Result, View};
+use crate::bundle::{self, fast_divmod, with_bundles};
+use th::{Backend, DType, Result, View, ViewMut};
 use thc::kernel::{Arguments, THREADS, fit_32_bits};
 use thc::template;
-use thnn::batch_norm::{BatchNormKernels, Fold, Scaling, Statistics, Totals};
+use thnn::batch_norm::{BatchNormKernels, Extents, Scaling, Statistics, Totals};
 
 const FILE: &str = with_bundles!("batch_norm.cuh");
 
@@ -39,11 +39,11 @@ impl Layers {
     fn launch_columns(
         &self,
         (path, finish): (&'static str, Option<&'static str>),
-        fold: Fold,
+        extents: Extents,
         operands: &[&View],
         rest: impl FnOnce(&mut Arguments) -> &mut Arguments,
     ) -> Result<()> {
-        let (Fold { outer, channels, inner }, dtype) = (fold, operands[0].dtype());
+        let (Extents { outer, channels, inner }, dtype) = (extents, operands[0].dtype());
         assert!(operands.iter().all(|operand| operand.len() == outer * channels * inner));
         let across = inner == 1;
         let width = bundle::width(operands, if across { channels } else { inner });
@@ -57,13 +57,13 @@ impl Layers {
         let finish = finish.filter(|_| slices > 1);
         let partials = finish.map(|_| self.gpu.allocate(channels * slices * SUMS_BYTES)).transpose()?;
         let mut arguments = Arguments::default();
-        arguments.words([channels, fold.count(), inner, items, per_block.ilog2() as usize]).words(divisor(run));
+        arguments.words([channels, extents.count(), inner, items, per_block.ilog2() as usize]).words(fast_divmod(run));
         arguments.words([partials.as_ref().map_or(0, |block| block.address()), slices]);
         rest(arguments.words(operands.iter().map(|operand| operand.address())));
-        let small = fit_32_bits(operands.iter().copied());
+        let index32 = fit_32_bits(operands.iter().copied());
         // SAFETY: the operands have the fold's size, the contract checked the vectors, and `partials` has every slice.
         let launch = |path, grid| unsafe {
-            self.gpu.launch(&template!(FILE, path, dtype, small, width, across), grid, &arguments)
+            self.gpu.launch(&template!(FILE, path, dtype, index32, width, across), grid, &arguments)
         };
         launch(path, [blocks, slices])?;
         finish.map_or(Ok(()), |path| launch(path, [(channels * WARP).div_ceil(THREADS), 1]))
@@ -71,53 +71,59 @@ impl Layers {
 }
 
 impl BatchNormKernels for Layers {
-    fn measure_batch(&self, fold: Fold, statistics: &Statistics, input: &View) -> Result<()> {
+    fn batch_statistics(&self, extents: Extents, statistics: &Statistics, input: &View) -> Result<()> {
         let Statistics { mean, inverse_deviation, running_mean, running_variance, momentum, eps } = statistics;
         let vectors = [mean, inverse_deviation, running_mean, running_variance].map(|view| vector(Some(view)));
-        self.launch_columns(("Measure", Some("Measure::finish")), fold, &[input], |arguments| {
+        self.launch_columns(("BatchStatistics", Some("BatchStatistics::finish")), extents, &[input], |arguments| {
             arguments.words(vectors.into_iter().flatten()).doubles([*momentum, *eps])
         })
     }
 
     fn normalise(
         &self,
-        fold: Fold,
-        out: &View,
+        extents: Extents,
+        out: &ViewMut,
         input: &View,
         scaling: &Scaling,
         bias: Option<&View>,
         slope: f64,
     ) -> Result<()> {
-        self.launch_columns(("Normalise", None), fold, &[out, input], |arguments| {
+        self.launch_columns(("Normalise", None), extents, &[out, input], |arguments| {
             arguments.words(scaling_fields(scaling)).words(vector(bias)).doubles([slope])
         })
     }
 
-    fn fit_gradient(
+    fn backward_reduce(
         &self,
-        fold: Fold,
+        extents: Extents,
         totals: &Totals,
         input: &View,
         gradient: &View,
         scaling: &Scaling,
     ) -> Result<()> {
         let fit = |which: usize| totals.fit.as_ref().map(|fit| &fit[which]);
-        let vectors = [totals.grad_weight.as_ref(), totals.grad_bias.as_ref(), fit(0), fit(1)].map(vector);
-        self.launch_columns(("Fit", Some("Fit::finish")), fold, &[input, gradient], |arguments| {
-            arguments.words(scaling_fields(scaling)).words(vectors.into_iter().flatten()).doubles([totals.scale])
-        })
+        let vectors = [totals.grad_weight.as_ref(), totals.grad_bias.as_ref(), fit(0), fit(1)]
+            .map(|view| vector(view.map(|view| &**view)));
+        self.launch_columns(
+            ("BackwardReduce", Some("BackwardReduce::finish")),
+            extents,
+            &[input, gradient],
+            |arguments| {
+                arguments.words(scaling_fields(scaling)).words(vectors.into_iter().flatten()).doubles([totals.scale])
+            },
+        )
     }
 
-    fn residual_gradient(
+    fn backward_elementwise(
         &self,
-        fold: Fold,
-        out: &View,
+        extents: Extents,
+        out: &ViewMut,
         input: &View,
         gradient: &View,
         scaling: &Scaling,
-        fit: &[View; 2],
+        fit: &[ViewMut; 2],
     ) -> Result<()> {
-        self.launch_columns(("Residual", None), fold, &[out, input, gradient], |arguments| {
+        self.launch_columns(("BackwardElementwise", None), extents, &[out, input, gradient], |arguments| {
             arguments.words(scaling_fields(scaling)).words(fit.iter().flat_map(|view| vector(Some(view))))
         })
     }
@@ -128,8 +134,15 @@ fn kernels_compile() {
     use thc::kernel::Source;
     let variants = |path| {
         [(DType::Float, true, 4usize, false), (DType::Half, true, 8, true), (DType::Double, false, 1, true)]
-            .map(|(dtype, small, width, across)| template!(FILE, path, dtype, small, width, across).text())
+            .map(|(dtype, index32, width, across)| template!(FILE, path, dtype, index32, width, across).text())
     };
-    let paths = ["Measure", "Measure::finish", "Normalise", "Fit", "Fit::finish", "Residual"];
+    let paths = [
+        "BatchStatistics",
+        "BatchStatistics::finish",
+        "Normalise",
+        "BackwardReduce",
+        "BackwardReduce::finish",
+        "BackwardElementwise",
+    ];
     thc::compiler::assert_compiles(paths.into_iter().flat_map(variants));
 }

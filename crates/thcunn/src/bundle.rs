@@ -30,8 +30,8 @@ pub fn in_bundles(view: &View, len: usize) -> bool {
         && view.address().is_multiple_of(len * view.dtype().width())
 }
 
-/// The fields of a `Divisor`: `n / size` is `(n * reciprocal / 2^32 + n) >> shift` for all `n` below 2^31.
-pub fn divisor(size: usize) -> [usize; 3] {
+/// The fields of a `FastDivmod`: `n / size` is `(n * reciprocal / 2^32 + n) >> shift` for all `n` below 2^31.
+pub fn fast_divmod(size: usize) -> [usize; 3] {
     let (power, wide) = (size.next_power_of_two(), size as u128);
     [size, (((power as u128 - wide) << 32) / wide + 1) as usize, power.ilog2() as usize]
 }
@@ -39,7 +39,7 @@ pub fn divisor(size: usize) -> [usize; 3] {
 #[test]
 fn reciprocals_divide_exactly() {
     for size in (1..200).chain([4095, 65_537, (1 << 30) - 1]) {
-        let [_, reciprocal, shift] = divisor(size);
+        let [_, reciprocal, shift] = fast_divmod(size);
         for n in [0, size - 1, size, ((1 << 31) - 1) / size * size - 1, (1 << 31) - 1] {
             assert_eq!((((n * reciprocal) >> 32) + n) >> shift, n / size, "{n} / {size}");
         }

@@ -21,13 +21,13 @@ impl Card {
         self.capability >= (7, 0)
     }
 
-    /// Whether it has the instructions of `cuda/thcunn/cores.cuh`.
-    pub fn has_our_instructions(&self) -> bool {
+    /// Whether it has the instructions of `cuda/thcunn/mma.cuh`.
+    pub fn has_mma_sync(&self) -> bool {
         self.capability >= (8, 0)
     }
 
-    /// Whether it has those of `cuda/thcunn/warpgroups.cuh`, and the compiler knows them.
-    pub fn has_warpgroups(&self) -> bool {
+    /// Whether it has those of `cuda/thcunn/wgmma.cuh`, and the compiler knows them.
+    pub fn has_wgmma(&self) -> bool {
         self.capability == (9, 0) && thc::compiler::get().is_ok_and(|compiler| compiler.knows_hopper())
     }
 

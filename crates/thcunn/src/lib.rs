@@ -5,30 +5,30 @@ mod bundle;
 mod card;
 mod convolution;
 mod cudnn;
+mod im2col;
 mod likelihood;
 mod lookup;
 mod softmax;
 mod sparse;
-mod unfold;
 mod window;
 
 pub use cudnn::recurrent;
 
+use im2col::Direction;
 use std::sync::{Once, OnceLock};
 use th::deferral::Slope;
 use th::device::Precision;
-use th::{Result, View};
+use th::{Result, View, ViewMut};
 use thc::Gpu;
 use thnn::Kernels;
 use thnn::convolution::{Epilogue, Geometry, Pass, Piece, Problem};
 use thnn::linear::Dense;
-use unfold::Direction;
 
 /// One card's layer kernels.
 pub struct Layers {
     gpu: &'static Gpu,
     card: card::Card,
-    routes: convolution::Routes,
+    algorithms: convolution::Algorithms,
     first_convolution: Once,
     products: sparse::Products,
 }
@@ -50,7 +50,7 @@ pub fn on(index: usize) -> Result<&'static Layers> {
             gpu,
             card: card::Card::of(gpu)?,
             first_convolution: Once::new(),
-            routes: Default::default(),
+            algorithms: Default::default(),
             products: Default::default(),
         })
     };
@@ -64,16 +64,16 @@ impl Kernels for Layers {
         64 << 20
     }
 
-    fn unfold(&self, columns: &View, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
-        unfold::launch(self.gpu, Direction::Unfold, columns, images, geometry, piece)
+    fn im2col(&self, columns: &ViewMut, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
+        im2col::launch(self.gpu, Direction::Im2col, columns, images, geometry, piece)
     }
 
-    fn fold(&self, images: &View, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
-        unfold::launch(self.gpu, Direction::Fold, columns, images, geometry, piece)
+    fn col2im(&self, images: &ViewMut, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
+        im2col::launch(self.gpu, Direction::Col2im, columns, images, geometry, piece)
     }
 
     fn prefers_channels_last(&self, _len: usize) -> bool {
-        self.card.has_fast_tensor_cores() || self.card.has_our_instructions() && Precision::current() != Precision::Fp32
+        self.card.has_fast_tensor_cores() || self.card.has_mma_sync() && Precision::current() != Precision::Fp32
     }
 
     fn convolve_and_finish(&self, pass: Pass, problem: &Problem, epilogue: Epilogue) -> Result<()> {

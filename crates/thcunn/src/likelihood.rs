@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use th::{DType, Result, Tensor, View};
+use th::{DType, Result, Tensor, View, ViewMut};
 use thc::kernel::{Arguments, THREADS, fit_32_bits};
 use thc::template;
 use thnn::likelihood::{Labels, Likelihood};
@@ -19,7 +19,12 @@ impl Layers {
         assert!(scores.len() == shape.lines() * shape.classes && of.labels.len() == shape.lines());
         let mut arguments = Arguments::default();
         arguments.words([scores.address(), sums[0], total.address(), sums[1], sums[2], of.labels.address()]);
-        arguments.words([of.weights.as_ref().map_or(0, View::address), shape.lines(), shape.classes, shape.inner]);
+        arguments.words([
+            of.weights.as_ref().map_or(0, |view| view.address()),
+            shape.lines(),
+            shape.classes,
+            shape.inner,
+        ]);
         arguments.words([of.ignored as usize, of.average.into()]).words(self.gpu.fault()?);
         let kernel = template!(FILE, path, scores.dtype(), total.dtype(), fit_32_bits([scores]));
         // SAFETY: there is a label for each line and a weight for each class, and the kernel checks each label.
@@ -28,15 +33,15 @@ impl Layers {
 }
 
 impl Likelihood for Layers {
-    fn likelihood(&self, loss: &View, weight: &View, input: &View, labels: &Labels) -> Result<()> {
+    fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &Labels) -> Result<()> {
         let blocks = labels.scores.lines().div_ceil(SHARE).min(MOST_BLOCKS);
         let partial = (blocks > 1).then(|| Tensor::new(DType::Double, self.gpu, &[blocks, 2])?.write()).transpose()?;
-        let sums = [loss.address(), partial.as_ref().map_or(0, View::address), blocks];
+        let sums = [loss.address(), partial.as_ref().map_or(0, |view| view.address()), blocks];
         self.score("Likelihood::forward", blocks, [input, weight], sums, labels)?;
         if blocks > 1 { self.score("Likelihood::finish", 1, [input, weight], sums, labels) } else { Ok(()) }
     }
 
-    fn likelihood_gradient(&self, out: &View, weight: &View, labels: &Labels) -> Result<()> {
+    fn likelihood_gradient(&self, out: &ViewMut, weight: &View, labels: &Labels) -> Result<()> {
         self.score("Likelihood::backward", out.len().div_ceil(THREADS), [out, weight], [0; 3], labels)
     }
 }

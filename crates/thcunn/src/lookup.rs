@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use th::{Backend, DType, Kind, Result, Tensor, View};
+use th::{Backend, DType, Kind, Result, Tensor, View, ViewMut};
 use thc::kernel::{Arguments, THREADS, fit_32_bits};
 use thc::template;
 use thnn::lookup::{Lookup, Update};
@@ -12,7 +12,7 @@ const FILE: &str = include_str!("../../../cuda/thcunn/lookup.cuh");
 const PIECE: usize = 32;
 
 impl Lookup for Layers {
-    fn add_rows(&self, table: &View, indices: &View, rows: &View, update: Update) -> Result<()> {
+    fn add_rows(&self, table: &ViewMut, indices: &View, rows: &View, update: Update) -> Result<()> {
         let (dtype, count, height, width) = (table.dtype(), indices.len(), table.sizes()[0], table.sizes()[1]);
         assert!(rows.len() == count * width);
         let holds = |key: &DType| height < 1 << (8 * key.width() - 1);
@@ -22,7 +22,7 @@ impl Lookup for Layers {
         let heads = scratch(Kind { dtype, cuda: true }.arithmetic(), count.div_ceil(PIECE) * width)?;
 
         let mut arguments = Arguments::default();
-        arguments.words([table, rows, indices, &keys, &sorted, &origins, &heads].map(View::address));
+        arguments.words([table, rows, indices, &keys, &sorted, &origins, &heads].map(|view| view.address()));
         arguments.words([count, height, width, update.padding as usize, update.by_frequency.into()]);
         arguments.doubles([update.scale]).words(self.gpu.fault()?);
         let launch = |path, threads: usize| {

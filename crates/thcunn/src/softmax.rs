@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use th::{Result, View};
+use th::{Result, View, ViewMut};
 use thc::kernel::{THREADS, fit_32_bits};
 use thc::template;
 use thnn::softmax::{Scores, Softmax};
@@ -11,9 +11,9 @@ const FILE: &str = include_str!("../../../cuda/thcunn/softmax.cuh");
 const WARP: usize = 32;
 
 impl Softmax for Layers {
-    fn softmax(&self, out: &View, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()> {
+    fn softmax(&self, out: &ViewMut, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()> {
         let Scores { classes, inner, .. } = scores;
-        assert!([out, values].into_iter().chain(gradient).all(|view| view.len() == scores.lines() * classes));
+        assert!([&**out, values].into_iter().chain(gradient).all(|view| view.len() == scores.lines() * classes));
         // Neighbouring threads must read neighbouring values, which leaves less of a block for a team of pixels.
         let largest = THREADS / inner.next_power_of_two().min(WARP);
         let chunked = classes > 32 * largest;
@@ -30,7 +30,7 @@ impl Softmax for Layers {
         let arguments =
             [out.address(), values.address(), gradient, scores.lines(), classes, inner, team_bits, gap_bits];
         let blocks = scores.lines().div_ceil(THREADS / team);
-        let kernel = template!(FILE, path, out.dtype(), log, items, chunked, fit_32_bits([out]));
+        let kernel = template!(FILE, path, out.dtype(), log, items, chunked, fit_32_bits([values]));
         // SAFETY: each view has every class of every line.
         unsafe { self.gpu.launch(&kernel, [blocks, 1], &arguments) }
     }

@@ -2,10 +2,10 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use crate::bundle::{self, divisor, with_bundles};
+use crate::bundle::{self, fast_divmod, with_bundles};
 use th::device::Reduction;
-use th::{Backend, Result, View};
-use thc::kernel::{Arguments, SMALL, THREADS, fit_32_bits};
+use th::{Backend, Result, View, ViewMut};
+use thc::kernel::{Arguments, INDEX32_LIMIT, THREADS, fit_32_bits};
 use thc::template;
 use thnn::window::{Axis, Direction, Geometry, Numbering, Rule, WindowKernels};
 
@@ -70,14 +70,14 @@ impl Layers {
 
         let adjacent = bundle::width(views, inner).min(if by.is_some() { INDEXED_PLANES } else { PLANES });
         let width = if adjacent > 1 { adjacent } else { PLANES.min(1 << outer.trailing_zeros()) };
-        let small = fit_32_bits(views.iter().copied())
-            && axes.iter().all(|axis| largest_number(rule, axis) < SMALL)
-            && by.is_none_or(|by| by.bases.iter().fold(1usize, |all, &base| all.saturating_mul(base)) < SMALL);
+        let index32 = fit_32_bits(views.iter().copied())
+            && axes.iter().all(|axis| largest_number(rule, axis) < INDEX32_LIMIT)
+            && by.is_none_or(|by| by.bases.iter().fold(1usize, |all, &base| all.saturating_mul(base)) < INDEX32_LIMIT);
         let threads = views[0].len() / width;
         let mut arguments = Arguments::default();
         arguments.words([views[0].address(), views[1].address(), views.get(2).map_or(0, |view| view.address())]);
         arguments.words([threads, inner, plane(written), plane(read)]);
-        arguments.words([inner / adjacent].into_iter().chain(written).flat_map(divisor));
+        arguments.words([inner / adjacent].into_iter().chain(written).flat_map(fast_divmod));
         for Axis { input, output, taps, stride, dilation, pad } in axes {
             let margin = match rule {
                 Rule::Mean => pad,
@@ -87,14 +87,14 @@ impl Layers {
             arguments.words([input, output, taps, stride, dilation, pad as usize, margin as usize]);
         }
         arguments.words(by.map_or([0; 5], |by| [by.by_tap.into(), by.first, by.steps[0], by.steps[1], by.steps[2]]));
-        let kernel = template!(FILE, path, views[0].dtype(), small, rule_type(geometry), rank, width, adjacent > 1);
+        let kernel = template!(FILE, path, views[0].dtype(), index32, rule_type(geometry), rank, width, adjacent > 1);
         // SAFETY: the views have the geometry's sizes, and every rule stays within those.
         unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
     }
 }
 
 impl WindowKernels for Layers {
-    fn blend(&self, direction: Direction, out: &View, source: &View, geometry: &Geometry) -> Result<()> {
+    fn interpolate(&self, direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) -> Result<()> {
         if direction == Direction::Backward {
             return self.launch_windows("Windows::backward", direction, &[out, source], geometry, None);
         }
@@ -107,12 +107,32 @@ impl WindowKernels for Layers {
         self.gpu.reduce(how, out, None, &source.restride(&[outer, inner, len], &[len * inner, 1, inner])?, 2)
     }
 
-    fn pick(&self, out: &View, indices: &View, input: &View, geometry: &Geometry, by: &Numbering) -> Result<()> {
-        self.launch_windows("Windows::pick", Direction::Forward, &[out, input, indices], geometry, Some(by))
+    fn max_pool(
+        &self,
+        out: &ViewMut,
+        indices: &ViewMut,
+        input: &View,
+        geometry: &Geometry,
+        by: &Numbering,
+    ) -> Result<()> {
+        self.launch_windows("Windows::max_pool", Direction::Forward, &[out, input, indices], geometry, Some(by))
     }
 
-    fn unpick(&self, out: &View, indices: &View, gradient: &View, geometry: &Geometry, by: &Numbering) -> Result<()> {
-        self.launch_windows("Windows::unpick", Direction::Backward, &[out, gradient, indices], geometry, Some(by))
+    fn max_pool_backward(
+        &self,
+        out: &ViewMut,
+        indices: &View,
+        gradient: &View,
+        geometry: &Geometry,
+        by: &Numbering,
+    ) -> Result<()> {
+        self.launch_windows(
+            "Windows::max_pool_backward",
+            Direction::Backward,
+            &[out, gradient, indices],
+            geometry,
+            Some(by),
+        )
     }
 }
 
@@ -130,12 +150,14 @@ fn kernels_compile() {
         ("Reflect", Float, true, 2, 2, false),
     ];
     let sources = |paths: [&'static str; 2], count: usize| {
-        variants.into_iter().take(count).flat_map(move |(rule, dtype, small, rank, width, adjacent)| {
-            paths.map(|path| template!(FILE, path, dtype, small, rule, rank, width, adjacent).text())
+        variants.into_iter().take(count).flat_map(move |(rule, dtype, index32, rank, width, adjacent)| {
+            paths.map(|path| template!(FILE, path, dtype, index32, rule, rank, width, adjacent).text())
         })
     };
-    let blends = sources(["Windows::forward", "Windows::backward"], variants.len());
+    let interpolations = sources(["Windows::forward", "Windows::backward"], variants.len());
     let formulas = [fractional::ALL, neighbours::ALL, pooling::ALL, sampler::ALL].concat();
     let formulas = formulas.into_iter().flat_map(thc::maths::map::sample_sources);
-    thc::compiler::assert_compiles(blends.chain(sources(["Windows::pick", "Windows::unpick"], 3)).chain(formulas));
+    thc::compiler::assert_compiles(
+        interpolations.chain(sources(["Windows::max_pool", "Windows::max_pool_backward"], 3)).chain(formulas),
+    );
 }

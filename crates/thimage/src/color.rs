@@ -2,7 +2,7 @@
 
 use crate::sampling::{produce, quantize, working_copy};
 use th::cpu::threads;
-use th::{DType, Float, Result, Tensor, View, ensure, invalid, with_dtype};
+use th::{DType, Float, Result, Tensor, View, ViewMut, ensure, invalid, with_dtype};
 
 type Pixel = [f64; 3];
 
@@ -41,7 +41,7 @@ impl Conversion {
         })
     }
 
-    fn each_pixel<T: Float>(self, output: &View, input: &View, dtype: DType) {
+    fn each_pixel<T: Float>(self, output: &ViewMut, input: &View, dtype: DType) {
         let (area, white) = (input.len() / 3, T::from_i64(if dtype == DType::Byte { 255 } else { 1 }));
         threads::split(area, 32, &|pixels| {
             let (input, output) = (input.cells::<T>(), output.cells::<T>());

@@ -70,7 +70,7 @@ fn along<T: Element>(
 }
 
 /// Gives each slice of `out` along `dim` the slice of `source` that `origin` names.
-fn pick(out: &Tensor, source: &Tensor, dim: usize, origin: impl Fn(usize) -> usize) -> Result<()> {
+fn nearest(out: &Tensor, source: &Tensor, dim: usize, origin: impl Fn(usize) -> usize) -> Result<()> {
     let origins: Vec<_> = (0..out.sizes()[dim]).map(origin).collect();
     with_dtype!(All, out.dtype(), T => along::<T>(out, source, dim, |block, input, inner| {
         if inner == 1 {
@@ -82,7 +82,7 @@ fn pick(out: &Tensor, source: &Tensor, dim: usize, origin: impl Fn(usize) -> usi
     }))
 }
 
-fn blend<T: Float>(out: &Tensor, source: &Tensor, dim: usize, mixes: &[Mix], dtype: DType) -> Result<()> {
+fn interpolate<T: Float>(out: &Tensor, source: &Tensor, dim: usize, mixes: &[Mix], dtype: DType) -> Result<()> {
     along::<T>(out, source, dim, |block, input, inner| {
         let finish = |sum: T, mix: &Mix| quantize(sum / T::from_f64(mix.total), dtype);
         if inner == 1 {
@@ -108,13 +108,13 @@ fn stretch(out: &Tensor, source: &Tensor, dim: usize, how: Interpolation, dtype:
     let mixes: Vec<_> = match how {
         Interpolation::Nearest => {
             let step = from as f32 / to as f32;
-            return pick(out, source, dim, |index| ((index as f32 * step) as usize).min(from - 1));
+            return nearest(out, source, dim, |index| ((index as f32 * step) as usize).min(from - 1));
         }
         Interpolation::Lanczos => return Err(invalid!("the mode is one of 'simple', 'bilinear' and 'bicubic'")),
         Interpolation::Linear if to < from => (0..to).map(|index| Mix::over(index, from, to)).collect(),
         _ => (0..to).map(|index| Mix::between(index, from, to, how == Interpolation::Cubic)).collect(),
     };
-    with_dtype!(Floats, out.dtype(), T => blend::<T>(out, source, dim, &mixes, dtype))
+    with_dtype!(Floats, out.dtype(), T => interpolate::<T>(out, source, dim, &mixes, dtype))
 }
 
 /// The longest side that is scaled from or to, beyond which single precision cannot tell samples apart.
@@ -136,5 +136,5 @@ pub fn scale(out: &Tensor, source: &Tensor, how: Interpolation) -> Result<()> {
 pub fn flip(out: &mut Tensor, source: &Tensor, dim: usize) -> Result<()> {
     let (len, input) = (source.size(dim)?, packed(source, source.dtype())?);
     out.resize_on(source.device()?, source.sizes())?;
-    produce(out, &input, |result| pick(result, &input, dim, |index| len - 1 - index))
+    produce(out, &input, |result| nearest(result, &input, dim, |index| len - 1 - index))
 }

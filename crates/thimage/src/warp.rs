@@ -3,7 +3,7 @@
 use crate::sampling::{Interpolation, catmull_rom, packed, produce, quantize, working_copy};
 use std::f64::consts::PI;
 use th::cpu::threads;
-use th::{DType, Float, Result, Tensor, View, ensure, with_dtype};
+use th::{DType, Float, Result, Tensor, View, ViewMut, ensure, with_dtype};
 
 const CUBIC: usize = 4;
 const LOBES: usize = 3;
@@ -81,7 +81,7 @@ pub fn warp(out: &mut Tensor, source: &Tensor, flow: &Flow, how: Interpolation) 
 
 struct Job<'a> {
     input: View,
-    output: View,
+    output: ViewMut,
     field: View,
     flow: &'a Flow<'a>,
     how: Interpolation,

@@ -4,24 +4,18 @@
 //! go through NCCL. For all others the same results are composed of tensor ops on the host.
 
 mod collective;
-mod meeting;
 mod nccl;
+mod rendezvous;
 
 pub use collective::Collective;
-pub use meeting::Venue;
 pub use nccl::version;
+pub use rendezvous::Endpoint;
 
-use meeting::Meeting;
 use nccl::Communicators;
+use rendezvous::Rendezvous;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use th::{Place, Result, Tensor, ensure, invalid, lock};
-
-/// The index of the card that a tensor is on, if it is on a real one.
-fn card(tensor: &Tensor) -> Result<Option<usize>> {
-    let device = tensor.device()?;
-    Ok(if let (Place::Cuda(index), false) = (device.place(), device.is_addressable()) { Some(index) } else { None })
-}
+use th::{Result, Tensor, ensure, invalid, lock};
 
 /// Queues a collective among tensors that are each on a device of their own, on the current stream of each.
 pub fn across_devices(collective: Collective, inputs: &[Tensor], outputs: &[Tensor]) -> Result<()> {
@@ -39,7 +33,8 @@ pub fn across_devices(collective: Collective, inputs: &[Tensor], outputs: &[Tens
         ensure!(!places.contains(&place), "expected each tensor on a device of its own, got two on {place}");
         places.push(place);
     }
-    let Some(cards) = inputs.iter().map(card).collect::<Result<Option<Vec<_>>>>()? else {
+    let Some(cards) = inputs.iter().map(|tensor| Ok(tensor.device()?.card())).collect::<Result<Option<Vec<_>>>>()?
+    else {
         let all = inputs.iter().map(collective::widened).collect::<Result<Vec<_>>>()?;
         return outputs.iter().enumerate().try_for_each(|(rank, output)| collective.compose(&all, rank, output));
     };
@@ -52,20 +47,20 @@ pub fn across_devices(collective: Collective, inputs: &[Tensor], outputs: &[Tens
 
 /// This process's place among several, each with one device.
 pub struct Group {
-    meeting: Meeting,
+    rendezvous: Rendezvous,
     /// Made by the first collective on a card, which it then belongs to.
     on_card: Option<(usize, Communicators)>,
 }
 
 impl Group {
     /// Returns when all have joined.
-    pub fn join(venue: &Venue) -> Result<Self> {
-        Ok(Self { meeting: Meeting::join(venue)?, on_card: None })
+    pub fn join(endpoint: &Endpoint) -> Result<Self> {
+        Ok(Self { rendezvous: Rendezvous::join(endpoint)?, on_card: None })
     }
 
     /// Returns when all have called it. `doing` says what this process is about to do, and all must say the same.
     pub fn agree(&mut self, doing: &str) -> Result<()> {
-        let said = self.meeting.exchange(doing.as_bytes())?;
+        let said = self.rendezvous.exchange(doing.as_bytes())?;
         let Some(rank) = said.iter().position(|other| *other != said[0]) else { return Ok(()) };
         let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(&said[rank]));
         Err(invalid!("the ranks are out of step: rank 0 is at {first}, and rank {rank} at {other}"))
@@ -73,21 +68,21 @@ impl Group {
 
     /// NCCL would wait for ever for a rank that has died or does something else, so the ranks agree first.
     pub fn run(&mut self, collective: Collective, input: &Tensor, output: &Tensor) -> Result<()> {
-        let (rank, ranks) = (self.meeting.rank, self.meeting.ranks);
+        let (rank, ranks) = (self.rendezvous.rank, self.rendezvous.ranks);
         collective.check(ranks, input, output)?;
-        let card = card(input)?;
+        let card = input.device()?.card();
         let side = if card.is_some() { "a card" } else { "the host" };
         self.agree(&format!("{collective:?} of {} on {side}", collective::describe(input)))?;
         let Some(card) = card else {
             let own = collective::widened(input)?;
-            let all = self.meeting.exchange(&collective::to_bytes(&own)?)?;
+            let all = self.rendezvous.exchange(&collective::to_bytes(&own)?)?;
             let all = all.iter().map(|bytes| collective::from_bytes(&own, bytes)).collect::<Result<Vec<_>>>()?;
             return collective.compose(&all, rank, output);
         };
         let (own, communicators) = match &mut self.on_card {
             Some(made) => made,
             unmade => {
-                let name = self.meeting.exchange(&if rank == 0 { nccl::unique_name()? } else { Vec::new() })?;
+                let name = self.rendezvous.exchange(&if rank == 0 { nccl::unique_name()? } else { Vec::new() })?;
                 unmade.insert((card, Communicators::member(card, &name[0], rank, ranks)?))
             }
         };

@@ -1,10 +1,10 @@
 //! The CPU's layer kernels, which are the reference for those of the GPU.
 
 use crate::Kernels;
-use crate::convolution::{Axis, Epilogue, Form, Geometry, Order, Pass, Piece, Problem, lowered};
+use crate::convolution::{Axis, Epilogue, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem, im2col_gemm};
 use std::cell::Cell;
 use th::cpu::threads;
-use th::{Number, Result, View, with_dtype};
+use th::{Number, Result, View, ViewMut, with_dtype};
 
 pub struct Cpu;
 
@@ -19,7 +19,7 @@ impl Kernels for Cpu {
         len <= 1 << 16
     }
 
-    fn unfold(&self, columns: &View, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
+    fn im2col(&self, columns: &ViewMut, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
         with_dtype!(Floats, images.dtype(), T => {
             each_plane(images, columns, geometry, piece, |image: &[Cell<T>], block| {
                 each_run(geometry, piece, |column, run| match run {
@@ -33,7 +33,7 @@ impl Kernels for Cpu {
         })
     }
 
-    fn fold(&self, images: &View, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
+    fn col2im(&self, images: &ViewMut, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
         with_dtype!(Floats, images.dtype(), T => {
             each_plane(images, columns, geometry, piece, |image: &[Cell<T>], block| {
                 if piece.positions.start == 0 {
@@ -51,8 +51,9 @@ impl Kernels for Cpu {
     }
 
     fn convolve_and_finish(&self, pass: Pass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let form = Form { dtype: problem.w.kind().arithmetic(), order: Order::Planar, alignment: 1 };
-        form.stage(pass, problem, |problem| convolve(pass, problem).and_then(|()| epilogue.apply(problem.result(pass))))
+        let format = OperandFormat { dtype: problem.w.kind().arithmetic(), order: MemoryFormat::Nchw, alignment: 1 };
+        format
+            .stage(pass, problem, |problem| convolve(pass, problem).and_then(|()| epilogue.apply(problem.result(pass))))
     }
 }
 
@@ -62,7 +63,7 @@ fn convolve(pass: Pass, problem: &Problem) -> Result<()> {
     if crate::winograd::convolve(pass, problem)? {
         return Ok(());
     }
-    lowered(&Cpu, pass, problem)
+    im2col_gemm(&Cpu, pass, problem)
 }
 
 /// Gives `work` each channel of each sample, with its rows of the columns.

@@ -25,7 +25,7 @@ pub use cpu::Cpu;
 
 use convolution::{Epilogue, Geometry, Pass, Piece, Problem};
 use th::deferral::Slope;
-use th::{Result, View};
+use th::{Result, View, ViewMut};
 
 /// What layers need of a device, beyond its [`th::Backend`]. Views are contiguous, unless a method says otherwise.
 pub trait Kernels:
@@ -42,10 +42,10 @@ pub trait Kernels:
 
     /// Lays out the input windows of a piece as `columns`: `[samples, channels x taps, positions]`.
     /// `images` has just the piece's samples.
-    fn unfold(&self, columns: &View, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
+    fn im2col(&self, columns: &ViewMut, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
 
-    /// The transpose of [`Self::unfold`]. The piece that has the first position overwrites `images`; later ones add.
-    fn fold(&self, images: &View, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
+    /// The transpose of [`Self::im2col`]. The piece that has the first position overwrites `images`; later ones add.
+    fn col2im(&self, images: &ViewMut, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
 
     /// Whether planes of this many floats are best [kept channels-last](th::Tensor::make_channels_last).
     fn prefers_channels_last(&self, len: usize) -> bool;

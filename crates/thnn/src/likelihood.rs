@@ -4,7 +4,7 @@ use crate::Cpu;
 use crate::softmax::Scores;
 use th::cpu::HOST;
 use th::ops::formulas::FILL;
-use th::{Element, Family, Result, Tensor, View, ensure, with_dtype};
+use th::{Element, Family, Result, Tensor, View, ViewMut, ensure, with_dtype};
 
 /// A Long for each line of scores.
 pub struct Labels {
@@ -20,10 +20,10 @@ pub struct Labels {
 
 /// `loss` and `weight` have one element. `weight` may be of any float type, since a half cannot count pixels.
 pub trait Likelihood {
-    fn likelihood(&self, loss: &View, weight: &View, input: &View, labels: &Labels) -> Result<()>;
+    fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &Labels) -> Result<()>;
 
     /// Writes all of `out`.
-    fn likelihood_gradient(&self, out: &View, weight: &View, labels: &Labels) -> Result<()>;
+    fn likelihood_gradient(&self, out: &ViewMut, weight: &View, labels: &Labels) -> Result<()>;
 }
 
 pub struct Criterion<'a> {
@@ -109,17 +109,17 @@ impl Labels {
 }
 
 impl Likelihood for Cpu {
-    fn likelihood(&self, loss: &View, weight: &View, input: &View, labels: &Labels) -> Result<()> {
+    fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &Labels) -> Result<()> {
         let (mut sum, mut total) = (0.0, 0.0);
         with_dtype!(All, input.dtype(), T => labels.visit::<T>(|at, weight| {
             sum -= weight * input.cells::<T>()[at].get().to_f64();
             total += weight;
         }))?;
-        HOST.progression(loss, sum / labels.divisor(total), 0.0)?;
-        HOST.progression(weight, total, 0.0)
+        HOST.arange(loss, sum / labels.divisor(total), 0.0)?;
+        HOST.arange(weight, total, 0.0)
     }
 
-    fn likelihood_gradient(&self, out: &View, weight: &View, labels: &Labels) -> Result<()> {
+    fn likelihood_gradient(&self, out: &ViewMut, weight: &View, labels: &Labels) -> Result<()> {
         let divisor = labels.divisor(with_dtype!(All, weight.dtype(), T => Ok(weight.cells::<T>()[0].get().to_f64()))?);
         HOST.map(&FILL, out, &[], &[0.0])?;
         with_dtype!(All, out.dtype(), T => {

@@ -15,15 +15,15 @@ pub struct Dense {
 }
 
 impl Dense {
-    /// Has `route` do it as the 1x1 convolution of a picture that has a pixel for each row.
-    pub fn as_convolution(&self, slope: Slope, route: impl FnOnce(&Problem, Epilogue) -> Result<()>) -> Result<()> {
+    /// Has `algorithm` do it as the 1x1 convolution of a picture that has a pixel for each row.
+    pub fn as_convolution(&self, slope: Slope, algorithm: impl FnOnce(&Problem, Epilogue) -> Result<()>) -> Result<()> {
         let (size, axes) = ([1, 1, self.x.size(0)?], [Axis::UNIT; 3]);
         let (inputs, outputs) = (self.x.size(1)?, self.out.size(1)?);
         let geometry = Geometry { batch: 1, inputs, outputs, input: size, output: size, axes };
         let picture = |rows: &Tensor| rows.transpose(0, 1)?.unsqueeze(0);
         let (x, w, y) = (&picture(&self.x)?, &self.weight.unsqueeze(2)?, &picture(&self.out)?);
         let bias = self.bias.as_ref().map(|bias| bias.unsqueeze(0)?.unsqueeze(2)).transpose()?;
-        route(&Problem { geometry, x, w, y }, Epilogue { bias: bias.as_ref(), slope })
+        algorithm(&Problem { geometry, x, w, y }, Epilogue { bias: bias.as_ref(), slope })
     }
 
     /// Does it as a matrix product, and one pass over the result before or after that.

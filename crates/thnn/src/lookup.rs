@@ -6,7 +6,7 @@ use th::cpu::{narrowing, widened};
 use th::device::{Scan, Store};
 use th::ops::formulas::{CDIV, MAX};
 use th::ops::{self, Source};
-use th::{Element, Result, Tensor, View, ensure, with_dtype};
+use th::{Element, Result, Tensor, View, ViewMut, ensure, with_dtype};
 
 /// How gradients are added to the rows that were looked up.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Update {
 
 pub trait Lookup {
     /// Adds each row of `rows` to the one of `table` that its Long names, in an order that the indices fix.
-    fn add_rows(&self, table: &View, indices: &View, rows: &View, update: Update) -> Result<()>;
+    fn add_rows(&self, table: &ViewMut, indices: &View, rows: &View, update: Update) -> Result<()>;
 }
 
 fn width(table: &Tensor) -> Result<usize> {
@@ -100,7 +100,7 @@ impl Bags<'_> {
 }
 
 impl Lookup for Cpu {
-    fn add_rows(&self, table: &View, indices: &View, rows: &View, update: Update) -> Result<()> {
+    fn add_rows(&self, table: &ViewMut, indices: &View, rows: &View, update: Update) -> Result<()> {
         let (height, width) = (table.sizes()[0], table.sizes()[1]);
         let wanted = indices.cells::<i64>().iter().enumerate().filter(|index| index.1.get() != update.padding);
         let mut moves = wanted.map(|(from, to)| Ok((checked(to.get(), height)?, from))).collect::<Result<Vec<_>>>()?;

@@ -5,7 +5,7 @@ use crate::loss::total;
 use th::device::{Scan, Store};
 use th::formula::Formula;
 use th::ops::formulas::{ADDCMUL, CADD, CMUL, DIV, EQ, GT, NE, NEG, SUB};
-use th::ops::{self, Picks, Source, mapped};
+use th::ops::{self, Ranked, Source, mapped};
 use th::{DType, Result, Tensor, ensure};
 
 th::formulas! {
@@ -114,7 +114,7 @@ impl ManyLabels {
         // The sort is stable, so a rival that only equals a bar stays before it.
         let points = joined(&scores, &mapped(&SUB, &[&scores], &[1.0])?)?;
         let mut order = Tensor::empty(labels.kind());
-        Picks { values: &mut empty(), positions: &mut order }.sort(&points, Some(1), false)?;
+        Ranked { values: &mut empty(), positions: &mut order }.sort(&points, Some(1), false)?;
         let (mut rivals, mut bars) = (empty(), empty());
         ops::gather(&mut rivals, &joined(&doubles(&mapped(&EQ, &[&listed], &[0.0])?)?, &zeros)?, 1, &order)?;
         ops::gather(&mut bars, &joined(&zeros, &listed)?, 1, &order)?;

@@ -29,7 +29,7 @@ local function define(name, row)
    local window, transposed = windows[family:lower()], arguments == FULL
    local class = filter(name, {
       parent = row.parent,
-      kernel = family .. (transposed and 'FullFilter' or 'Filter'),
+      kernel = family .. (transposed and 'FullGroupedConvolution' or 'GroupedConvolution'),
       init = function(self, inputs, outputs, ...)
          weighted.checkSizes(self, inputs, outputs)
          self.nInputPlane, self.nOutputPlane = inputs, outputs

@@ -1,7 +1,7 @@
 --- The first forward pass of a model whose Cuda tensors were loaded as floats, for lack of a GPU.
 -- A script's CPU path often makes doubles. If the model refuses those, it becomes one of doubles and tries again.
 -- One that is training is left alone, since a cast would part it from its flattened parameters.
-local migrants = require('torch.substitutes').migrants
+local loadedOnCpu = require('torch.substitutes').loadedOnCpu
 
 local function isMixed(problem)
    return type(problem) == 'string' and problem:find('torch.DoubleTensor', 1, true)
@@ -9,7 +9,7 @@ local function isMixed(problem)
 end
 
 return function(model, input)
-   migrants[model] = nil
+   loadedOnCpu[model] = nil
    if model.train ~= false then return model:updateOutput(input) end
    local finished, result = pcall(model.updateOutput, model, input)
    if finished then return result end

@@ -23,22 +23,22 @@ pub use state::{Class, run_in_new_state};
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Lua, Table};
 use numbers::Numbers;
-use signature::{Builtin, Form, Library, Output, Outputs};
+use signature::{Builtin, CallForm, Library, Output, Outputs};
 use state::State;
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::fn_addr_eq;
 use th::{DType, Error};
 
-pub const FUNCTION: Form = Form { method: false, lenient: false, kind: None };
-pub const METHOD: Form = Form { method: true, ..FUNCTION };
-pub const LENIENT: Form = Form { lenient: true, ..FUNCTION };
+pub const FUNCTION: CallForm = CallForm { method: false, lenient: false, kind: None };
+pub const METHOD: CallForm = CallForm { method: true, ..FUNCTION };
+pub const LENIENT: CallForm = CallForm { lenient: true, ..FUNCTION };
 
 /// The upvalue of each of our closures.
 #[derive(Clone, Copy)]
 struct Binding {
     builtin: &'static Builtin,
-    form: Form,
+    form: CallForm,
     state: &'static State,
 }
 
@@ -46,7 +46,7 @@ struct Binding {
 pub struct Exports(Vec<(&'static Builtin, Function)>);
 
 impl Exports {
-    pub fn new(lua: &Lua, library: &'static Library, form: Form) -> mlua::Result<Self> {
+    pub fn new(lua: &Lua, library: &'static Library, form: CallForm) -> mlua::Result<Self> {
         let state = State::of(lua);
         let export = |builtin: &'static Builtin| {
             let entry = match builtin.name {
@@ -75,7 +75,7 @@ impl Exports {
 }
 
 /// A new table of a library's functions.
-pub fn functions(lua: &Lua, library: &'static Library, form: Form) -> mlua::Result<Table> {
+pub fn functions(lua: &Lua, library: &'static Library, form: CallForm) -> mlua::Result<Table> {
     let table = lua.create_table()?;
     Exports::new(lua, library, form)?.store(&table, None)?;
     Ok(table)
@@ -177,13 +177,13 @@ enum Outcome {
 
 unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Binding, may_retry: bool) -> Outcome {
     let (mut outputs, mut numbers) = (Outputs::new(), Numbers::Whole);
-    th::culprit::set_function(builtin.name);
+    th::origin::set_function(builtin.name);
     let result = {
         let mut args = read::Arguments::new();
         // SAFETY: no Lua code runs until `args` is dropped.
         unsafe { read::arguments(stack, builtin.reads_lists(), &mut args) }.and_then(|()| {
             numbers = Numbers::of_call(&args);
-            let body = AssertUnwindSafe(|| builtin.call(form, &state.session, &args, &mut outputs));
+            let body = AssertUnwindSafe(|| builtin.call(form, &state.globals, &args, &mut outputs));
             catch_unwind(body).unwrap_or_else(|_| Err(th::invalid!("internal error; please report it")))
         })
     };

@@ -3,7 +3,7 @@
 use super::pacing;
 use mlua::Lua;
 use mlua::ffi::{self, lua_State};
-use signature::{Object, Session};
+use signature::{Globals, Object};
 use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_int};
 use std::ptr::NonNull;
@@ -35,7 +35,7 @@ impl Class {
 }
 
 pub struct State {
-    pub session: Session,
+    pub globals: Globals,
     /// References into Lua's registry. Those of tensors are wanted most, so they are found by side and type.
     tensor_metatables: [[Cell<c_int>; DType::ALL.len()]; 2],
     metatables: RefCell<Vec<(Class, c_int)>>,
@@ -77,7 +77,7 @@ impl State {
             return anchor.0;
         }
         let state = Self {
-            session: Session::default(),
+            globals: Globals::default(),
             tensor_metatables: Default::default(),
             metatables: RefCell::default(),
             collected: Cell::new(pacing::round()),
@@ -113,7 +113,7 @@ impl State {
 
     #[inline]
     pub fn is_due_for_collection(&self) -> bool {
-        pacing::round() != self.collected.get() && self.session.tracks_heap.get()
+        pacing::round() != self.collected.get() && self.globals.tracks_heap.get()
     }
 
     /// # Safety

@@ -91,7 +91,7 @@ fn gpus() -> Result<Vec<Device>> {
 
 /// The card behind a device, or `None` for the stand-in.
 fn card(index: usize) -> Result<Option<&'static Gpu>> {
-    Ok(if device::accelerator(index)?.is_addressable() { None } else { Some(&thc::gpus()?[index]) })
+    device::accelerator(index)?.card().map(|index| Ok(&thc::gpus()?[index])).transpose()
 }
 
 fn current_card() -> Result<Option<&'static Gpu>> {

@@ -3,7 +3,7 @@
 use super::{Scratch, kernels, names};
 use signature::{Library, args::*, define};
 use th::{DType, Family, Result, Tensor, ensure};
-use thnn::convolution::variants::{Filter, FramesFirst, Gradients, Parts, Rewired, Split, Widened, Wiring};
+use thnn::convolution::variants::{ConvolutionLayer, FramesFirst, Gradients, Parts, Rewired, Split, Widened, Wiring};
 use thnn::convolution::{Axis, Convolution};
 
 /// What a run of a function's numbers means. A run has one for each axis: the time, the width and then the height.
@@ -49,7 +49,7 @@ impl Settings {
         variant: Variant,
         weight: &Tensor,
         numbers: &[f64],
-        body: &mut dyn FnMut(&dyn Filter, f64) -> Result<()>,
+        body: &mut dyn FnMut(&dyn ConvolutionLayer, f64) -> Result<()>,
     ) -> Result<()> {
         let (rank, count) = (self.rank, self.rank * self.runs.len());
         ensure!(
@@ -75,7 +75,8 @@ impl Settings {
 
         let scale = numbers.get(count).copied().unwrap_or(1.0);
         let widen = weight.dtype() == DType::Half && !matches!(variant, Variant::Groups(1));
-        let mut body = |filter: &dyn Filter| if widen { body(&Widened(filter), scale) } else { body(filter, scale) };
+        let mut body =
+            |filter: &dyn ConvolutionLayer| if widen { body(&Widened(filter), scale) } else { body(filter, scale) };
         let grouped = |groups| Split { plain, parts: Parts::Groups(groups) };
         match variant {
             Variant::Groups(1) => body(plain),
@@ -152,7 +153,7 @@ pub fn define(library: &mut Library) {
     for (prefix, rank) in [("Spatial", 2), ("Volumetric", 3)] {
         let all = &[Taps, Stride, Pad, Dilation, Extra];
         for (kind, runs) in [("", &all[..4]), ("Full", all)] {
-            passes!(library, &format!("{prefix}{kind}Filter"), (groups: usize, settings: Numbers), [],
+            passes!(library, &format!("{prefix}{kind}GroupedConvolution"), (groups: usize, settings: Numbers), [],
                     Settings { rank, runs }, Variant::Groups(groups), settings);
         }
     }

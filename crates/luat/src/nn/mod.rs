@@ -13,7 +13,7 @@ mod transfer;
 
 use signature::{Library, args::AnyTensor, library};
 use std::sync::LazyLock;
-use th::{Place, Result, Tensor};
+use th::{Result, Tensor};
 use thnn::Kernels;
 
 pub static FUNCTIONS: LazyLock<Library> = library!(
@@ -33,10 +33,9 @@ pub static FUNCTIONS: LazyLock<Library> = library!(
 type Scratch = Option<AnyTensor>;
 
 fn kernels(input: &Tensor) -> Result<&'static dyn Kernels> {
-    let device = input.device()?;
-    Ok(match device.place() {
-        Place::Cuda(index) if !device.is_addressable() => thcunn::on(index)?,
-        _ => &thnn::Cpu,
+    Ok(match input.device()?.card() {
+        Some(index) => thcunn::on(index)?,
+        None => &thnn::Cpu,
     })
 }
 

@@ -68,11 +68,11 @@ fn sliding(library: &mut Library) {
         let [forward, backward, _] = names(layer);
         define! { library, Family::Floats;
             forward(input: In, output: Mut, indices: OutIndices, settings: Numbers, ceil: bool = false) =>
-                order.windows(Rule::Sum, input, settings, groups, ceil)?.largest(output, indices, input, indexing);
+                order.windows(Rule::Sum, input, settings, groups, ceil)?.max_pool(output, indices, input, indexing);
             backward(input: In, grad_output: In, grad_input: Mut, indices: Indices, settings: Numbers,
                     ceil: bool = false) =>
                 order.windows(Rule::Sum, input, settings, groups, ceil)?
-                    .largest_backward(grad_input, grad_output, indices, indexing);
+                    .max_pool_backward(grad_input, grad_output, indices, indexing);
         }
     }
     let mean = |count_pad| if count_pad { Rule::Mean } else { Rule::MeanInside };
@@ -112,9 +112,9 @@ fn adaptive(library: &mut Library) {
         "SpatialAdaptiveMaxPooling_updateOutput"(input: In, output: Mut, indices: OutIndices, width: usize,
                 height: usize) =>
             Windows::adaptive(kernels(input)?, input, [height, width])?
-                .largest(output, indices, input, Indexing::Pairs);
+                .max_pool(output, indices, input, Indexing::Pairs);
         "SpatialAdaptiveMaxPooling_updateGradInput"(input: In, grad_output: In, grad_input: Mut, indices: Indices) =>
-            like(input, grad_output)?.largest_backward(grad_input, grad_output, indices, Indexing::Pairs);
+            like(input, grad_output)?.max_pool_backward(grad_input, grad_output, indices, Indexing::Pairs);
         "SpatialAdaptiveAveragePooling_updateOutput"(input: In, output: Mut, width: usize, height: usize) =>
             Windows::adaptive(kernels(input)?, input, [height, width])?.forward(output, input);
         "SpatialAdaptiveAveragePooling_updateGradInput"(input: In, grad_output: In, grad_input: Mut) =>

@@ -7,21 +7,21 @@ use th::{Family, Result, Tensor, ensure, invalid, ops};
 
 pub fn define(library: &mut Library) {
     define! { library, Family::All;
-        "__index"(x: In, index: i64) => Picked::all(x).at(index)?.get();
-        "__index"(x: In, ranges: List) => Picked::by_table(x, ranges)?.get();
-        "__index"(x: In, indices: Longs<false>) => Picked::by_indices(x, indices)?.get();
+        "__index"(x: In, index: i64) => Selection::all(x).at(index)?.get();
+        "__index"(x: In, ranges: List) => Selection::by_table(x, ranges)?.get();
+        "__index"(x: In, indices: Longs<false>) => Selection::by_indices(x, indices)?.get();
         "__index"(x: In, mask: Mask) => {
             let mut out = Tensor::empty(x.kind());
             ops::masked_select(&mut out, x, mask).map(|()| out)
         };
-        "__newindex"(x: In, index: i64, value: Any) => Picked::all(x).at(index)?.set(value);
-        "__newindex"(x: In, ranges: List, value: Any) => Picked::by_table(x, ranges)?.set(value);
-        "__newindex"(x: In, indices: Longs<false>, value: Any) => Picked::by_indices(x, indices)?.set(value);
+        "__newindex"(x: In, index: i64, value: Any) => Selection::all(x).at(index)?.set(value);
+        "__newindex"(x: In, ranges: List, value: Any) => Selection::by_table(x, ranges)?.set(value);
+        "__newindex"(x: In, indices: Longs<false>, value: Any) => Selection::by_indices(x, indices)?.set(value);
         "__newindex"(x: In, mask: Mask, value: f64) => ops::masked_fill(x, mask, value);
         "__newindex"(x: In, mask: Mask, source: In) => ops::masked_copy(x, mask, source);
         "sub"(x: In, bounds: Longs<true>) => {
             ensure!(bounds.len() % 2 == 0, "expected a first and a last position for each dimension");
-            bounds.chunks(2).try_fold(Picked::all(x), |picked, pair| picked.between(pair[0], pair[1])).map(|picked| picked.view)
+            bounds.chunks(2).try_fold(Selection::all(x), |picked, pair| picked.between(pair[0], pair[1])).map(|picked| picked.view)
         };
     }
 }
@@ -53,7 +53,7 @@ pub fn define_maths(library: &mut Library) {
 }
 
 /// What the keys so far have picked.
-struct Picked {
+struct Selection {
     view: Tensor,
     /// The dimension of `view` that the next key is for.
     dim: usize,
@@ -61,7 +61,7 @@ struct Picked {
     element: bool,
 }
 
-impl Picked {
+impl Selection {
     fn all(x: &Tensor) -> Self {
         Self { view: x.clone(), dim: 0, element: false }
     }

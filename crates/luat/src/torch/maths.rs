@@ -3,7 +3,7 @@
 use signature::{Library, Value, args::*, define};
 use th::cpu::evaluate;
 use th::device::{Reduction, Scan};
-use th::ops::{self, Bins, Convolution, Picks, Product, Shift, Spread, formulas::*, map};
+use th::ops::{self, Bins, Convolution, Product, Ranked, Shift, Spread, formulas::*, map};
 use th::{Family, Kind, Result, Tensor, ensure, invalid};
 
 pub fn define(library: &mut Library) {
@@ -170,17 +170,17 @@ fn orders(library: &mut Library) {
         "cumsum"(out: Out, x: In, dim: Position = 0) => ops::scan(Scan::Sum, out, x, dim);
         "cumprod"(out: Out, x: In, dim: Position = 0) => ops::scan(Scan::Product, out, x, dim);
         "sort"(values: Out, positions: OutIndices, x: In, dim: Option<Position>, descending: bool = false) =>
-            Picks { values, positions }.sort(x, dim, descending);
+            Ranked { values, positions }.sort(x, dim, descending);
         "topk"(
             values: Out, positions: OutIndices, x: In, k: usize = 1, dim: Option<Position>, largest: bool = false,
             _sorted: bool = false,
-        ) => Picks { values, positions }.top(x, k, dim, largest);
+        ) => Ranked { values, positions }.top(x, k, dim, largest);
         "kthvalue"(values: Out, positions: OutIndices, x: In, k: usize, dim: Option<Position>) =>
-            Picks { values, positions }.kth(x, k, dim);
+            Ranked { values, positions }.kth(x, k, dim);
         "median"(values: Out, positions: OutIndices, x: In, dim: Option<Position>) =>
-            Picks { values, positions }.median(x, dim);
+            Ranked { values, positions }.median(x, dim);
         "mode"(values: Out, positions: OutIndices, x: In, dim: Option<Position>) =>
-            Picks { values, positions }.mode(x, dim);
+            Ranked { values, positions }.mode(x, dim);
     }
 }
 

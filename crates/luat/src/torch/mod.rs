@@ -13,7 +13,7 @@ mod tensor;
 
 use crate::boundary::{self, Class, Exports, FUNCTION, LENIENT, METHOD};
 use mlua::{Lua, Table};
-use signature::{Form, Instance, Library, Value, args::*, define, library};
+use signature::{CallForm, Instance, Library, Value, args::*, define, library};
 use std::sync::LazyLock;
 use th::cpu::threads;
 use th::random::Generator;
@@ -58,7 +58,7 @@ pub fn classes(lua: &Lua, cuda: bool) -> mlua::Result<Table> {
             [(Class::Tensor(kind), &of_tensors[..], &TENSOR_NEW), (Class::Storage(kind), &of_storages, &STORAGE_NEW)];
         for (class, methods, constructor) in pair {
             let metatable = boundary::metatable(lua, &classes, class)?;
-            let constructor = Exports::new(lua, constructor, Form { kind: Some(kind), ..FUNCTION })?;
+            let constructor = Exports::new(lua, constructor, CallForm { kind: Some(kind), ..FUNCTION })?;
             methods
                 .iter()
                 .chain([&constructor])
@@ -75,12 +75,12 @@ fn define_settings(library: &mut Library) {
             Value::Other(_, address) => Ok(*address),
             other => Err(invalid!("expected an object, a table or a function, got a {}", other.type_name())),
         };
-        "setdefaulttensortype"(session: signature::Session, name: &str) => {
+        "setdefaulttensortype"(globals: signature::Globals, name: &str) => {
             let kind = Kind::of_tensor_class(name).ok_or_else(|| invalid!("'{name}' is not a tensor class"))?;
-            th::device::for_kind(kind).map(|_| session.default_kind.set(kind))
+            th::device::for_kind(kind).map(|_| globals.default_kind.set(kind))
         };
         "getdefaulttensortype"(kind: Kind) => Ok(format!("{kind}Tensor"));
-        "setheaptracking"(session: signature::Session, wanted: bool) => { session.tracks_heap.set(wanted); Ok(()) };
+        "setheaptracking"(globals: signature::Globals, wanted: bool) => { globals.tracks_heap.set(wanted); Ok(()) };
         "setnumthreads"(count: usize) => { threads::set_count(count); Ok(()) };
         "getnumthreads"() => Ok(threads::count());
         "getnumcores"() => Ok(threads::cores());

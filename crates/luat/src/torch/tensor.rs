@@ -11,7 +11,7 @@ const MAX_TABLE_LEN: usize = 1 << 27;
 
 /// Keeps a tensor's memory alive while Lua has a pointer to it, whatever becomes of the storage.
 pub struct Pin {
-    _view: th::View,
+    _view: th::ViewMut,
 }
 
 impl Instance for Pin {

@@ -2,13 +2,13 @@
 
 use super::threads;
 use crate::formula::vectorised;
-use crate::{Layout, Number, Result, View, with_dtype};
+use crate::{Layout, Number, Result, View, ViewMut, with_dtype};
 use std::ops::Range;
 
 /// Elements in a stretch, whose totals stay in the first-level cache.
 const STRETCH: usize = 512;
 
-pub fn correlate(out: &View, source: &View, kernels: &View) -> Result<()> {
+pub fn correlate(out: &ViewMut, source: &View, kernels: &View) -> Result<()> {
     let (&[planes, depth, height, width], strides) = (out.sizes(), source.strides()) else {
         unreachable!("`out` is 4-D")
     };

@@ -48,7 +48,7 @@ pub fn evaluate(operands: &[&Tensor], terms: &[Term]) -> Result<bool> {
     if !(is_short && has_floats && are_alike && are_apart && matches!(terms.last(), Some(Term::Of(..)))) {
         return Ok(false);
     }
-    let views = [out.write()].into_iter().chain(operands[1..].iter().map(|other| other.read()));
+    let views = [out.write().map(Into::into)].into_iter().chain(operands[1..].iter().map(|other| other.read()));
     let views = views.collect::<Result<Vec<_>>>()?;
     // SAFETY: all of it was checked above.
     threads::split(out.len(), 1, &|range| unsafe { by_blocks(&views, terms, range) });

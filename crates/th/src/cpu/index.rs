@@ -3,11 +3,11 @@
 use super::{threads, with_width};
 use crate::device::Store;
 use crate::formula::vectorised;
-use crate::{Cursor, Element, Layout, Number, Result, View, invalid, with_dtype};
+use crate::{Cursor, Element, Layout, Number, Result, View, ViewMut, invalid, with_dtype};
 use std::cell::Cell;
 use std::ops::Range;
 
-pub fn gather(out: &View, source: &View, dim: usize, positions: &View) -> Result<()> {
+pub fn gather(out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()> {
     let pairs = Pairs::new(out, source, dim, positions)?;
     threads::split(pairs.rows[0].len(), pairs.len, &|rows| {
         with_width!(out.dtype(), T => pairs.visit(rows, |to: &Cell<T>, from| to.set(from.get())));
@@ -16,7 +16,7 @@ pub fn gather(out: &View, source: &View, dim: usize, positions: &View) -> Result
 }
 
 /// On one thread, so that repeated positions are stored in order.
-pub fn scatter(out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+pub fn scatter(out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
     let pairs = Pairs::new(source, out, dim, positions)?;
     let rows = 0..pairs.rows[0].len();
     match how {

@@ -4,7 +4,7 @@
 
 use super::{threads, with_width};
 use crate::formula::{Formula, Loop, MAX_INPUTS, Run};
-use crate::{Cursor, DType, Element, Result, View, with_dtype};
+use crate::{Cursor, DType, Element, Result, View, ViewMut, with_dtype};
 use smallvec::SmallVec;
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -12,16 +12,16 @@ use std::ops::Range;
 /// Elements in a buffer; all of them together stay in the first-level cache.
 const BLOCK: usize = 512;
 
-pub fn map(formula: &Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+pub fn map(formula: &Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
     let dtype = inputs.first().unwrap_or(out).dtype();
     let declared = formula.inputs.iter().map(|input| input.1).chain([formula.output]);
-    assert!(declared.map(|fixed| fixed.unwrap_or(dtype)).eq(inputs.iter().chain([out]).map(View::dtype)));
+    assert!(declared.map(|fixed| fixed.unwrap_or(dtype)).eq(inputs.iter().chain([&**out]).map(View::dtype)));
     // SAFETY: the operands have the types that the formula declares.
     unsafe { walk((formula.cpu)(dtype)?, out, inputs, scalars) };
     Ok(())
 }
 
-pub fn copy(out: &View, source: &View) -> Result<()> {
+pub fn copy(out: &ViewMut, source: &View) -> Result<()> {
     let run: Loop =
         with_dtype!(All, source.dtype(), From => with_dtype!(All, out.dtype(), To => Ok(convert::<From, To> as Loop)))?;
     // SAFETY: the loop was chosen by the operands' types.
@@ -57,10 +57,10 @@ fn base(view: &View) -> *mut u8 {
 
 /// # Safety
 /// The views have the element types that `run` expects.
-unsafe fn walk(run: Loop, out: &View, inputs: &[View], scalars: &[f64]) {
+unsafe fn walk(run: Loop, out: &ViewMut, inputs: &[View], scalars: &[f64]) {
     let len = out.len();
     assert!(inputs.iter().all(|input| input.len() == len));
-    if inputs.iter().chain([out]).all(|view| view.is_contiguous()) {
+    if inputs.iter().chain([&**out]).all(|view| view.is_contiguous()) {
         return threads::split(len, 1, &|range| {
             let at = |view: &View| base(view).wrapping_add(range.start * view.dtype().width());
             let inputs = std::array::from_fn(|i| at(inputs.get(i).unwrap_or(out)).cast_const());
@@ -125,7 +125,7 @@ impl Stream {
 
 /// # Safety
 /// As for `walk`; `block` is at most `BLOCK`.
-unsafe fn walk_strided(run: Loop, out: &View, inputs: &[View], scalars: &[f64], range: Range<usize>, block: usize) {
+unsafe fn walk_strided(run: Loop, out: &ViewMut, inputs: &[View], scalars: &[f64], range: Range<usize>, block: usize) {
     /// Runs shorter than this are gathered, rather than given a call each.
     const SHORT: usize = 32;
     let mut out = Stream::new(out, range.start);

@@ -1,17 +1,17 @@
 //! Moving the elements that a mask picks to and from a list of them.
 
 use super::with_width;
-use crate::{Cursor, Element, View};
+use crate::{Cursor, Element, View, ViewMut};
 use std::cell::Cell;
 
 /// Elements whose picks are listed before any is moved, so that nothing branches on the mask.
 const BLOCK: usize = 512;
 
-pub fn compress(out: &View, source: &View, mask: &View) {
+pub fn masked_select(out: &ViewMut, source: &View, mask: &View) {
     with_width!(out.dtype(), T => pair::<T>(out, source, mask, |listed, picked| listed.set(picked.get())));
 }
 
-pub fn decompress(out: &View, source: &View, mask: &View) {
+pub fn masked_scatter(out: &ViewMut, source: &View, mask: &View) {
     with_width!(out.dtype(), T => pair::<T>(source, out, mask, |listed, picked| picked.set(listed.get())));
 }
 

@@ -2,12 +2,12 @@
 
 mod correlate;
 pub mod expression;
+mod gemm;
 mod index;
 mod map;
 mod mask;
 mod memory;
 mod order;
-mod product;
 mod reduce;
 mod stand_in;
 pub mod threads;
@@ -24,7 +24,7 @@ pub use stand_in::{narrowing, stand_ins, widened};
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::{Formula, Run};
 use crate::random::Philox;
-use crate::{Backend, DType, Device, Element, Memory, Place, Result, View, with_dtype};
+use crate::{Backend, DType, Device, Element, Memory, Place, Result, View, ViewMut, with_dtype};
 
 /// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
 macro_rules! with_width {
@@ -62,11 +62,11 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn transfer(&self, out: &View, source: &View) -> Result<()> {
+    fn transfer(&self, out: &ViewMut, source: &View) -> Result<()> {
         self.copy(out, source)
     }
 
-    fn copy(&self, out: &View, source: &View) -> Result<()> {
+    fn copy(&self, out: &ViewMut, source: &View) -> Result<()> {
         match transpose::Transpose::plan(out, source) {
             Some(plan) => plan.run(out, source),
             None => map::copy(out, source)?,
@@ -74,7 +74,7 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+    fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
         map::map(formula, out, inputs, scalars)
     }
 
@@ -87,53 +87,60 @@ impl Backend for Cpu {
         Some(())
     }
 
-    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+    fn reduce(
+        &self,
+        how: Reduction,
+        out: &ViewMut,
+        positions: Option<&ViewMut>,
+        source: &View,
+        kept: usize,
+    ) -> Result<()> {
         reduce::reduce(how, out, positions, source, kept)
     }
 
-    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        product::multiply(out, beta, alpha, a, b)
+    fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+        gemm::gemm(out, beta, alpha, a, b)
     }
 
-    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()> {
+    fn scan(&self, how: Scan, out: &ViewMut, source: &View) -> Result<()> {
         order::scan(how, out, source)
     }
 
-    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()> {
+    fn sort(&self, values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, descending: bool) -> Result<()> {
         order::sort(values, positions, source, skip, descending)
     }
 
-    fn gather(&self, out: &View, source: &View, dim: usize, positions: &View) -> Result<()> {
+    fn gather(&self, out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()> {
         index::gather(out, source, dim, positions)
     }
 
-    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+    fn scatter(&self, out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
         index::scatter(out, dim, positions, source, how)
     }
 
-    fn correlate(&self, out: &View, source: &View, kernels: &View) -> Result<()> {
+    fn correlate(&self, out: &ViewMut, source: &View, kernels: &View) -> Result<()> {
         correlate::correlate(out, source, kernels)
     }
 
-    fn progression(&self, out: &View, first: f64, step: f64) -> Result<()> {
+    fn arange(&self, out: &ViewMut, first: f64, step: f64) -> Result<()> {
         with_dtype!(All, out.dtype(), T => {
             out.cells().iter().enumerate().for_each(|(i, cell)| cell.set(T::from_f64(first + i as f64 * step)));
             Ok(())
         })
     }
 
-    fn draw(&self, out: &View, from: Philox) -> Result<()> {
+    fn uniform(&self, out: &ViewMut, from: Philox) -> Result<()> {
         from.fill(out);
         Ok(())
     }
 
-    fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
-        mask::compress(out, source, mask);
+    fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
+        mask::masked_select(out, source, mask);
         Ok(())
     }
 
-    fn decompress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
-        mask::decompress(out, source, mask);
+    fn masked_scatter(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
+        mask::masked_scatter(out, source, mask);
         Ok(())
     }
 }

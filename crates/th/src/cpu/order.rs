@@ -5,7 +5,7 @@
 
 use super::threads;
 use crate::device::Scan;
-use crate::{Cursor, DType, Element, Number, Result, View, lock, reserved, with_dtype};
+use crate::{Cursor, DType, Element, Number, Result, View, ViewMut, lock, reserved, with_dtype};
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -35,7 +35,7 @@ fn lines<T: Element>(view: &View, range: Range<usize>) -> impl Iterator<Item = L
     starts.map(move |start| Line { cells: &view.cells()[start..], step: view.strides()[last] })
 }
 
-pub fn scan(how: Scan, out: &View, source: &View) -> Result<()> {
+pub fn scan(how: Scan, out: &ViewMut, source: &View) -> Result<()> {
     with_dtype!(Numbers, source.dtype(), T => {
         match how {
             Scan::Sum => scan_with::<T>(out, source, Number::plus),
@@ -46,7 +46,7 @@ pub fn scan(how: Scan, out: &View, source: &View) -> Result<()> {
     })
 }
 
-fn scan_with<T: Number>(out: &View, source: &View, join: impl Fn(T::Sum, T::Sum) -> T::Sum + Sync) {
+fn scan_with<T: Number>(out: &ViewMut, source: &View, join: impl Fn(T::Sum, T::Sum) -> T::Sum + Sync) {
     let len = length(source);
     threads::split(source.len() / len, len, &|range| {
         for (to, from) in lines::<T>(out, range.clone()).zip(lines::<T>(source, range)) {
@@ -97,7 +97,7 @@ macro_rules! keys {
 
 keys!(u64: u32, u128: u64);
 
-pub fn sort(values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()> {
+pub fn sort(values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, descending: bool) -> Result<()> {
     let narrow = source.dtype().width() <= 4 && u32::try_from(length(source)).is_ok();
     let flip = if descending { u64::MAX } else { 0 };
     let job = Sort { values, positions, source, ranks: skip..skip + length(values), flip };

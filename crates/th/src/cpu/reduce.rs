@@ -3,7 +3,7 @@
 use super::threads;
 use crate::device::Reduction;
 use crate::formula::vectorised;
-use crate::{Cursor, DType, Element, Layout, Number, Result, View, lock, with_dtype};
+use crate::{Cursor, DType, Element, Layout, Number, Result, View, ViewMut, lock, with_dtype};
 use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -16,7 +16,7 @@ const LANES: usize = 16;
 /// Neighbouring groups that are advanced together when their elements lie apart.
 const COLUMNS: usize = 256;
 
-pub fn reduce(how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+pub fn reduce(how: Reduction, out: &ViewMut, positions: Option<&ViewMut>, source: &View, kept: usize) -> Result<()> {
     let (groups, group) = source.split(kept);
     let job = Job { out, source, groups, group };
     match how {
@@ -37,8 +37,8 @@ pub fn reduce(how: Reduction, out: &View, positions: Option<&View>, source: &Vie
                 _ => job.fold(0.0, |x: T| x.to_f64().abs().powf(p), f64::plus, &finish),
             }
         }),
-        Reduction::Min => with_dtype!(Numbers, source.dtype(), T => job.pick(positions, |x: T, best| x >= best)),
-        Reduction::Max => with_dtype!(Numbers, source.dtype(), T => job.pick(positions, |x: T, best| x <= best)),
+        Reduction::Min => with_dtype!(Numbers, source.dtype(), T => job.arg_extreme(positions, |x: T, best| x >= best)),
+        Reduction::Max => with_dtype!(Numbers, source.dtype(), T => job.arg_extreme(positions, |x: T, best| x <= best)),
     }
 }
 
@@ -170,7 +170,7 @@ impl Job<'_> {
     }
 
     /// Finds the first NaN of each group, or else the first element that no other beats.
-    fn pick<T: Number>(&self, positions: Option<&View>, loses: impl Fn(T, T) -> bool + Sync) -> Result<()> {
+    fn arg_extreme<T: Number>(&self, positions: Option<&ViewMut>, loses: impl Fn(T, T) -> bool + Sync) -> Result<()> {
         let store = |index: usize, best: T, position: usize| {
             self.store::<T, T>(index, best);
             if let Some(positions) = positions {

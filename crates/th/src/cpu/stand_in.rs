@@ -5,7 +5,7 @@ use super::{Cpu, HOST};
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::Formula;
 use crate::random::Philox;
-use crate::{Backend, DType, Device, Memory, Place, Result, Tensor, View};
+use crate::{Backend, DType, Device, Memory, Place, Result, Tensor, View, ViewMut};
 
 struct StandIn(Cpu);
 
@@ -18,15 +18,21 @@ pub fn widened(view: &View) -> Result<View> {
     if view.dtype() != DType::Half {
         return Ok(view.clone());
     }
+    as_floats(view).map(View::from)
+}
+
+fn as_floats(view: &View) -> Result<ViewMut> {
     let wide = Tensor::new(DType::Float, HOST, view.sizes())?.write()?;
     HOST.copy(&wide, view).map(|()| wide)
 }
 
 /// Has `work` write to `out`, by way of floats if it is of halves.
-pub fn narrowing(out: &View, work: impl FnOnce(&View) -> Result<()>) -> Result<()> {
-    let wide = widened(out)?;
-    work(&wide)?;
-    if wide.dtype() == out.dtype() { Ok(()) } else { HOST.copy(out, &wide) }
+pub fn narrowing(out: &ViewMut, work: impl FnOnce(&ViewMut) -> Result<()>) -> Result<()> {
+    if out.dtype() != DType::Half {
+        return work(out);
+    }
+    let wide = as_floats(out)?;
+    work(&wide).and_then(|()| HOST.copy(out, &wide))
 }
 
 /// Methods that do no arithmetic on elements are the CPU's own.
@@ -44,37 +50,44 @@ impl Backend for StandIn {
         is_addressable() -> bool;
         allocate(bytes: usize) -> Result<Box<dyn Memory>>;
         synchronize() -> Result<()>;
-        transfer(out: &View, source: &View) -> Result<()>;
-        copy(out: &View, source: &View) -> Result<()>;
-        compress(out: &View, source: &View, mask: &View) -> Result<()>;
-        decompress(out: &View, source: &View, mask: &View) -> Result<()>;
-        gather(out: &View, source: &View, dim: usize, positions: &View) -> Result<()>;
-        progression(out: &View, first: f64, step: f64) -> Result<()>;
-        draw(out: &View, from: Philox) -> Result<()>;
+        transfer(out: &ViewMut, source: &View) -> Result<()>;
+        copy(out: &ViewMut, source: &View) -> Result<()>;
+        masked_select(out: &ViewMut, source: &View, mask: &View) -> Result<()>;
+        masked_scatter(out: &ViewMut, source: &View, mask: &View) -> Result<()>;
+        gather(out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()>;
+        arange(out: &ViewMut, first: f64, step: f64) -> Result<()>;
+        uniform(out: &ViewMut, from: Philox) -> Result<()>;
     }
 
-    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+    fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
         let inputs = inputs.iter().map(widened).collect::<Result<Vec<_>>>()?;
         narrowing(out, |out| self.0.map(formula, out, &inputs, scalars))
     }
 
-    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+    fn reduce(
+        &self,
+        how: Reduction,
+        out: &ViewMut,
+        positions: Option<&ViewMut>,
+        source: &View,
+        kept: usize,
+    ) -> Result<()> {
         narrowing(out, |out| self.0.reduce(how, out, positions, &widened(source)?, kept))
     }
 
-    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        narrowing(out, |out| self.0.multiply(out, beta, alpha, &widened(a)?, &widened(b)?))
+    fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+        narrowing(out, |out| self.0.gemm(out, beta, alpha, &widened(a)?, &widened(b)?))
     }
 
-    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()> {
+    fn scan(&self, how: Scan, out: &ViewMut, source: &View) -> Result<()> {
         narrowing(out, |out| self.0.scan(how, out, &widened(source)?))
     }
 
-    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()> {
+    fn sort(&self, values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, descending: bool) -> Result<()> {
         narrowing(values, |values| self.0.sort(values, positions, &widened(source)?, skip, descending))
     }
 
-    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+    fn scatter(&self, out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
         narrowing(out, |out| self.0.scatter(out, dim, positions, &widened(source)?, how))
     }
 }

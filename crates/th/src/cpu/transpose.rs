@@ -4,7 +4,7 @@
 //! is read along the source's lines and written along the output's.
 
 use super::{threads, with_width};
-use crate::{Cursor, Element, Layout, View};
+use crate::{Cursor, Element, Layout, View, ViewMut};
 use std::cell::Cell;
 
 const TILE: usize = 32;
@@ -21,7 +21,7 @@ pub struct Transpose {
 }
 
 impl Transpose {
-    pub fn plan(out: &View, source: &View) -> Option<Self> {
+    pub fn plan(out: &ViewMut, source: &View) -> Option<Self> {
         if out.dtype() != source.dtype() || out.len() < TILE * TILE {
             return None;
         }
@@ -45,7 +45,7 @@ impl Transpose {
     }
 
     /// Threads take bands of rows.
-    pub fn run(&self, out: &View, source: &View) {
+    pub fn run(&self, out: &ViewMut, source: &View) {
         let bands = self.rows.0.div_ceil(TILE);
         threads::split(self.planes[0].len() * bands, TILE * self.columns.0, &|range| {
             for index in range {

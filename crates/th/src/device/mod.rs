@@ -8,7 +8,7 @@ pub use registry::*;
 use crate::formula::{Formula, Run};
 use crate::ops::linalg::Triangle;
 use crate::random::Philox;
-use crate::{DType, Error, Memory, Result, View, invalid};
+use crate::{DType, Error, Memory, Result, View, ViewMut, invalid};
 use std::fmt;
 
 /// Where a device's memory is, as Lua sees it. The CPU stand-in claims to be `Cuda`.
@@ -72,6 +72,11 @@ pub trait Backend: Send + Sync {
     /// Whether the host can read and write this device's addresses.
     fn is_addressable(&self) -> bool;
 
+    /// The index of the real GPU behind this device: `None` for the host and the stand-in.
+    fn card(&self) -> Option<usize> {
+        None
+    }
+
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
 
     /// Waits for all that was asked of the device.
@@ -84,18 +89,18 @@ pub trait Backend: Send + Sync {
 
     /// Copies contiguous elements of one type; either view may be on another device.
     /// Host memory is free for other use on return.
-    fn transfer(&self, out: &View, source: &View) -> Result<()>;
+    fn transfer(&self, out: &ViewMut, source: &View) -> Result<()>;
 
     /// Like [`Self::transfer`], but pinned host memory may be in use until the device catches up.
-    fn start_transfer(&self, out: &View, source: &View) -> Result<()> {
+    fn start_transfer(&self, out: &ViewMut, source: &View) -> Result<()> {
         self.transfer(out, source)
     }
 
     /// Copies and converts between views with equal element counts.
-    fn copy(&self, out: &View, source: &View) -> Result<()>;
+    fn copy(&self, out: &ViewMut, source: &View) -> Result<()>;
 
     /// Evaluates a formula over views with equal element counts. `out` may be one of the inputs.
-    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()>;
+    fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()>;
 
     /// A shortcut to [`Self::map`] for contiguous operands. `None` means that nothing was done.
     /// `private` tells whether all their storages are.
@@ -109,43 +114,50 @@ pub trait Backend: Send + Sync {
 
     /// Reduces all but the first `kept` dimensions of `source`. `out` is contiguous, and of the
     /// source's type or Double. `positions`, contiguous Longs, gets where Min or Max was, from 1.
-    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()>;
+    fn reduce(
+        &self,
+        how: Reduction,
+        out: &ViewMut,
+        positions: Option<&ViewMut>,
+        source: &View,
+        kept: usize,
+    ) -> Result<()>;
 
     /// `out = beta * out + alpha * a * b` for each of a batch: the views are 3-D, and each matrix is
     /// row-major or column-major. With `beta` 0, `out` is not read.
-    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()>;
+    fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()>;
 
     /// Packs into `out` the elements of `source` whose mask is 1. `out` has that many.
-    fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()>;
+    fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()>;
 
     /// Spreads the first elements of `source` over those of `out` whose mask is 1. There are enough.
-    fn decompress(&self, out: &View, source: &View, mask: &View) -> Result<()>;
+    fn masked_scatter(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()>;
 
     /// Running totals along the last dimension, between views with equal sizes.
-    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()>;
+    fn scan(&self, how: Scan, out: &ViewMut, source: &View) -> Result<()>;
 
     /// Sorts each line of the last dimension stably, with NaN as the largest. `values` gets as many
     /// as it has room for, after the first `skip`, and `positions`, Longs, where they were, from 1.
-    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()>;
+    fn sort(&self, values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, descending: bool) -> Result<()>;
 
     /// Gives each element of `out` the one of `source` that has its coordinates, but for its position along `dim`.
     /// `positions`, Longs from 1, has the sizes of `out`. The device reports a position that is out of range.
-    fn gather(&self, out: &View, source: &View, dim: usize, positions: &View) -> Result<()>;
+    fn gather(&self, out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()>;
 
     /// The reverse of [`Self::gather`]: `positions` has the sizes of `source`. Repeated positions store in order.
-    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()>;
+    fn scatter(&self, out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()>;
 
     /// `out[q]` is the sum over `p` of `kernels[q][p]` slid within `source[q][p]`, in three dimensions.
     /// The views are contiguous, except that `source` may repeat along `q`.
-    fn correlate(&self, _out: &View, _source: &View, _kernels: &View) -> Result<()> {
+    fn correlate(&self, _out: &ViewMut, _source: &View, _kernels: &View) -> Result<()> {
         Err(self.lacks("direct convolution"))
     }
 
     /// Element `i` of contiguous `out` becomes `first + i * step`, worked out in doubles.
-    fn progression(&self, out: &View, first: f64, step: f64) -> Result<()>;
+    fn arange(&self, out: &ViewMut, first: f64, step: f64) -> Result<()>;
 
     /// Fills contiguous Floats or Doubles with uniform samples.
-    fn draw(&self, out: &View, from: Philox) -> Result<()>;
+    fn uniform(&self, out: &ViewMut, from: Philox) -> Result<()>;
 
     /// The device's own factorisations. Without them, those of the host serve.
     fn solver(&self) -> Option<&dyn Solver> {
@@ -160,22 +172,17 @@ pub trait Backend: Send + Sync {
 
 /// LAPACK's routines of these names, in place on packed column-major matrices of floats. Each gives LAPACK's `info`.
 pub trait Solver: Sync {
-    /// `gesv`.
-    fn solve(&self, a: &View, b: &View) -> Result<usize>;
-    /// `potrf`.
-    fn cholesky(&self, a: &View, half: Triangle) -> Result<usize>;
-    /// `potrs`.
-    fn cholesky_solve(&self, factor: &View, b: &View, half: Triangle) -> Result<usize>;
-    /// `syev`.
-    fn symmetric_eigen(&self, a: &View, values: &View, half: Triangle, vectors: bool) -> Result<usize>;
-    /// `geev`, with a row of `values` for the two parts of each eigenvalue.
-    fn eigen(&self, a: &View, values: &View, vectors: Option<&View>) -> Result<usize>;
-    /// `gesvd`, for a matrix that is not wide. `u` is square, or has its sizes.
-    fn singular(&self, a: &View, u: &View, values: &View, vt: &View) -> Result<usize>;
-    /// `geqrf`.
-    fn reflect(&self, a: &View, scales: &View) -> Result<usize>;
-    /// `orgqr`, with a reflection for each column.
-    fn orthogonal(&self, q: &View, scales: &View) -> Result<usize>;
+    fn gesv(&self, a: &ViewMut, b: &ViewMut) -> Result<usize>;
+    fn potrf(&self, a: &ViewMut, half: Triangle) -> Result<usize>;
+    fn potrs(&self, factor: &View, b: &ViewMut, half: Triangle) -> Result<usize>;
+    fn syev(&self, a: &ViewMut, values: &ViewMut, half: Triangle, vectors: bool) -> Result<usize>;
+    /// `values` has a row for the two parts of each eigenvalue.
+    fn geev(&self, a: &ViewMut, values: &ViewMut, vectors: Option<&ViewMut>) -> Result<usize>;
+    /// For a matrix that is not wide. `u` is square, or has its sizes.
+    fn gesvd(&self, a: &ViewMut, u: &ViewMut, values: &ViewMut, vt: &ViewMut) -> Result<usize>;
+    fn geqrf(&self, a: &ViewMut, scales: &ViewMut) -> Result<usize>;
+    /// Takes one Householder reflector for each column.
+    fn orgqr(&self, q: &ViewMut, scales: &View) -> Result<usize>;
 }
 
 pub type Device = &'static dyn Backend;

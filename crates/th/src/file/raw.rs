@@ -4,7 +4,7 @@
 //! storage: the call uses one slice at a time, and a race with another thread gives only stale values.
 #![allow(unsafe_code)]
 
-use crate::{Element, View};
+use crate::{Element, View, ViewMut};
 use std::cell::Cell;
 use std::slice;
 
@@ -25,7 +25,7 @@ pub fn elements<T: Element>(view: &View) -> &[T] {
     unsafe { slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) }
 }
 
-pub fn elements_mut<T: Element>(view: &mut View) -> &mut [T] {
+pub fn elements_mut<T: Element>(view: &mut ViewMut) -> &mut [T] {
     let cells = view.cells::<T>();
     // SAFETY: as in `elements`, and cells may be written through a shared reference.
     unsafe { slice::from_raw_parts_mut(cells.as_ptr().cast_mut().cast(), cells.len()) }

@@ -1,7 +1,7 @@
 //! Copies between any two types, layouts and devices.
 
 use super::arrange;
-use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, View, ensure};
+use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, View, ViewMut, ensure};
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -28,7 +28,7 @@ pub fn start_copy(out: &Tensor, source: &Tensor) -> Result<()> {
 }
 
 #[inline]
-fn copy_by(transfer: fn(Device, &View, &View) -> Result<()>, out: &Tensor, source: &Tensor) -> Result<()> {
+fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, source: &Tensor) -> Result<()> {
     out.pairs_with(source)?;
     if out.is_empty() || out.is_set_to(source) {
         return Ok(());

@@ -15,17 +15,17 @@ pub fn eye(out: &mut Tensor, rows: usize, columns: usize) -> Result<()> {
     fill(&diagonal(out, 0)?, 1.0)
 }
 
-fn progression(dtype: DType, device: Device, first: f64, step: f64, len: usize) -> Result<Tensor> {
+fn arange(dtype: DType, device: Device, first: f64, step: f64, len: usize) -> Result<Tensor> {
     let values = Tensor::new(dtype, device, &[len])?;
     if len > 0 {
-        device.progression(&values.write()?, first, step)?;
+        device.arange(&values.write()?, first, step)?;
     }
     Ok(values)
 }
 
 /// A vector of `len` Longs, `step` apart.
 pub fn counting(device: Device, first: i64, step: i64, len: usize) -> Result<Tensor> {
-    progression(DType::Long, device, first as f64, step as f64, len)
+    arange(DType::Long, device, first as f64, step as f64, len)
 }
 
 /// A tensor that has as many elements as `values` keeps its sizes.
@@ -41,13 +41,13 @@ pub fn range(out: &mut Tensor, first: f64, last: f64, step: f64) -> Result<()> {
     let [first, last, step] = [first, last, step].map(|bound| if whole { bound.trunc() } else { bound });
     let steps = (last - first) / step;
     ensure!(step != 0.0 && steps >= 0.0, "cannot go from {first} to {last} in steps of {step}");
-    assign(out, &progression(out.dtype(), out.device()?, first, step, (steps + 1.0) as usize)?)
+    assign(out, &arange(out.dtype(), out.device()?, first, step, (steps + 1.0) as usize)?)
 }
 
 /// `len` evenly spaced points from `first` to `last`, or the powers of `base` that they are the exponents of.
 pub fn spaced(out: &mut Tensor, first: f64, last: f64, len: usize, base: Option<f64>) -> Result<()> {
     ensure!(len > 1 || (len == 1 && first == last), "invalid number of points: {len} from {first} to {last}");
-    let points = progression(DType::Double, out.device()?, 0.0, last - first, len)?;
+    let points = arange(DType::Double, out.device()?, 0.0, last - first, len)?;
     apply(&DIV, &points, &[&points], &[(len - 1).max(1) as f64])?;
     apply(&ADD, &points, &[&points], &[first])?;
     base.map_or(Ok(()), |base| apply(&POW_OF, &points, &[&points], &[base]))?;

@@ -34,7 +34,7 @@ pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result
     if out.is_empty() {
         return Ok(());
     }
-    out.write_packed(&[source, mask], |out| device.compress(&out.write()?, &source.read()?, &mask.read()?))
+    out.write_packed(&[source, mask], |out| device.masked_select(&out.write()?, &source.read()?, &mask.read()?))
 }
 
 pub fn masked_copy(out: &Tensor, mask: &Tensor, source: &Tensor) -> Result<()> {
@@ -44,5 +44,5 @@ pub fn masked_copy(out: &Tensor, mask: &Tensor, source: &Tensor) -> Result<()> {
         return Ok(());
     }
     let (source, mask) = (source.apart_from(out)?, mask.apart_from(out)?);
-    out.device_with([&*source, &*mask])?.decompress(&out.write()?, &source.read()?, &mask.read()?)
+    out.device_with([&*source, &*mask])?.masked_scatter(&out.write()?, &source.read()?, &mask.read()?)
 }

@@ -17,7 +17,7 @@ pub fn scan(how: Scan, out: &mut Tensor, x: &Tensor, dim: usize) -> Result<()> {
 }
 
 /// Where picked elements go: their values, and their positions from 1.
-pub struct Picks<'a> {
+pub struct Ranked<'a> {
     pub values: &'a mut Tensor,
     pub positions: &'a mut Tensor,
 }
@@ -34,7 +34,7 @@ fn check_count(k: usize, len: usize) -> Result<()> {
     Ok(())
 }
 
-impl Picks<'_> {
+impl Ranked<'_> {
     /// The elements that sorting would put at `ranks`.
     fn ranked(self, x: &Tensor, dim: usize, ranks: Range<usize>, descending: bool) -> Result<()> {
         let (device, sizes) = (x.device()?, x.sizes_with(dim, ranks.len())?);
@@ -75,7 +75,7 @@ impl Picks<'_> {
         let (dim, len) = line(x, dim)?;
         let longs = || Tensor::empty(x.kind().with(DType::Long));
         let (mut sorted, mut positions, mut ends) = (Tensor::empty(x.kind()), longs(), longs());
-        Picks { values: &mut sorted, positions: &mut positions }.ranked(x, dim, 0..len, false)?;
+        Ranked { values: &mut sorted, positions: &mut positions }.ranked(x, dim, 0..len, false)?;
 
         // A run of equal values starts where a value differs from the one before it.
         let changes = Tensor::new(DType::Byte, x.device()?, x.sizes())?;

@@ -27,8 +27,8 @@ impl Major {
 /// cuBLAS counts sizes and steps in 32 bits.
 const LONGEST_ON_GPU: usize = 1 << 30;
 
-/// [`multiply`], in two parts along the longest of its four sizes.
-fn multiply_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
+/// [`gemm`], in two parts along the longest of its four sizes.
+fn gemm_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
     let (a, b) = (a.apart_from(out)?, b.apart_from(out)?);
     // Each size, with the dimension that it is in `out`, `a` and `b`.
     let sizes = [
@@ -41,12 +41,12 @@ fn multiply_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tenso
     [(0, size / 2), (size / 2, size - size / 2)].into_iter().try_for_each(|(start, len)| {
         let part = |x: &Tensor, dim: Option<usize>| dim.map_or(Ok(x.clone()), |dim| x.narrow(dim, start, len));
         let beta = if start > 0 && dims[0].is_none() { 1.0 } else { beta };
-        multiply(&part(out, dims[0])?, beta, alpha, &part(&a, dims[1])?, &part(&b, dims[2])?)
+        gemm(&part(out, dims[0])?, beta, alpha, &part(&a, dims[1])?, &part(&b, dims[2])?)
     })
 }
 
 /// `out = beta * out + alpha * a * b` over batches of matrices that have their sizes already.
-pub fn multiply(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
+pub fn gemm(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
     let fits = matches!((out.sizes(), a.sizes(), b.sizes()), (&[h, m, n], &[i, rows, k], &[j, inner, columns])
         if (h, h, m, n, k) == (i, j, rows, columns, inner));
     ensure!(fits, "size mismatch, cannot multiply {} by {} into {}", a.shape(), b.shape(), out.shape());
@@ -54,13 +54,13 @@ pub fn multiply(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> 
     let device = out.device_with([a, b])?;
     let longest = if out.kind().cuda { LONGEST_ON_GPU } else { usize::MAX };
     if [a, b].iter().any(|factor| factor.sizes().iter().any(|&size| size > longest)) {
-        return multiply_by_halves(out, beta, alpha, a, b);
+        return gemm_by_halves(out, beta, alpha, a, b);
     }
     let unfit = |x: &Tensor| !matches!(Major::of(x), Some(Major::Rows(step) | Major::Columns(step)) if step <= longest);
     let factor = |x: &Tensor| if unfit(x) || x.may_overlap(out) { x.duplicate()?.read() } else { x.read() };
     let (a, b) = (factor(a)?, factor(b)?);
     let target = out.copied_if(unfit(out) || out.sizes()[0] > 1 && out.may_repeat())?;
-    device.multiply(&target.write()?, beta, alpha, &a, &b)?;
+    device.gemm(&target.write()?, beta, alpha, &a, &b)?;
     if let Cow::Owned(result) = target { copy(out, &result) } else { Ok(()) }
 }
 
@@ -127,9 +127,9 @@ impl Product {
         if let (Self::BatchSum, &[batch, m, k]) = (self, left.sizes()) {
             // The matrices of one factor side by side, times those of the other in a stack.
             let wide = left.transpose(0, 1)?.contiguous()?.view(&[1, m, batch * k])?;
-            return multiply(&out, beta, alpha, &wide, &right.contiguous()?.view(&[1, batch * k, out.sizes()[2]])?);
+            return gemm(&out, beta, alpha, &wide, &right.contiguous()?.view(&[1, batch * k, out.sizes()[2]])?);
         }
-        multiply(&out, beta, alpha, &left, &right)
+        gemm(&out, beta, alpha, &left, &right)
     }
 }
 

@@ -1,11 +1,11 @@
 //! Drawing classes, counted from 1, in proportion to weights. A class of weight zero is never drawn.
 
 use super::{Generator, assign, cuda};
-use crate::{DType, Element, Result, Tensor, View, cpu, ensure, ops, with_dtype};
+use crate::{DType, Element, Result, Tensor, ViewMut, cpu, ensure, ops, with_dtype};
 use std::cell::Cell;
 
 /// A packed copy, in doubles, that may be changed.
-fn doubles(tensor: &Tensor) -> Result<View> {
+fn doubles(tensor: &Tensor) -> Result<ViewMut> {
     tensor.converted(DType::Double, cpu::HOST)?.write()
 }
 

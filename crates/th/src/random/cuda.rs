@@ -5,7 +5,7 @@ use super::{Distribution, Philox};
 use crate::device::{Reduction, Scan};
 use crate::formula::Formula;
 use crate::ops::formulas::{ADD, CLT, CMUL, EXP, GT, MIN};
-use crate::ops::{self, Picks, mapped};
+use crate::ops::{self, Ranked, mapped};
 use crate::{DType, Dims, Result, Tensor, ensure};
 
 crate::formulas! {
@@ -62,7 +62,7 @@ pub fn toss(out: &Tensor, chances: &Tensor) -> Result<()> {
 pub fn permutation(out: &mut Tensor, len: usize) -> Result<()> {
     let keys = Philox::uniform(DType::Double, out.device()?, &[len])?;
     let mut order = Tensor::empty(out.kind().with(DType::Long));
-    Picks { values: &mut Tensor::empty(keys.kind()), positions: &mut order }.sort(&keys, None, false)?;
+    Ranked { values: &mut Tensor::empty(keys.kind()), positions: &mut order }.sort(&keys, None, false)?;
     ops::reshape(out, &order, &[len])
 }
 
@@ -86,7 +86,7 @@ pub fn multinomial(out: &mut Tensor, weights: &Tensor, count: usize, replace: bo
     let mut doubles = Tensor::empty(weights.kind());
     if !replace {
         let keys = mapped(&GUMBEL, &[&weights, &Philox::uniform(DType::Double, device, weights.sizes())?], &[])?;
-        return Picks { values: &mut doubles, positions: out }.top(&keys, count, None, true);
+        return Ranked { values: &mut doubles, positions: out }.top(&keys, count, None, true);
     }
 
     // A binary search of the running totals, for all samples at once: `passed` counts the classes that end

@@ -4,7 +4,7 @@
 
 use super::Generator;
 use crate::cpu::threads;
-use crate::{DType, Device, Place, Result, Tensor, View, ensure, invalid, lock};
+use crate::{DType, Device, Place, Result, Tensor, ViewMut, ensure, invalid, lock};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
@@ -44,7 +44,7 @@ impl Philox {
     }
 
     /// How many blocks it takes to fill a view of floats.
-    pub fn blocks(out: &View) -> usize {
+    pub fn blocks(out: &ViewMut) -> usize {
         (out.len() * out.dtype().width()).div_ceil(16)
     }
 
@@ -59,7 +59,7 @@ impl Philox {
     }
 
     /// The CPU's [`crate::Backend::draw`]. A sample is the middle of one of 2^23 or 2^52 equal steps.
-    pub(crate) fn fill(self, out: &View) {
+    pub(crate) fn fill(self, out: &ViewMut) {
         threads::split(Self::blocks(out), 16, &|blocks| {
             for (index, words) in blocks.map(|index| (index, self.block(index))) {
                 if out.dtype() == DType::Float {
@@ -84,7 +84,7 @@ impl Philox {
             let counter = own.counter.wrapping_add(Self::blocks(&view) as u64);
             std::mem::replace(own, Self { counter, ..*own })
         })?;
-        device.draw(&view, from).map(|()| samples)
+        device.uniform(&view, from).map(|()| samples)
     }
 }
 

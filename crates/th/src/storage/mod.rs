@@ -185,7 +185,7 @@ impl Storage {
             let kept = Layout::contiguous(&[len.min(span.len)])?;
             if !kept.is_empty() {
                 let whole = |span| View::new(self, span, 0, kept.clone());
-                self.device.transfer(&whole(resized.clone())?, &whole(span.clone())?)?;
+                self.device.transfer(&crate::ViewMut(whole(resized.clone())?), &whole(span.clone())?)?;
             }
             *span = resized;
         }

@@ -33,6 +33,32 @@ impl Deref for View {
     }
 }
 
+/// A view that a primitive may write through. Only [`Tensor::write`] gives one.
+#[derive(Clone)]
+pub struct ViewMut(pub(crate) View);
+
+impl Deref for ViewMut {
+    type Target = View;
+
+    #[inline]
+    fn deref(&self) -> &View {
+        &self.0
+    }
+}
+
+impl ViewMut {
+    /// See [`View::restride`].
+    pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
+        self.0.restride(sizes, strides).map(Self)
+    }
+}
+
+impl From<ViewMut> for View {
+    fn from(view: ViewMut) -> Self {
+        view.0
+    }
+}
+
 impl Span {
     /// Where `len` elements from `offset` on are, if the span has them.
     #[inline]
@@ -158,8 +184,8 @@ impl Tensor {
         self.access(Storage::read)
     }
 
-    pub fn write(&self) -> Result<View> {
-        self.access(Storage::write)
+    pub fn write(&self) -> Result<ViewMut> {
+        self.access(Storage::write).map(ViewMut)
     }
 
     #[inline]

@@ -7,7 +7,7 @@
 mod access;
 mod views;
 
-pub use access::View;
+pub use access::{View, ViewMut};
 
 use crate::{DType, Device, Dims, Kind, Layout, Place, Result, Storage, device, ensure, invalid};
 use std::ops::Deref;

@@ -51,8 +51,8 @@ impl Tensor {
             "expected each of the {} dimensions once",
             self.rank()
         );
-        let pick = |from: &[usize]| order.iter().map(|&dim| from[dim]).collect();
-        Ok(self.with_layout(self.offset, Layout { sizes: pick(self.sizes()), strides: pick(self.strides()) }))
+        let permuted = |from: &[usize]| order.iter().map(|&dim| from[dim]).collect();
+        Ok(self.with_layout(self.offset, Layout { sizes: permuted(self.sizes()), strides: permuted(self.strides()) }))
     }
 
     /// Moves a dimension to the end.

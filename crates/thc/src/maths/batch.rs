@@ -6,14 +6,14 @@
 #![allow(unsafe_code)]
 
 use super::map::{IDENTITY, LANES, starts_a_pack};
-use crate::kernel::{Key, SMALL, Source};
+use crate::kernel::{INDEX32_LIMIT, Key, Source};
 use crate::stream::{self, Stream};
 use crate::{Gpu, template};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use th::formula::{Formula, MAX_INPUTS};
 use th::ops::formulas::*;
-use th::{DType, Result, View, lock};
+use th::{DType, Result, View, ViewMut, lock};
 
 /// The ops in one launch, and the elements in one op, which one multiprocessor must get through in about a launch's time.
 const MOST_OPS: usize = 24;
@@ -160,13 +160,13 @@ pub unsafe fn enqueue(
 pub fn enqueue_views(
     gpu: &Gpu,
     formula: &'static Formula,
-    out: &View,
+    out: &ViewMut,
     inputs: &[View],
     scalars: &[f64],
 ) -> Result<bool> {
-    let (len, views) = (out.len(), || [out].into_iter().chain(inputs));
+    let (len, views) = (out.len(), || [&**out].into_iter().chain(inputs));
     if len > MOST_ELEMENTS
-        || !views().all(|view| view.is_private() && view.dtype() == DType::Float && view.extent() < SMALL)
+        || !views().all(|view| view.is_private() && view.dtype() == DType::Float && view.extent() < INDEX32_LIMIT)
     {
         return Ok(false);
     }

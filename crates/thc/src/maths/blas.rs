@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUstream;
 use std::ffi::{c_int, c_longlong, c_void};
 use th::device::Precision;
 use th::ops::Major;
-use th::{Backend, DType, Error, Result, View, invalid, lock};
+use th::{Backend, DType, Error, Result, View, ViewMut, invalid, lock};
 
 crate::api! {
     struct Api {
@@ -56,7 +56,7 @@ impl Matrices {
 }
 
 #[rustfmt::skip] // The long call reads best by operand.
-pub fn multiply(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+pub fn gemm(gpu: &Gpu, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
     let (singles, doubles) = ([alpha as f32, beta as f32], [alpha, beta]);
     let singles = singles.each_ref().map(|scale| std::ptr::from_ref(scale).cast::<c_void>());
     let doubles = doubles.each_ref().map(|scale| std::ptr::from_ref(scale).cast::<c_void>());
@@ -75,15 +75,15 @@ pub fn multiply(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View
 
     let api = api()?;
     let stream = gpu.enter()?;
-    let mut session = lock(&stream.blas);
-    let mut handle = session.map_or(std::ptr::null_mut(), |handle| handle.0);
+    let mut cached = lock(&stream.blas);
+    let mut handle = cached.map_or(std::ptr::null_mut(), |handle| handle.0);
     // SAFETY: the handle belongs to the current stream and is locked. Sizes and strides are those of
     // the views, which the contract matched, and the scales are read before the call returns.
     unsafe {
         if handle.is_null() {
             gpu.start_library(|| check("cublasCreate", (api.cublasCreate_v2)(&mut handle)))?;
             check("cublasSetStream", (api.cublasSetStream_v2)(handle, stream.raw()))?;
-            *session = Some(Handle(handle));
+            *cached = Some(Handle(handle));
         }
         check("cublasGemmStridedBatchedEx", (api.cublasGemmStridedBatchedEx)(
             handle, op(&a), op(&b), m, n, k,

@@ -4,18 +4,18 @@
 use crate::kernel::{Arguments, THREADS};
 use crate::{Gpu, template};
 use th::random::Philox;
-use th::{DType, Result, View};
+use th::{DType, Result, ViewMut};
 
 const FILE: &str = include_str!("../../../../cuda/thc/generate.cuh");
 
-pub fn progression(gpu: &Gpu, out: &View, first: f64, step: f64) -> Result<()> {
+pub fn arange(gpu: &Gpu, out: &ViewMut, first: f64, step: f64) -> Result<()> {
     let mut arguments = Arguments::default();
     arguments.words([out.address(), out.len()]).doubles([first, step]);
     // SAFETY: the view is contiguous.
-    unsafe { gpu.launch(&template!(FILE, "Progression", out.dtype()), [out.len().div_ceil(THREADS), 1], &arguments) }
+    unsafe { gpu.launch(&template!(FILE, "Arange", out.dtype()), [out.len().div_ceil(THREADS), 1], &arguments) }
 }
 
-pub fn uniform(gpu: &Gpu, out: &View, from: Philox) -> Result<()> {
+pub fn uniform(gpu: &Gpu, out: &ViewMut, from: Philox) -> Result<()> {
     let mut arguments = Arguments::default();
     arguments.words([out.address(), out.len(), from.seed as usize, from.counter as usize]);
     // SAFETY: the view is contiguous.
@@ -34,7 +34,6 @@ impl Gpu {
 
 #[test]
 fn kernels_compile() {
-    let all =
-        [("Progression", DType::Long), ("Uniform", DType::Float), ("Uniform", DType::Double), ("Sleep", DType::Long)];
+    let all = [("Arange", DType::Long), ("Uniform", DType::Float), ("Uniform", DType::Double), ("Sleep", DType::Long)];
     super::assert_compile(all.map(|(name, dtype)| template!(FILE, name, dtype)));
 }

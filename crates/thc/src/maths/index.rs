@@ -5,7 +5,7 @@ use super::{scan, sort};
 use crate::kernel::{Arguments, THREADS, fit_32_bits};
 use crate::{Gpu, template};
 use th::device::{Scan, Store};
-use th::{Backend, DType, Dims, Result, Tensor, View};
+use th::{Backend, DType, Dims, Result, Tensor, View, ViewMut};
 
 const FILE: &str = include_str!("../../../../cuda/thc/index.cuh");
 /// A scatter sorts its positions unless its lines are this short, or are enough to keep a card busy.
@@ -17,7 +17,7 @@ fn carrier(dtype: DType) -> DType {
     DType::ALL.into_iter().find(|other| other.width() == dtype.width()).unwrap_or(dtype)
 }
 
-pub fn gather(gpu: &Gpu, out: &View, source: &View, dim: usize, positions: &View) -> Result<()> {
+pub fn gather(gpu: &Gpu, out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()> {
     let mut arguments = Arguments::default();
     let starts = out.sizes().iter().zip(source.strides()).enumerate();
     let starts = starts.map(|(along, (&size, &stride))| (size, if along == dim { 0 } else { stride }));
@@ -27,8 +27,8 @@ pub fn gather(gpu: &Gpu, out: &View, source: &View, dim: usize, positions: &View
         arguments.elements(positions),
     ];
     arguments.words([out.len(), source.sizes()[dim]]).words(gpu.fault()?);
-    let small = fit_32_bits([out, source, positions]);
-    let kernel = template!(FILE, "Gather", carrier(out.dtype()), small, ranks[0], ranks[1], ranks[2]);
+    let index32 = fit_32_bits([out, source, positions]);
+    let kernel = template!(FILE, "Gather", carrier(out.dtype()), index32, ranks[0], ranks[1], ranks[2]);
     // SAFETY: the contract matched the sizes but for `dim`, along which the kernel checks each position.
     unsafe { gpu.launch(&kernel, [out.len().div_ceil(THREADS), 1], &arguments) }
 }
@@ -55,7 +55,7 @@ fn sorted(gpu: &Gpu, positions: &View, dim: usize) -> Result<[View; 2]> {
     Ok([values.expand(positions.sizes())?.read()?, origins.read()?])
 }
 
-pub fn scatter(gpu: &Gpu, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+pub fn scatter(gpu: &Gpu, out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
     let len = source.sizes()[dim];
     let lines = source.len() / len;
     let sorted = (len > SHORT && lines < MANY).then(|| sorted(gpu, positions, dim)).transpose()?;
@@ -67,22 +67,22 @@ pub fn scatter(gpu: &Gpu, out: &View, dim: usize, positions: &View, source: &Vie
     let ranks = [out, source, positions].map(|view| arguments.lines(view, dim));
     let neighbours = source.sizes()[dim + 1..].iter().product();
     arguments.words([lines, len, out.sizes()[dim]]).words(gpu.fault()?).words([origins, neighbours]);
-    let (add, small) = (how == Store::Add, fit_32_bits([out, source, positions]));
+    let (add, index32) = (how == Store::Add, fit_32_bits([out, source, positions]));
     let dtype = if add { out.dtype() } else { carrier(out.dtype()) };
-    let kernel = template!(FILE, path, dtype, add, small, ranks[0], ranks[1], ranks[2]);
+    let kernel = template!(FILE, path, dtype, add, index32, ranks[0], ranks[1], ranks[2]);
     // SAFETY: as for `gather`; the origins are a permutation of each line.
     unsafe { gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
 }
 
 /// Moves the elements of `full` that `mask` picks to `packed`, or from it if `spreading`.
-pub fn pick(gpu: &Gpu, full: &View, packed: &View, mask: &View, spreading: bool) -> Result<()> {
+pub fn compact(gpu: &Gpu, full: &View, packed: &View, mask: &View, spreading: bool) -> Result<()> {
     let totals = gpu.scratch(DType::Long, &[full.len()])?;
     gpu.copy(&totals, mask)?;
     scan::launch(gpu, Scan::Sum, &totals, &totals)?;
     let mut arguments = Arguments::default();
     let ranks = [full, packed].map(|view| arguments.elements(view));
     arguments.words([totals.address(), full.len(), packed.len(), spreading.into()]);
-    let kernel = template!(FILE, "Pick", carrier(full.dtype()), ranks[0], ranks[1]);
+    let kernel = template!(FILE, "Compact", carrier(full.dtype()), ranks[0], ranks[1]);
     // SAFETY: there is a total for each element of `full`, and the kernel checks each against the room in `packed`.
     unsafe { gpu.launch(&kernel, [full.len().div_ceil(THREADS), 1], &arguments) }
 }
@@ -93,6 +93,6 @@ fn kernels_compile() {
         [(DType::Half, true), (DType::Byte, true), (DType::Int, false)]
             .map(|(dtype, add)| template!(FILE, path, dtype, add, add, 1, 2, 1))
     };
-    let others = [template!(FILE, "Gather", DType::Int, true, 1, 2, 2), template!(FILE, "Pick", DType::Long, 2, 1)];
+    let others = [template!(FILE, "Gather", DType::Int, true, 1, 2, 2), template!(FILE, "Compact", DType::Long, 2, 1)];
     super::assert_compile(["Scatter::serially", "Scatter::by_run"].into_iter().flat_map(scatters).chain(others));
 }

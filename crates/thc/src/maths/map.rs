@@ -3,9 +3,9 @@
 
 use super::batch;
 use crate::Gpu;
-use crate::kernel::{Arguments, Key, SMALL, Source, THREADS, fit_32_bits};
+use crate::kernel::{Arguments, INDEX32_LIMIT, Key, Source, THREADS, fit_32_bits};
 use th::formula::{Formula, MAX_INPUTS, Run};
-use th::{DType, Family, Kind, Layout, Result, View};
+use th::{DType, Family, Kind, Layout, Result, View, ViewMut};
 
 /// As in the prelude.
 pub(super) const LANES: usize = 4;
@@ -59,7 +59,7 @@ struct Map {
     formula: &'static Formula,
     /// The output, then the inputs.
     operands: [Option<Operand>; MAX_INPUTS + 1],
-    small: bool,
+    index32: bool,
 }
 
 impl Source for Map {
@@ -72,7 +72,7 @@ impl Source for Map {
         let code = |each: Operand| each.rank << 16 | (each.access as usize) << 8 | each.dtype as usize;
         let operand = |index: usize| self.operands[index].map_or(0, code);
         let family = std::ptr::from_ref(self.formula).addr();
-        [family, self.small.into(), operand(0), operand(1), operand(2), operand(3), 0, 0]
+        [family, self.index32.into(), operand(0), operand(1), operand(2), operand(3), 0, 0]
     }
 
     fn text(&self) -> String {
@@ -99,7 +99,7 @@ impl Source for Map {
             }}",
             include_str!("../../../../cuda/thc/map.cuh"),
             self.operands[1].or(self.operands[0]).map_or(DType::Float, |first| first.dtype),
-            self.small,
+            self.index32,
             elements[1..].join(", "),
             operands.join(", "),
         )
@@ -107,9 +107,9 @@ impl Source for Map {
 }
 
 impl Map {
-    fn new(formula: &'static Formula, operands: impl IntoIterator<Item = Operand>, small: bool) -> Self {
+    fn new(formula: &'static Formula, operands: impl IntoIterator<Item = Operand>, index32: bool) -> Self {
         let mut operands = operands.into_iter();
-        Self { formula, operands: std::array::from_fn(|_| operands.next()), small }
+        Self { formula, operands: std::array::from_fn(|_| operands.next()), index32 }
     }
 }
 
@@ -117,8 +117,14 @@ fn grid(len: usize) -> [usize; 2] {
     [len.div_ceil(THREADS * LANES), 1]
 }
 
-pub(crate) fn launch(gpu: &Gpu, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
-    let views = || [out].into_iter().chain(inputs);
+pub(crate) fn launch(
+    gpu: &Gpu,
+    formula: &'static Formula,
+    out: &ViewMut,
+    inputs: &[View],
+    scalars: &[f64],
+) -> Result<()> {
+    let views = || [&**out].into_iter().chain(inputs);
     assert!(views().all(|view| view.len() == out.len()));
     assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
     if batch::enqueue_views(gpu, formula, out, inputs, scalars)? {
@@ -154,7 +160,7 @@ pub(crate) unsafe fn launch_run(
     {
         return Ok(());
     }
-    let mut map = Map { formula, operands: [None; _], small: run.len < SMALL };
+    let mut map = Map { formula, operands: [None; _], index32: run.len < INDEX32_LIMIT };
     // The count, three fields for each operand, and the scalars.
     let mut words = [run.len; 16];
     for index in 0..count {

@@ -16,7 +16,7 @@ use crate::{Gpu, stream};
 use th::device::{Reduction, Scan, Solver, Store};
 use th::formula::{Formula, Run};
 use th::random::Philox;
-use th::{Backend, DType, Kind, Memory, Place, Result, Tensor, View};
+use th::{Backend, DType, Kind, Memory, Place, Result, Tensor, View, ViewMut};
 
 impl Backend for Gpu {
     fn place(&self) -> Place {
@@ -25,6 +25,10 @@ impl Backend for Gpu {
 
     fn is_addressable(&self) -> bool {
         false
+    }
+
+    fn card(&self) -> Option<usize> {
+        Some(self.index)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
@@ -39,7 +43,7 @@ impl Backend for Gpu {
         self.join_streams()
     }
 
-    fn transfer(&self, out: &View, source: &View) -> Result<()> {
+    fn transfer(&self, out: &ViewMut, source: &View) -> Result<()> {
         if self.stage(out, source)? {
             return Ok(());
         }
@@ -47,16 +51,16 @@ impl Backend for Gpu {
         if [out.place(), source.place()].contains(&Place::Host) { self.enter()?.synchronize() } else { Ok(()) }
     }
 
-    fn start_transfer(&self, out: &View, source: &View) -> Result<()> {
+    fn start_transfer(&self, out: &ViewMut, source: &View) -> Result<()> {
         if self.stage(out, source)? { Ok(()) } else { self.queue_copy(out, source) }
     }
 
-    fn copy(&self, out: &View, source: &View) -> Result<()> {
+    fn copy(&self, out: &ViewMut, source: &View) -> Result<()> {
         transpose::launch(self, out, source)
             .unwrap_or_else(|| map::launch(self, &map::IDENTITY, out, std::slice::from_ref(source), &[]))
     }
 
-    fn map(&self, formula: &'static Formula, out: &View, inputs: &[View], scalars: &[f64]) -> Result<()> {
+    fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
         map::launch(self, formula, out, inputs, scalars)
     }
 
@@ -70,43 +74,50 @@ impl Backend for Gpu {
             .ok()
     }
 
-    fn reduce(&self, how: Reduction, out: &View, positions: Option<&View>, source: &View, kept: usize) -> Result<()> {
+    fn reduce(
+        &self,
+        how: Reduction,
+        out: &ViewMut,
+        positions: Option<&ViewMut>,
+        source: &View,
+        kept: usize,
+    ) -> Result<()> {
         reduce::launch(self, how, out, positions, source, kept)
     }
 
-    fn multiply(&self, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        product::launch(self, out, beta, alpha, a, b).unwrap_or_else(|| blas::multiply(self, out, beta, alpha, a, b))
+    fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+        product::launch(self, out, beta, alpha, a, b).unwrap_or_else(|| blas::gemm(self, out, beta, alpha, a, b))
     }
 
-    fn compress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
-        index::pick(self, source, out, mask, false)
+    fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
+        index::compact(self, source, out, mask, false)
     }
 
-    fn decompress(&self, out: &View, source: &View, mask: &View) -> Result<()> {
-        index::pick(self, out, source, mask, true)
+    fn masked_scatter(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
+        index::compact(self, out, source, mask, true)
     }
 
-    fn scan(&self, how: Scan, out: &View, source: &View) -> Result<()> {
+    fn scan(&self, how: Scan, out: &ViewMut, source: &View) -> Result<()> {
         scan::launch(self, how, out, source)
     }
 
-    fn sort(&self, values: &View, positions: &View, source: &View, skip: usize, descending: bool) -> Result<()> {
+    fn sort(&self, values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, descending: bool) -> Result<()> {
         sort::launch(self, values, positions, source, skip, descending)
     }
 
-    fn gather(&self, out: &View, source: &View, dim: usize, positions: &View) -> Result<()> {
+    fn gather(&self, out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()> {
         index::gather(self, out, source, dim, positions)
     }
 
-    fn scatter(&self, out: &View, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
+    fn scatter(&self, out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
         index::scatter(self, out, dim, positions, source, how)
     }
 
-    fn progression(&self, out: &View, first: f64, step: f64) -> Result<()> {
-        generate::progression(self, out, first, step)
+    fn arange(&self, out: &ViewMut, first: f64, step: f64) -> Result<()> {
+        generate::arange(self, out, first, step)
     }
 
-    fn draw(&self, out: &View, from: Philox) -> Result<()> {
+    fn uniform(&self, out: &ViewMut, from: Philox) -> Result<()> {
         generate::uniform(self, out, from)
     }
 
@@ -117,7 +128,7 @@ impl Backend for Gpu {
 
 impl Gpu {
     /// Contiguous memory for a primitive's own use.
-    fn scratch(&self, dtype: DType, sizes: &[usize]) -> Result<View> {
+    fn scratch(&self, dtype: DType, sizes: &[usize]) -> Result<ViewMut> {
         Tensor::new(dtype, self.forever()?, sizes)?.write()
     }
 }

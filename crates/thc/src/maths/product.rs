@@ -4,7 +4,7 @@
 use crate::kernel::Arguments;
 use crate::{Gpu, template};
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
-use th::{DType, Result, View};
+use th::{DType, Result, View, ViewMut};
 
 const FILE: &str = include_str!("../../../../cuda/thc/product.cuh");
 /// As in the kernel.
@@ -14,7 +14,7 @@ const DEPTH: usize = 128;
 const MOST_STRETCHES: usize = 4;
 
 /// `None` if the product is not a small one of floats.
-pub fn launch(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Option<Result<()>> {
+pub fn launch(gpu: &Gpu, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Option<Result<()>> {
     let (&[batch, rows, columns], &[_, _, depth]) = (out.sizes(), a.sizes()) else { return None };
     let (tiles, stretches) = (rows.div_ceil(SIDE) * columns.div_ceil(SIDE), depth.div_ceil(DEPTH));
     let rounds = (batch * tiles).div_ceil(gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).ok()?);
@@ -23,7 +23,7 @@ pub fn launch(gpu: &Gpu, out: &View, beta: f64, alpha: f64, a: &View, b: &View) 
         return None;
     }
     let mut arguments = Arguments::default();
-    for (view, dims) in [(out, [0, 1, 2]), (a, [0, 1, 2]), (b, [0, 2, 1])] {
+    for (view, dims) in [(&**out, [0, 1, 2]), (a, [0, 1, 2]), (b, [0, 2, 1])] {
         arguments.words([view.address()]).words(dims.map(|dim| view.strides()[dim]));
     }
     arguments.words([rows, columns, depth]).doubles([beta, alpha]);

@@ -5,7 +5,7 @@ use super::map::LANES;
 use crate::kernel::{Arguments, THREADS, fit_32_bits};
 use crate::{Gpu, template};
 use th::device::Reduction;
-use th::{Backend, Layout, Result, View};
+use th::{Backend, Layout, Result, View, ViewMut};
 
 const FILE: &str = include_str!("../../../../cuda/thc/reduce.cuh");
 
@@ -55,8 +55,8 @@ fn in_packs(runs: &Layout, others: &Layout) -> bool {
 pub fn launch(
     gpu: &Gpu,
     how: Reduction,
-    out: &View,
-    positions: Option<&View>,
+    out: &ViewMut,
+    positions: Option<&ViewMut>,
     source: &View,
     kept: usize,
 ) -> Result<()> {
@@ -76,16 +76,19 @@ pub fn launch(
         (_, true) => ("Across", LANES),
         _ => ("Loose", 1),
     };
-    let (small, ranks) = (fit_32_bits([source]), [starts.rank(), within.rank()]);
+    let (index32, ranks) = (fit_32_bits([source]), [starts.rank(), within.rank()]);
     let kernel = |packing: &'static str| {
-        template!(FILE, "Reduce", op, source.dtype(), out.dtype(), small, packing, ranks[0], ranks[1])
+        template!(FILE, "Reduce", op, source.dtype(), out.dtype(), index32, packing, ranks[0], ranks[1])
     };
 
     let plan = Plan::new(starts.len() / width, within.len(), side_by_side);
     let slices = plan.slices();
     let partials = (slices > 1).then(|| gpu.allocate(starts.len() * slices * PARTIAL_BYTES)).transpose()?;
-    let results =
-        [out.address(), positions.map_or(0, View::address), partials.as_ref().map_or(0, |block| block.address())];
+    let results = [
+        out.address(),
+        positions.map_or(0, |view| view.address()),
+        partials.as_ref().map_or(0, |block| block.address()),
+    ];
     let stage = |packing, plan: Plan, slices: usize, source: usize| {
         let mut arguments = Arguments::default();
         arguments.words([starts.len(), plan.len, plan.team, plan.side_by_side.into()]).doubles(settings);

@@ -4,7 +4,7 @@
 use crate::kernel::{Arguments, THREADS};
 use crate::{Gpu, template};
 use th::device::Scan;
-use th::{DType, Family, Result, View};
+use th::{DType, Family, Result, View, ViewMut};
 
 const FILE: &str = include_str!("../../../../cuda/thc/scan.cuh");
 /// As in the kernel.
@@ -13,7 +13,7 @@ const CHUNK: usize = THREADS * 8;
 const SHORT: usize = 64;
 const MANY: usize = 4096;
 
-pub fn launch(gpu: &Gpu, how: Scan, out: &View, source: &View) -> Result<()> {
+pub fn launch(gpu: &Gpu, how: Scan, out: &ViewMut, source: &View) -> Result<()> {
     assert!(out.sizes() == source.sizes() && out.dtype() == source.dtype());
     let last = source.rank() - 1;
     let len = source.sizes()[last];
@@ -24,7 +24,7 @@ pub fn launch(gpu: &Gpu, how: Scan, out: &View, source: &View) -> Result<()> {
 
     let mut arguments = Arguments::default();
     let ranks = [arguments.lines(out, last), arguments.lines(source, last)];
-    arguments.words([lines, len, chunks, totals.as_ref().map_or(0, View::address)]);
+    arguments.words([lines, len, chunks, totals.as_ref().map_or(0, |view| view.address())]);
     let join = match how {
         Scan::Sum => "Sum",
         Scan::Product => "Product",

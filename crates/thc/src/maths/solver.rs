@@ -10,7 +10,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
 use th::device::Solver;
 use th::ops::linalg::Triangle;
-use th::{Backend, DType, Error, Result, Tensor, View, lock};
+use th::{Backend, DType, Error, Result, Tensor, View, ViewMut, lock};
 
 /// A handle, or memory of whatever type a function takes.
 type Raw = *mut c_void;
@@ -90,7 +90,7 @@ fn fill_mode(half: Triangle) -> c_int {
 }
 
 /// What one call needs: the stream's handle, and a place for the outcome.
-struct Session<'a> {
+struct SolverCall<'a> {
     gpu: &'a Gpu,
     api: &'static Api,
     general: Option<&'static General>,
@@ -99,18 +99,18 @@ struct Session<'a> {
     info: Raw,
 }
 
-/// Calls the function for the session's element type, with its handle.
+/// Calls the function for the call's element type, with its handle.
 macro_rules! typed {
-    ($session:expr, $single:ident | $double:ident($($argument:expr),*)) => {{
-        let function = if $session.dtype == DType::Float { $session.api.$single } else { $session.api.$double };
+    ($call:expr, $single:ident | $double:ident($($argument:expr),*)) => {{
+        let function = if $call.dtype == DType::Float { $call.api.$single } else { $call.api.$double };
         // SAFETY: the contract sized the views, workspaces are as large as cuSOLVER asked, and the handle is locked.
-        check(unsafe { function($session.handle, $($argument),*) })
+        check(unsafe { function($call.handle, $($argument),*) })
     }};
 }
 
-impl Session<'_> {
+impl SolverCall<'_> {
     /// A workspace of the length that `ask` writes, and that length.
-    fn workspace(&self, ask: impl FnOnce(*mut c_int) -> Result<()>) -> Result<(View, c_int)> {
+    fn workspace(&self, ask: impl FnOnce(*mut c_int) -> Result<()>) -> Result<(ViewMut, c_int)> {
         let mut len = 0;
         ask(&raw mut len)?;
         Ok((self.gpu.scratch(self.dtype, &[len.max(1) as usize])?, len))
@@ -119,7 +119,7 @@ impl Session<'_> {
 
 impl Gpu {
     /// Runs `work` on floats like those of `a`, and gives LAPACK's `info`.
-    fn solving(&self, a: &View, work: impl FnOnce(&Session) -> Result<()>) -> Result<usize> {
+    fn solving(&self, a: &View, work: impl FnOnce(&SolverCall) -> Result<()>) -> Result<usize> {
         static API: Once<(Api, Option<General>)> = Once::new();
         let resolve = |library: &Library| Ok((Api::resolve(library)?, General::resolve(library).ok()));
         let (api, general) = API.get(|| catalog::CUSOLVER.find(resolve))?;
@@ -135,20 +135,20 @@ impl Gpu {
             }?;
             *kept = Some(Handle(handle));
         }
-        work(&Session {
+        work(&SolverCall {
             gpu: self,
             api,
             general: general.as_ref(),
             handle,
             dtype: a.dtype(),
-            info: at(&info.write()?),
+            info: info.write()?.address() as Raw,
         })?;
         Ok(info.item()? as usize)
     }
 }
 
 impl Solver for Gpu {
-    fn solve(&self, a: &View, b: &View) -> Result<usize> {
+    fn gesv(&self, a: &ViewMut, b: &ViewMut) -> Result<usize> {
         let (n, columns) = rows_and_columns(b)?;
         let pivots = self.scratch(DType::Int, &[n as usize])?;
         let singular = self.solving(a, |s| {
@@ -165,7 +165,7 @@ impl Solver for Gpu {
         })
     }
 
-    fn cholesky(&self, a: &View, half: Triangle) -> Result<usize> {
+    fn potrf(&self, a: &ViewMut, half: Triangle) -> Result<usize> {
         let ((n, _), half) = (rows_and_columns(a)?, fill_mode(half));
         self.solving(a, |s| {
             let (work, len) = s.workspace(|len| {
@@ -175,14 +175,14 @@ impl Solver for Gpu {
         })
     }
 
-    fn cholesky_solve(&self, factor: &View, b: &View, half: Triangle) -> Result<usize> {
+    fn potrs(&self, factor: &View, b: &ViewMut, half: Triangle) -> Result<usize> {
         let ((n, columns), half) = (rows_and_columns(b)?, fill_mode(half));
         self.solving(b, |s| {
             typed!(s, cusolverDnSpotrs | cusolverDnDpotrs(half, n, columns, at(factor), n, at(b), n, s.info))
         })
     }
 
-    fn symmetric_eigen(&self, a: &View, values: &View, half: Triangle, vectors: bool) -> Result<usize> {
+    fn syev(&self, a: &ViewMut, values: &ViewMut, half: Triangle, vectors: bool) -> Result<usize> {
         let ((n, _), half, job, w) = (rows_and_columns(a)?, fill_mode(half), vectors.into(), at(values));
         self.solving(a, |s| {
             let (work, len) = s.workspace(|len| {
@@ -193,8 +193,8 @@ impl Solver for Gpu {
     }
 
     #[rustfmt::skip] // The long calls read best by operand.
-    fn eigen(&self, a: &View, values: &View, vectors: Option<&View>) -> Result<usize> {
-        let (n, job, right) = (a.sizes()[0] as i64, vectors.is_some().into(), vectors.map_or(null_mut(), at));
+    fn geev(&self, a: &ViewMut, values: &ViewMut, vectors: Option<&ViewMut>) -> Result<usize> {
+        let (n, job, right) = (a.sizes()[0] as i64, vectors.is_some().into(), vectors.map_or(null_mut(), |view| at(view)));
         let (real, complex) = if a.dtype() == DType::Float { (CUDA_R_32F, CUDA_C_32F) } else { (CUDA_R_64F, CUDA_C_64F) };
         self.solving(a, |s| {
             let api = s.general.ok_or_else(|| self.lacks("with a cuSOLVER before CUDA 12.6, eig"))?;
@@ -219,7 +219,7 @@ impl Solver for Gpu {
         })
     }
 
-    fn singular(&self, a: &View, u: &View, values: &View, vt: &View) -> Result<usize> {
+    fn gesvd(&self, a: &ViewMut, u: &ViewMut, values: &ViewMut, vt: &ViewMut) -> Result<usize> {
         let ((m, n), values, u_at, vt) = (rows_and_columns(a)?, at(values), at(u), at(vt));
         let job = if u.sizes()[1] == u.sizes()[0] { b'A' } else { b'S' } as c_char;
         self.solving(a, |s| {
@@ -249,7 +249,7 @@ impl Solver for Gpu {
         })
     }
 
-    fn reflect(&self, a: &View, scales: &View) -> Result<usize> {
+    fn geqrf(&self, a: &ViewMut, scales: &ViewMut) -> Result<usize> {
         let (m, n) = rows_and_columns(a)?;
         self.solving(a, |s| {
             let (work, len) = s.workspace(|len| {
@@ -259,7 +259,7 @@ impl Solver for Gpu {
         })
     }
 
-    fn orthogonal(&self, q: &View, scales: &View) -> Result<usize> {
+    fn orgqr(&self, q: &ViewMut, scales: &View) -> Result<usize> {
         let ((m, n), scales) = (rows_and_columns(q)?, at(scales));
         self.solving(q, |s| {
             let (work, len) = s.workspace(|len| {

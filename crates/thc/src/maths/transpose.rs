@@ -4,7 +4,7 @@
 use crate::kernel::Arguments;
 use crate::{Gpu, template};
 use smallvec::SmallVec;
-use th::{Result, View};
+use th::{Result, View, ViewMut};
 
 const FILE: &str = include_str!("../../../../cuda/thc/transpose.cuh");
 /// As in the kernel.
@@ -13,7 +13,7 @@ const SIDE: usize = 64;
 const LEAST_SIDE: usize = 16;
 
 /// `None` if the views run along the same dimension, or are not of one shape.
-pub fn launch(gpu: &Gpu, out: &View, source: &View) -> Option<Result<()>> {
+pub fn launch(gpu: &Gpu, out: &ViewMut, source: &View) -> Option<Result<()>> {
     if out.sizes() != source.sizes() || out.strides().last() == source.strides().last() && source.is_contiguous() {
         return None;
     }

@@ -53,7 +53,7 @@ pub enum Value<'a> {
     Mode(cudnnConvolutionMode_t),
     Pointwise(cudnnPointwiseMode_t),
     Heuristic(cudnnBackendHeurMode_t),
-    Session(Handle<cudnnContext>),
+    Handle(Handle<cudnnContext>),
     Descriptor(&'a Descriptor),
     Descriptors(&'a [cudnnBackendDescriptor_t]),
 }
@@ -74,7 +74,7 @@ impl Value<'_> {
             Self::DataType(value) => one(CUDNN_TYPE_DATA_TYPE, value),
             Self::Mode(value) => one(CUDNN_TYPE_CONVOLUTION_MODE, value),
             Self::Heuristic(value) => one(CUDNN_TYPE_HEUR_MODE, value),
-            Self::Session(handle) => one(CUDNN_TYPE_HANDLE, &handle.0),
+            Self::Handle(handle) => one(CUDNN_TYPE_HANDLE, &handle.0),
             Self::Descriptor(descriptor) => one(CUDNN_TYPE_BACKEND_DESCRIPTOR, &descriptor.raw.0),
         }
     }

@@ -40,13 +40,13 @@ impl Plan {
 }
 
 /// A card's cuDNN handle, which one thread may use at a time.
-pub struct Session {
+pub struct Cudnn {
     api: &'static Api,
     gpu: &'static Gpu,
     handle: Handle<cudnnContext>,
 }
 
-impl Session {
+impl Cudnn {
     pub fn new(gpu: &'static Gpu) -> Result<Self> {
         let (api, mut handle) = (Api::get()?, std::ptr::null_mut());
         gpu.enter()?;
@@ -77,7 +77,7 @@ impl Session {
             heuristic.children(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, SUGGESTIONS)?;
         let build = |configuration: Descriptor| {
             let attributes = [
-                (CUDNN_ATTR_EXECUTION_PLAN_HANDLE, Value::Session(self.handle)),
+                (CUDNN_ATTR_EXECUTION_PLAN_HANDLE, Value::Handle(self.handle)),
                 (CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, Value::Descriptor(&configuration)),
             ];
             // cuDNN also suggests engines that then turn the task down.
@@ -103,12 +103,14 @@ impl Session {
 
     /// `problem` and `epilogue` are those of the plan's task.
     pub fn execute(&self, plan: &Plan, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let (pass, form) = (plan.task.pass, plan.task.form());
-        form.stage(pass, problem, |problem @ Problem { x, w, y, .. }| {
-            let access = |tensor: &Tensor, written_by| if pass == written_by { tensor.write() } else { tensor.read() };
-            let mut operands = vec![access(x, Pass::Data)?, access(w, Pass::Weights)?, access(y, Pass::Forward)?];
+        let (pass, format) = (plan.task.pass, plan.task.format());
+        format.stage(pass, problem, |problem @ Problem { x, w, y, .. }| {
+            let access = |tensor: &Tensor, written_by| {
+                if pass == written_by { tensor.write().map(View::from) } else { tensor.read() }
+            };
+            let mut operands = vec![access(x, Pass::Dgrad)?, access(w, Pass::Wgrad)?, access(y, Pass::Fprop)?];
             if let Some(bias) = epilogue.bias.filter(|_| plan.fused) {
-                operands.push(form.parameter(bias)?.read()?);
+                operands.push(format.parameter(bias)?.read()?);
             }
             self.launch(plan, &operands.iter().map(View::address).collect::<Vec<_>>())?;
             if plan.fused { Ok(()) } else { epilogue.apply(problem.result(pass)) }

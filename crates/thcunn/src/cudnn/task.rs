@@ -11,7 +11,7 @@ use th::deferral::Slope;
 use th::device::Precision;
 use th::{DType, Layout, Result, Shape};
 use thc::library::Handle;
-use thnn::convolution::{Axis, Epilogue, Form, Geometry, Order, Pass};
+use thnn::convolution::{Axis, Epilogue, Geometry, MemoryFormat, OperandFormat, Pass};
 
 /// The names by which a plan knows `x`, `w`, `y` and the bias. Those of intermediate results follow them.
 pub const IDS: [i64; 4] = [1, 2, 3, 4];
@@ -24,7 +24,7 @@ pub struct Task {
     pub pass: Pass,
     geometry: Geometry,
     dtype: DType,
-    order: Order,
+    order: MemoryFormat,
     precision: Precision,
     has_bias: bool,
     slope_bits: u64,
@@ -38,13 +38,13 @@ impl fmt::Display for Task {
 }
 
 impl Task {
-    pub fn new(pass: Pass, geometry: Geometry, dtype: DType, order: Order, epilogue: Epilogue) -> Self {
+    pub fn new(pass: Pass, geometry: Geometry, dtype: DType, order: MemoryFormat, epilogue: Epilogue) -> Self {
         let (has_bias, slope_bits) = (epilogue.bias.is_some(), epilogue.slope.0.to_bits());
         Self { pass, geometry, dtype, order, precision: Precision::current(), has_bias, slope_bits }
     }
 
-    pub fn form(&self) -> Form {
-        Form { dtype: self.dtype, order: self.order, alignment: ALIGNMENT }
+    pub fn format(&self) -> OperandFormat {
+        OperandFormat { dtype: self.dtype, order: self.order, alignment: ALIGNMENT }
     }
 
     pub fn operand_bytes(&self) -> usize {
@@ -53,12 +53,12 @@ impl Task {
 
     /// Whether cuDNN may have an engine that also does the epilogue.
     pub fn may_fuse(&self) -> bool {
-        self.pass == Pass::Forward && self.has_bias && self.order == Order::ChannelsLast
+        self.pass == Pass::Fprop && self.has_bias && self.order == MemoryFormat::Nhwc
     }
 
     /// Whether the task has sums so long that some engines miss the bound of fp32 on them, with no note to say so.
     pub fn strains_accuracy(&self) -> bool {
-        (self.pass, self.dtype, self.precision) == (Pass::Weights, DType::Float, Precision::Fp32)
+        (self.pass, self.dtype, self.precision) == (Pass::Wgrad, DType::Float, Precision::Fp32)
     }
 
     /// How many leading axes to leave out: cuDNN has more engines for two dimensions than for three.
@@ -80,7 +80,7 @@ impl Task {
             _ => CUDNN_DATA_FLOAT,
         };
         let mut strides = Layout::contiguous(sizes)?.strides().to_vec();
-        if self.order == Order::ChannelsLast {
+        if self.order == MemoryFormat::Nhwc {
             strides[1] = 1;
             strides[2..].iter_mut().for_each(|stride| *stride *= sizes[1]);
         }
@@ -153,7 +153,7 @@ impl Task {
         let graph = Descriptor::new(
             CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
             &[
-                (CUDNN_ATTR_OPERATIONGRAPH_HANDLE, Value::Session(handle)),
+                (CUDNN_ATTR_OPERATIONGRAPH_HANDLE, Value::Handle(handle)),
                 (
                     CUDNN_ATTR_OPERATIONGRAPH_OPS,
                     Value::Descriptors(&operations.iter().map(|each| each.raw.0).collect::<Vec<_>>()),
@@ -188,7 +188,7 @@ impl Task {
 /// A pass's kind of descriptor, and its attributes for `x`, `w`, `y`, the convolution, alpha and beta.
 fn operation_names(pass: Pass) -> (cudarc::cudnn::sys::cudnnBackendDescriptorType_t, [descriptor::Name; 6]) {
     match pass {
-        Pass::Forward => (
+        Pass::Fprop => (
             CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
             [
                 CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
@@ -199,7 +199,7 @@ fn operation_names(pass: Pass) -> (cudarc::cudnn::sys::cudnnBackendDescriptorTyp
                 CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
             ],
         ),
-        Pass::Data => (
+        Pass::Dgrad => (
             CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
             [
                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
@@ -210,7 +210,7 @@ fn operation_names(pass: Pass) -> (cudarc::cudnn::sys::cudnnBackendDescriptorTyp
                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA,
             ],
         ),
-        Pass::Weights => (
+        Pass::Wgrad => (
             CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
             [
                 CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,

@@ -12,7 +12,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Mutex;
 use th::ops::Major;
-use th::{DType, Error, Result, Tensor, View, lock};
+use th::{DType, Error, Result, Tensor, View, ViewMut, lock};
 use thc::Gpu;
 use thc::library::{Handle, Once, Owned};
 
@@ -79,7 +79,7 @@ pub struct Task {
 pub struct Matrix([Tensor; 3]);
 
 impl Matrix {
-    pub fn write(&self) -> Result<[View; 3]> {
+    pub fn write(&self) -> Result<[ViewMut; 3]> {
         Ok([self.0[0].write()?, self.0[1].write()?, self.0[2].write()?])
     }
 }
@@ -97,7 +97,7 @@ pub struct Plan {
     task: Task,
     stream: usize,
     operation: c_int,
-    session: Handle<c_void>,
+    handle: Handle<c_void>,
     matrix: Matrix,
     /// Of the matrix, the dense factor and the product.
     descriptors: [Owned; 3],
@@ -140,7 +140,7 @@ impl Task {
 }
 
 impl Plan {
-    fn new(gpu: &'static Gpu, session: Opaque, task: Task, dense: &View, product: &View) -> Result<Self> {
+    fn new(gpu: &'static Gpu, handle: Opaque, task: Task, dense: &View, product: &View) -> Result<Self> {
         let (api, kind, (order, operation)) = (api()?, task.data_type(), task.form()?);
         let (Major::Rows(step) | Major::Columns(step)) = task.dense;
         let list = |dtype| Tensor::new(dtype, gpu, &[task.room]);
@@ -165,7 +165,7 @@ impl Plan {
         // SAFETY: the descriptors are alive, and the size depends on their sizes alone.
         check("cusparseSpMM_bufferSize", unsafe {
             let ask = api.cusparseSpMM_bufferSize;
-            ask(session, NON_TRANSPOSE, operation, one, a, b, zero, c, kind, SPMM_COO_ALG2, &mut bytes)
+            ask(handle, NON_TRANSPOSE, operation, one, a, b, zero, c, kind, SPMM_COO_ALG2, &mut bytes)
         })?;
         thc::log!("planning cusparseSpMM of {height}x{inner} by {inner}x{width}, with a workspace of {bytes} bytes");
         let workspace = Tensor::new(DType::Byte, gpu, &[bytes.max(1)])?;
@@ -173,7 +173,7 @@ impl Plan {
             task,
             operation,
             stream: thc::stream::current(),
-            session: Handle(session),
+            handle: Handle(handle),
             matrix,
             descriptors,
             workspace,
@@ -190,15 +190,15 @@ impl Plan {
         assert!(dense.sizes() == [task.inner, task.columns] && product.sizes() == [task.all_rows, task.columns]);
         let (dense, product, workspace) = (dense.read()?, product.write()?, self.workspace.write()?);
         let ([a, b, c], [one, zero]) = (self.descriptors.each_ref().map(Owned::raw), task.scales());
-        let (session, kind, workspace) = (self.session.0, task.data_type(), workspace.address() as Opaque);
-        // SAFETY: the descriptors now describe the views, and the session is locked while a plan is lent.
+        let (handle, kind, workspace) = (self.handle.0, task.data_type(), workspace.address() as Opaque);
+        // SAFETY: the descriptors now describe the views, and the handle is locked while a plan is lent.
         unsafe {
             check("cusparseDnMatSetValues", (api.cusparseDnMatSetValues)(b, dense.address() as Opaque))?;
             check("cusparseDnMatSetValues", (api.cusparseDnMatSetValues)(c, product.address() as Opaque))?;
             let run = api.cusparseSpMM;
             check(
                 "cusparseSpMM",
-                run(session, NON_TRANSPOSE, self.operation, one, a, b, zero, c, kind, SPMM_COO_ALG2, workspace),
+                run(handle, NON_TRANSPOSE, self.operation, one, a, b, zero, c, kind, SPMM_COO_ALG2, workspace),
             )
         }
     }
@@ -219,13 +219,13 @@ impl Products {
         work: impl FnOnce(&Plan) -> Result<()>,
     ) -> Result<()> {
         let (dense, product) = (dense.read()?, product.read()?);
-        let (api, stream, (session, plans)) = (api()?, gpu.enter()?, &mut *lock(&self.0));
-        let mut raw = session.as_ref().map_or(null_mut(), |session| session.0);
+        let (api, stream, (handle, plans)) = (api()?, gpu.enter()?, &mut *lock(&self.0));
+        let mut raw = handle.as_ref().map_or(null_mut(), |handle| handle.0);
         // SAFETY: the handle is this card's, and is locked.
         unsafe {
             if raw.is_null() {
                 gpu.start_library(|| check("cusparseCreate", (api.cusparseCreate)(&mut raw)))?;
-                *session = Some(Handle(raw));
+                *handle = Some(Handle(raw));
             }
             check("cusparseSetStream", (api.cusparseSetStream)(raw, stream.raw()))?;
         }

@@ -10,8 +10,8 @@ pub use cusparse::Products;
 use crate::Layers;
 use cusparse::{Matrix, Task};
 use th::device::Scan;
-use th::ops::{self, Major, Picks};
-use th::{Backend, DType, Result, Tensor, View, ensure};
+use th::ops::{self, Major, Ranked};
+use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure};
 use thc::kernel::{Arguments, THREADS};
 use thc::{Gpu, template};
 use thnn::Kernels;
@@ -45,12 +45,12 @@ fn merge(
 
     let launch = |path, threads: usize, keys: &Tensor, counts: &Tensor, origins: &Tensor, rows: &Tensor| {
         let given = [entries.rows.read()?, entries.columns.read()?, entries.values.read()?];
-        let made = [keys.write()?, counts.write()?, origins.read()?, rows.write()?];
+        let made = [keys.write()?, counts.write()?, origins.write()?, rows.write()?];
         let merged = matrix.map(|(_, matrix)| matrix.write()).transpose()?;
         let mut arguments = Arguments::default();
         arguments.words([given[0].address(), matrix.map_or(0, |_| given[1].address()), given[2].address()]);
-        arguments.words([len, height, width]).words(gpu.fault()?).words(made.each_ref().map(View::address));
-        arguments.words(merged.as_ref().map_or([0; 3], |views| views.each_ref().map(View::address)));
+        arguments.words([len, height, width]).words(gpu.fault()?).words(made.each_ref().map(|view| view.address()));
+        arguments.words(merged.as_ref().map_or([0; 3], |views| views.each_ref().map(|view| view.address())));
         arguments.words(matrix.map_or([0; 2], |(task, _)| [task.room, task.rows]));
         // SAFETY: each list has `len` elements or, for the matrix, its room; `key` checks the positions, and there
         // are no more distinct rows than entries or rows.
@@ -59,7 +59,7 @@ fn merge(
         }
     };
     launch("Merge::key", len, &keys, &marks, &origins, &used.rows)?;
-    Picks { values: &mut sorted, positions: &mut origins }.sort(&keys, None, false)?;
+    Ranked { values: &mut sorted, positions: &mut origins }.sort(&keys, None, false)?;
     launch("Merge::mark", len, &sorted, &marks, &origins, &used.rows)?;
     ops::scan(Scan::Sum, &mut used.counts, &marks, 0)?;
     launch("Merge::emit", matrix.map_or(len, |(task, _)| task.room), &sorted, &used.counts, &origins, &used.rows)?;
@@ -104,12 +104,12 @@ impl Wanted {
         arguments.words([columns.address(), rows.address(), coarse.address(), room, depth]);
         // SAFETY: each list has `room` elements.
         unsafe { gpu.launch(&template!(FILE, "Renumber", keys.dtype()), [room.div_ceil(THREADS), 1], &arguments) }?;
-        Picks { values: &mut new(DType::Short)?, positions: &mut wanted.order }.sort(&keys, None, false)?;
+        Ranked { values: &mut new(DType::Short)?, positions: &mut wanted.order }.sort(&keys, None, false)?;
         Ok(wanted)
     }
 
     /// Copies each entry's row of `source` to contiguous `out`.
-    fn pick(&self, gpu: &Gpu, out: &Tensor, source: &Tensor) -> Result<()> {
+    fn gather(&self, gpu: &Gpu, out: &Tensor, source: &Tensor) -> Result<()> {
         let (out, source, rows, order) = (out.write()?, source.read()?, self.rows.read()?, self.order.read()?);
         let mut arguments = Arguments::default();
         arguments.words([out.address(), source.address(), source.strides()[0], source.strides()[1]]);
@@ -126,7 +126,7 @@ fn rounded_up(len: usize) -> usize {
 }
 
 impl Sparse for Layers {
-    fn stack(&self, out: &View, parts: &[(usize, View)]) -> Result<()> {
+    fn stack(&self, out: &ViewMut, parts: &[(usize, View)]) -> Result<()> {
         let mut start = 0;
         let rows = parts.iter().flat_map(|(number, part)| {
             let row = [start, *number, part.address(), part.strides()[0], part.strides().get(1).copied().unwrap_or(0)];
@@ -169,7 +169,7 @@ impl Sparse for Layers {
                 // The last stretch reaches back, to be as wide as the others.
                 let (first, len) = (start.min(width - columns), columns.min(width - start));
                 let stretch = source.narrow(1, first, columns)?;
-                wanted.as_ref().map_or(Ok(()), |wanted| wanted.pick(gpu, &dense, &stretch))?;
+                wanted.as_ref().map_or(Ok(()), |wanted| wanted.gather(gpu, &dense, &stretch))?;
                 plan.multiply(&product, if picking { &dense } else { &stretch })?;
                 let change = Change::Add(scale, &product.narrow(1, start - first, len)?);
                 used.change(gpu, &target.narrow(1, start, len)?, change, true)

@@ -1,24 +1,24 @@
 //! Batch normalisation on the CPU. Sums are kept in doubles.
 
-use super::{BatchNormKernels, Fold, Scaling, Statistics, Totals};
+use super::{BatchNormKernels, Extents, Scaling, Statistics, Totals};
 use crate::Cpu;
 use std::cell::Cell;
 use std::sync::Mutex;
 use th::cpu::{narrowing, threads, widened};
 use th::formula::vectorised;
-use th::{Element, Float, Result, View, lock, with_dtype};
+use th::{Element, Float, Result, View, ViewMut, lock, with_dtype};
 
 /// Sums that run side by side, so that none waits for its last addition.
 const LANES: usize = 8;
 
 /// A vector's values, or `missing` for each channel.
-fn values(fold: Fold, vector: Option<&View>, missing: f64) -> Result<Vec<f64>> {
-    let Some(vector) = vector else { return Ok(vec![missing; fold.channels]) };
+fn values(extents: Extents, vector: Option<&View>, missing: f64) -> Result<Vec<f64>> {
+    let Some(vector) = vector else { return Ok(vec![missing; extents.channels]) };
     with_dtype!(All, vector.dtype(), T => Ok(vector.iter::<T>().map(|cell| cell.get().to_f64()).collect()))
 }
 
 /// Replaces each value of a vector by `change(channel, value)`.
-fn update(vector: Option<&View>, change: impl Fn(usize, f64) -> f64) -> Result<()> {
+fn update(vector: Option<&ViewMut>, change: impl Fn(usize, f64) -> f64) -> Result<()> {
     let Some(vector) = vector else { return Ok(()) };
     with_dtype!(All, vector.dtype(), T => {
         for (channel, cell) in vector.iter::<T>().enumerate() {
@@ -29,36 +29,37 @@ fn update(vector: Option<&View>, change: impl Fn(usize, f64) -> f64) -> Result<(
 }
 
 impl Scaling {
-    fn inverse_deviations(&self, fold: Fold) -> Result<Vec<f64>> {
-        let spreads = values(fold, Some(&self.spread), 1.0)?.into_iter();
+    fn inverse_deviations(&self, extents: Extents) -> Result<Vec<f64>> {
+        let spreads = values(extents, Some(&self.spread), 1.0)?.into_iter();
         Ok(spreads.map(|spread| self.eps.map_or(spread, |eps| (spread + eps).sqrt().recip())).collect())
     }
 
     /// For each channel: its mean, its factor, and its values in two more vectors.
-    fn coefficients<T: Float>(&self, fold: Fold, [a, b]: [Option<&View>; 2]) -> Result<Vec<[T; 4]>> {
-        let (means, weights) = (values(fold, self.mean.as_ref(), 0.0)?, values(fold, self.weight.as_ref(), 1.0)?);
-        let (inverses, a, b) = (self.inverse_deviations(fold)?, values(fold, a, 0.0)?, values(fold, b, 0.0)?);
-        Ok((0..fold.channels).map(|c| [means[c], inverses[c] * weights[c], a[c], b[c]].map(T::from_f64)).collect())
+    fn coefficients<T: Float>(&self, extents: Extents, [a, b]: [Option<&View>; 2]) -> Result<Vec<[T; 4]>> {
+        let (means, weights) = (values(extents, self.mean.as_ref(), 0.0)?, values(extents, self.weight.as_ref(), 1.0)?);
+        let (inverses, a, b) = (self.inverse_deviations(extents)?, values(extents, a, 0.0)?, values(extents, b, 0.0)?);
+        Ok((0..extents.channels).map(|c| [means[c], inverses[c] * weights[c], a[c], b[c]].map(T::from_f64)).collect())
     }
 }
 
 /// For each channel, the sums of `terms(x - centre, y)`.
 fn sums<T: Float>(
-    fold: Fold,
+    extents: Extents,
     [x, y]: [&View; 2],
     centres: &[f64],
     terms: impl Fn(f64, f64) -> [f64; 2] + Sync,
 ) -> Vec<[f64; 2]> {
-    let all = Mutex::new(vec![[0.0; 2]; fold.channels]);
-    threads::split(fold.channels, fold.count(), &|channels| {
+    let all = Mutex::new(vec![[0.0; 2]; extents.channels]);
+    threads::split(extents.channels, extents.count(), &|channels| {
         let mut totals = vec![[0.0; 2]; channels.len()];
         vectorised(
             #[inline(always)]
             || {
-                for sample in 0..fold.outer {
-                    let start = (sample * fold.channels + channels.start) * fold.inner;
-                    let runs =
-                        x.cells::<T>()[start..].chunks(fold.inner).zip(y.cells::<T>()[start..].chunks(fold.inner));
+                for sample in 0..extents.outer {
+                    let start = (sample * extents.channels + channels.start) * extents.inner;
+                    let runs = x.cells::<T>()[start..]
+                        .chunks(extents.inner)
+                        .zip(y.cells::<T>()[start..].chunks(extents.inner));
                     for ((total, centre), (x, y)) in totals.iter_mut().zip(&centres[channels.start..]).zip(runs) {
                         add_run(total, x, y, |x, y| terms(x - centre, y));
                     }
@@ -92,15 +93,16 @@ fn add_run<T: Float>(total: &mut [f64; 2], x: &[Cell<T>], y: &[Cell<T>], terms: 
 
 /// `out = formula(x, y, the channel's coefficients)`.
 fn each<T: Float>(
-    fold: Fold,
+    extents: Extents,
     [out, x, y]: [&View; 3],
     coefficients: &[[T; 4]],
     formula: impl Fn(T, T, [T; 4]) -> T + Sync + Copy,
 ) {
-    threads::split(fold.outer * fold.channels, fold.inner, &|runs| {
-        let [out, x, y] = [out, x, y].map(|view| &view.cells::<T>()[runs.start * fold.inner..runs.end * fold.inner]);
-        let coefficients = coefficients.iter().cycle().skip(runs.start % fold.channels);
-        let runs = out.chunks(fold.inner).zip(x.chunks(fold.inner)).zip(y.chunks(fold.inner));
+    threads::split(extents.outer * extents.channels, extents.inner, &|runs| {
+        let [out, x, y] =
+            [out, x, y].map(|view| &view.cells::<T>()[runs.start * extents.inner..runs.end * extents.inner]);
+        let coefficients = coefficients.iter().cycle().skip(runs.start % extents.channels);
+        let runs = out.chunks(extents.inner).zip(x.chunks(extents.inner)).zip(y.chunks(extents.inner));
         vectorised(
             #[inline(always)]
             move || {
@@ -115,12 +117,12 @@ fn each<T: Float>(
 }
 
 impl BatchNormKernels for Cpu {
-    fn measure_batch(&self, fold: Fold, statistics: &Statistics, input: &View) -> Result<()> {
-        let (input, count, momentum) = (&widened(input)?, fold.count() as f64, statistics.momentum);
+    fn batch_statistics(&self, extents: Extents, statistics: &Statistics, input: &View) -> Result<()> {
+        let (input, count, momentum) = (&widened(input)?, extents.count() as f64, statistics.momentum);
         // Sums about a value of the channel do not cancel, however large its mean.
-        let firsts = values(fold, Some(&input.restride(&[fold.channels], &[fold.inner])?), 0.0)?;
+        let firsts = values(extents, Some(&input.restride(&[extents.channels], &[extents.inner])?), 0.0)?;
         let sums =
-            with_dtype!(Floats, input.dtype(), T => Ok(sums::<T>(fold, [input; 2], &firsts, |x, _| [x, x * x])))?;
+            with_dtype!(Floats, input.dtype(), T => Ok(sums::<T>(extents, [input; 2], &firsts, |x, _| [x, x * x])))?;
         let mean = |c: usize| firsts[c] + sums[c][0] / count;
         let scatter = |c: usize| (sums[c][1] - sums[c][0] * sums[c][0] / count).abs();
         let inverse = |variance: f64| if variance == 0.0 { 0.0 } else { variance.sqrt().recip() };
@@ -133,8 +135,8 @@ impl BatchNormKernels for Cpu {
 
     fn normalise(
         &self,
-        fold: Fold,
-        out: &View,
+        extents: Extents,
+        out: &ViewMut,
         input: &View,
         scaling: &Scaling,
         bias: Option<&View>,
@@ -143,8 +145,8 @@ impl BatchNormKernels for Cpu {
         let input = &widened(input)?;
         narrowing(out, |out| {
             with_dtype!(Floats, out.dtype(), T => {
-                let (coefficients, slope) = (scaling.coefficients::<T>(fold, [bias, None])?, T::from_f64(slope));
-                each(fold, [out, input, input], &coefficients, move |x, _, [mean, factor, bias, _]| {
+                let (coefficients, slope) = (scaling.coefficients::<T>(extents, [bias, None])?, T::from_f64(slope));
+                each(extents, [out, input, input], &coefficients, move |x, _, [mean, factor, bias, _]| {
                     let y = (x - mean) * factor + bias;
                     let below = if slope == 0.0 { 0.0 } else { y * slope };
                     if y <= 0.0 { below } else { y }
@@ -154,18 +156,18 @@ impl BatchNormKernels for Cpu {
         })
     }
 
-    fn fit_gradient(
+    fn backward_reduce(
         &self,
-        fold: Fold,
+        extents: Extents,
         totals: &Totals,
         input: &View,
         gradient: &View,
         scaling: &Scaling,
     ) -> Result<()> {
-        let (operands, count) = ([&widened(input)?, &widened(gradient)?], fold.count() as f64);
-        let (means, inverses) = (values(fold, scaling.mean.as_ref(), 0.0)?, scaling.inverse_deviations(fold)?);
+        let (operands, count) = ([&widened(input)?, &widened(gradient)?], extents.count() as f64);
+        let (means, inverses) = (values(extents, scaling.mean.as_ref(), 0.0)?, scaling.inverse_deviations(extents)?);
         let sums =
-            with_dtype!(Floats, operands[0].dtype(), T => Ok(sums::<T>(fold, operands, &means, |x, g| [g, x * g])))?;
+            with_dtype!(Floats, operands[0].dtype(), T => Ok(sums::<T>(extents, operands, &means, |x, g| [g, x * g])))?;
         update(totals.grad_bias.as_ref(), |c, old| old + totals.scale * sums[c][0])?;
         update(totals.grad_weight.as_ref(), |c, old| old + totals.scale * sums[c][1] * inverses[c])?;
         let Some([intercept, slope]) = &totals.fit else { return Ok(()) };
@@ -173,20 +175,20 @@ impl BatchNormKernels for Cpu {
         update(Some(slope), |c, _| sums[c][1] * inverses[c] * inverses[c] / count)
     }
 
-    fn residual_gradient(
+    fn backward_elementwise(
         &self,
-        fold: Fold,
-        out: &View,
+        extents: Extents,
+        out: &ViewMut,
         input: &View,
         gradient: &View,
         scaling: &Scaling,
-        fit: &[View; 2],
+        fit: &[ViewMut; 2],
     ) -> Result<()> {
         let (input, gradient) = (&widened(input)?, &widened(gradient)?);
         narrowing(out, |out| {
             with_dtype!(Floats, out.dtype(), T => {
-                let coefficients = scaling.coefficients::<T>(fold, fit.each_ref().map(Some))?;
-                each(fold, [out, input, gradient], &coefficients, |x, g, [mean, factor, intercept, slope]| {
+                let coefficients = scaling.coefficients::<T>(extents, fit.each_ref().map(|view| Some(&**view)))?;
+                each(extents, [out, input, gradient], &coefficients, |x, g, [mean, factor, intercept, slope]| {
                     (g - intercept - (x - mean) * slope) * factor
                 });
                 Ok(())

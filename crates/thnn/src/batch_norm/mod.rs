@@ -6,17 +6,17 @@
 mod cpu;
 
 use crate::arrangement::Arrangement;
-use th::{Result, Tensor, View, deferral, ensure};
+use th::{Result, Tensor, View, ViewMut, deferral, ensure};
 
 /// Operands are `[outer, channels, inner]`.
 #[derive(Clone, Copy, Debug)]
-pub struct Fold {
+pub struct Extents {
     pub outer: usize,
     pub channels: usize,
     pub inner: usize,
 }
 
-impl Fold {
+impl Extents {
     fn of(input: &Tensor) -> Result<Self> {
         let &[outer, channels, ref rest @ ..] = input.sizes() else {
             return Err(th::invalid!("expected a batch of at least 2 dimensions, got {}", input.shape()));
@@ -36,12 +36,12 @@ impl Fold {
 
 /// What a pass through the batch writes.
 pub struct Statistics {
-    pub mean: View,
+    pub mean: ViewMut,
     /// `1 / sqrt(variance + eps)`, or 0 where that would be infinite.
-    pub inverse_deviation: View,
+    pub inverse_deviation: ViewMut,
     /// These two move by `momentum` towards the batch's mean and unbiased variance.
-    pub running_mean: View,
-    pub running_variance: View,
+    pub running_mean: ViewMut,
+    pub running_variance: ViewMut,
     pub momentum: f64,
     pub eps: f64,
 }
@@ -58,40 +58,46 @@ pub struct Scaling {
 /// What a pass through the output's gradient writes.
 pub struct Totals {
     /// These two gain `scale` times their gradients.
-    pub grad_weight: Option<View>,
-    pub grad_bias: Option<View>,
+    pub grad_weight: Option<ViewMut>,
+    pub grad_bias: Option<ViewMut>,
     pub scale: f64,
     /// Each channel's regression of the gradient on `x - mean`: its intercept and its slope.
-    pub fit: Option<[View; 2]>,
+    pub fit: Option<[ViewMut; 2]>,
 }
 
 /// Whole operands are contiguous, and one that is written overlaps no other. Vectors have one stride.
 pub trait BatchNormKernels {
-    fn measure_batch(&self, fold: Fold, statistics: &Statistics, input: &View) -> Result<()>;
+    fn batch_statistics(&self, extents: Extents, statistics: &Statistics, input: &View) -> Result<()>;
 
     /// Scales the input and adds `bias`. Then activates the result, as [`deferral::Slope`] says.
     fn normalise(
         &self,
-        fold: Fold,
-        out: &View,
+        extents: Extents,
+        out: &ViewMut,
         input: &View,
         scaling: &Scaling,
         bias: Option<&View>,
         slope: f64,
     ) -> Result<()>;
 
-    fn fit_gradient(&self, fold: Fold, totals: &Totals, input: &View, gradient: &View, scaling: &Scaling)
-    -> Result<()>;
-
-    /// Writes what the fit leaves of the gradient, scaled: the gradient of an input that gave the statistics.
-    fn residual_gradient(
+    fn backward_reduce(
         &self,
-        fold: Fold,
-        out: &View,
+        extents: Extents,
+        totals: &Totals,
         input: &View,
         gradient: &View,
         scaling: &Scaling,
-        fit: &[View; 2],
+    ) -> Result<()>;
+
+    /// Writes what the fit leaves of the gradient, scaled: the gradient of an input that gave the statistics.
+    fn backward_elementwise(
+        &self,
+        extents: Extents,
+        out: &ViewMut,
+        input: &View,
+        gradient: &View,
+        scaling: &Scaling,
+        fit: &[ViewMut; 2],
     ) -> Result<()>;
 }
 
@@ -109,14 +115,14 @@ pub struct BatchNorm<'a> {
 
 impl BatchNorm<'_> {
     /// A single value has no spread, so it is treated as in evaluation.
-    fn uses_batch(&self, fold: Fold) -> bool {
-        self.training && fold.count() > 1
+    fn uses_batch(&self, extents: Extents) -> bool {
+        self.training && extents.count() > 1
     }
 
     /// Folds the input, and checks the layer's vectors and `others` against it.
-    fn check(&self, input: &Tensor, others: [(&str, Option<&Tensor>); 2]) -> Result<Fold> {
-        let fold = Fold::of(input)?;
-        let saved = |vector| self.uses_batch(fold).then_some(vector);
+    fn check(&self, input: &Tensor, others: [(&str, Option<&Tensor>); 2]) -> Result<Extents> {
+        let extents = Extents::of(input)?;
+        let saved = |vector| self.uses_batch(extents).then_some(vector);
         let own = [
             ("running_mean", Some(self.running_mean)),
             ("running_var", Some(self.running_variance)),
@@ -130,36 +136,36 @@ impl BatchNorm<'_> {
             let fits = kind == wanted || kind == wanted.with(wanted.arithmetic());
             ensure!(fits, "expected {name} to be a {wanted}Tensor like the input, got a {kind}Tensor");
             ensure!(
-                vector.len() == fold.channels && (vector.rank() == 1 || vector.is_contiguous()),
+                vector.len() == extents.channels && (vector.rank() == 1 || vector.is_contiguous()),
                 "a {} input has {} features, but {name} is {}",
                 input.shape(),
-                fold.channels,
+                extents.channels,
                 vector.shape()
             );
             input.device_with([vector])?;
         }
-        Ok(fold)
+        Ok(extents)
     }
 
-    fn standardisers(&self, fold: Fold) -> (&Tensor, &Tensor) {
-        match self.uses_batch(fold) {
+    fn standardisers(&self, extents: Extents) -> (&Tensor, &Tensor) {
+        match self.uses_batch(extents) {
             true => (self.saved_mean, self.saved_inverse_deviation),
             false => (self.running_mean, self.running_variance),
         }
     }
 
-    fn scaling(&self, fold: Fold) -> Result<Scaling> {
-        let ((mean, spread), eps) = (self.standardisers(fold), (!self.uses_batch(fold)).then_some(self.eps));
+    fn scaling(&self, extents: Extents) -> Result<Scaling> {
+        let ((mean, spread), eps) = (self.standardisers(extents), (!self.uses_batch(extents)).then_some(self.eps));
         Ok(Scaling { mean: Some(mean.read()?), spread: spread.read()?, eps, weight: read(self.weight)? })
     }
 
     pub fn forward(&self, output: &mut Tensor, input: &Tensor, bias: Option<&Tensor>, momentum: f64) -> Result<()> {
-        let fold = self.check(input, [("bias", bias), ("", None)])?;
+        let extents = self.check(input, [("bias", bias), ("", None)])?;
         output.resize_on(input.device()?, input.sizes())?;
         let arrangement = Arrangement::of(Some(1), [input, output]);
-        let (fold, x) = (fold.under(arrangement), arrangement.input(input)?.read()?);
+        let (extents, x) = (extents.under(arrangement), arrangement.input(input)?.read()?);
         arrangement.write(output, &[input], |out| {
-            if self.uses_batch(fold) {
+            if self.uses_batch(extents) {
                 let statistics = Statistics {
                     mean: self.saved_mean.write()?,
                     inverse_deviation: self.saved_inverse_deviation.write()?,
@@ -168,13 +174,13 @@ impl BatchNorm<'_> {
                     momentum,
                     eps: self.eps,
                 };
-                self.kernels.measure_batch(fold, &statistics, &x)?;
+                self.kernels.batch_statistics(extents, &statistics, &x)?;
             }
-            let (kernels, out, scaling, shift) = (self.kernels, out.write()?, self.scaling(fold)?, read(bias)?);
-            let (mean, spread) = self.standardisers(fold);
+            let (kernels, out, scaling, shift) = (self.kernels, out.write()?, self.scaling(extents)?, read(bias)?);
+            let (mean, spread) = self.standardisers(extents);
             let operands = [input, mean, spread].into_iter().chain(self.weight).chain(bias);
             deferral::defer(output, operands, move |slope| {
-                kernels.normalise(fold, &out, &x, &scaling, shift.as_ref(), slope.0)
+                kernels.normalise(extents, &out, &x, &scaling, shift.as_ref(), slope.0)
             })
         })
     }
@@ -188,16 +194,16 @@ impl BatchNorm<'_> {
         grad_output: &Tensor,
         scale: f64,
     ) -> Result<()> {
-        let fold = self.check(input, [("gradWeight", grad_weight), ("gradBias", grad_bias)])?;
+        let extents = self.check(input, [("gradWeight", grad_weight), ("gradBias", grad_bias)])?;
         let fits = grad_output.sizes() == input.sizes();
         ensure!(fits, "expected gradOutput to be {}, got {}", input.shape(), grad_output.shape());
         let (device, arrangement) = (input.device_with([grad_output])?, Arrangement::of(Some(1), [input, grad_output]));
-        let (fold, x, g) =
-            (fold.under(arrangement), arrangement.input(input)?.read()?, arrangement.input(grad_output)?.read()?);
-        let fitted = grad_input.is_some() && self.uses_batch(fold);
-        let fit = fitted.then(|| Tensor::new(input.kind().arithmetic(), device, &[2, fold.channels])).transpose()?;
+        let (extents, x, g) =
+            (extents.under(arrangement), arrangement.input(input)?.read()?, arrangement.input(grad_output)?.read()?);
+        let fitted = grad_input.is_some() && self.uses_batch(extents);
+        let fit = fitted.then(|| Tensor::new(input.kind().arithmetic(), device, &[2, extents.channels])).transpose()?;
         let pass = |out: Option<&Tensor>| {
-            let scaling = self.scaling(fold)?;
+            let scaling = self.scaling(extents)?;
             let halves = |fit: &Tensor| Ok::<_, th::Error>([fit.select(0, 0)?.write()?, fit.select(0, 1)?.write()?]);
             let totals = Totals {
                 grad_weight: grad_weight.map(Tensor::write).transpose()?,
@@ -206,12 +212,12 @@ impl BatchNorm<'_> {
                 fit: fit.as_ref().map(halves).transpose()?,
             };
             if fitted || grad_weight.or(grad_bias).is_some() {
-                self.kernels.fit_gradient(fold, &totals, &x, &g, &scaling)?;
+                self.kernels.backward_reduce(extents, &totals, &x, &g, &scaling)?;
             }
             let Some(out) = out.map(Tensor::write).transpose()? else { return Ok(()) };
             match &totals.fit {
-                Some(fit) => self.kernels.residual_gradient(fold, &out, &x, &g, &scaling, fit),
-                None => self.kernels.normalise(fold, &out, &g, &Scaling { mean: None, ..scaling }, None, 1.0),
+                Some(fit) => self.kernels.backward_elementwise(extents, &out, &x, &g, &scaling, fit),
+                None => self.kernels.normalise(extents, &out, &g, &Scaling { mean: None, ..scaling }, None, 1.0),
             }
         };
         let Some(grad_input) = grad_input else { return pass(None) };

@@ -1,6 +1,6 @@
 //! What follows a layer's sums, and can share their launch.
 
-use super::{Form, Order};
+use super::{MemoryFormat, OperandFormat};
 use th::deferral::Slope;
 use th::{Result, Tensor, ops};
 
@@ -28,7 +28,8 @@ impl Epilogue<'_> {
             None if self.slope == Slope::ONE => Ok(()),
             None => ops::apply(&ACTIVATE, x, &[x], &[self.slope.0]),
             Some(bias) => {
-                let bias = Form { dtype: x.dtype(), order: Order::Any, alignment: 1 }.parameter(bias)?;
+                let bias =
+                    OperandFormat { dtype: x.dtype(), order: MemoryFormat::Any, alignment: 1 }.parameter(bias)?;
                 ops::apply(&BIAS_AND_ACTIVATE, x, &[x, &bias.expand(x.sizes())?], &[self.slope.0])
             }
         }

@@ -5,13 +5,13 @@
 //! of `x` and `y`.
 
 mod epilogue;
-mod lowered;
+mod im2col;
 mod staging;
 pub mod variants;
 
 pub use epilogue::{ALL as FORMULAS, Epilogue};
-pub use lowered::{Piece, is_thin, lowered};
-pub use staging::{Form, Order};
+pub use im2col::{Piece, im2col_gemm, is_thin};
+pub use staging::{MemoryFormat, OperandFormat};
 
 use crate::Kernels;
 use th::device::{Precision, Reduction};
@@ -75,11 +75,11 @@ impl Geometry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Pass {
     /// Writes `y` from `x` and `w`.
-    Forward,
+    Fprop,
     /// Writes the gradient of `x` from that of `y`, and `w`.
-    Data,
+    Dgrad,
     /// Writes the gradient of `w` from `x` and the gradient of `y`.
-    Weights,
+    Wgrad,
 }
 
 /// Tensors on one device, with their positions or taps merged into a third dimension. The one that a pass writes
@@ -94,9 +94,9 @@ pub struct Problem<'a> {
 impl Problem<'_> {
     pub fn result(&self, pass: Pass) -> &Tensor {
         match pass {
-            Pass::Forward => self.y,
-            Pass::Data => self.x,
-            Pass::Weights => self.w,
+            Pass::Fprop => self.y,
+            Pass::Dgrad => self.x,
+            Pass::Wgrad => self.w,
         }
     }
 }
@@ -200,9 +200,9 @@ impl Convolution<'_> {
     fn roles<T>(&self, pass: Pass, input: T, output: T) -> (Pass, T, T) {
         match (self.transposed, pass) {
             (None, _) => (pass, input, output),
-            (_, Pass::Forward) => (Pass::Data, output, input),
-            (_, Pass::Data) => (Pass::Forward, output, input),
-            (_, Pass::Weights) => (pass, output, input),
+            (_, Pass::Fprop) => (Pass::Dgrad, output, input),
+            (_, Pass::Dgrad) => (Pass::Fprop, output, input),
+            (_, Pass::Wgrad) => (pass, output, input),
         }
     }
 
@@ -245,7 +245,7 @@ impl Convolution<'_> {
             let w = geometry.kernel(weight)?;
             let bias = bias.map(|bias| bias.unsqueeze(0)?.unsqueeze(2)).transpose()?;
             let stored_as = if Precision::current() == Precision::Fp16 { DType::Half } else { DType::Float };
-            let (pass, x, y) = self.roles(Pass::Forward, self.operand(input)?, self.result(output, stored_as)?);
+            let (pass, x, y) = self.roles(Pass::Fprop, self.operand(input)?, self.result(output, stored_as)?);
             let kernels = self.kernels;
             deferral::defer(output, operands, move |slope| {
                 let problem = Problem { geometry, x: &x, w: &w, y: &y };
@@ -266,7 +266,7 @@ impl Convolution<'_> {
         grad_input.write_alone(&[grad_output, weight], |grad_input| {
             let (w, grad_output) = (&geometry.kernel(weight)?, &self.operand(grad_output)?);
             let grad_input = &self.result(grad_input, DType::Float)?;
-            let (pass, x, y) = self.roles(Pass::Data, grad_input, grad_output);
+            let (pass, x, y) = self.roles(Pass::Dgrad, grad_input, grad_output);
             self.kernels.convolve_and_finish(pass, &Problem { geometry, x, w, y }, Epilogue::NONE)
         })
     }
@@ -284,7 +284,7 @@ impl Convolution<'_> {
         self.check_bias(grad_bias, grad_output.sizes())?;
         input.device_with([grad_output, grad_weight].into_iter().chain(grad_bias))?;
         // Both gradients are complete before either is added, so a call that runs out of memory can be repeated.
-        let (pass, x, y) = self.roles(Pass::Weights, self.operand(input)?, self.operand(grad_output)?);
+        let (pass, x, y) = self.roles(Pass::Wgrad, self.operand(input)?, self.operand(grad_output)?);
         let of_weight = match x.is_contiguous() && y.is_contiguous() {
             true => grad_weight.sibling(&[geometry.outputs, geometry.inputs, geometry.taps()])?,
             false => grad_weight.sibling(&[geometry.outputs, geometry.taps(), geometry.inputs])?.transpose(1, 2)?,

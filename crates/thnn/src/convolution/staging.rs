@@ -1,31 +1,31 @@
-//! Brings a convolution's operands into the type and the order that a route needs.
+//! Brings a convolution's operands into the type and the order that a algorithm needs.
 
 use super::{Pass, Problem};
 use th::{DType, Result, Tensor, ops};
 
 /// How the elements of `[batch, channels, positions]` must lie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Order {
+pub enum MemoryFormat {
     Any,
-    Planar,
-    ChannelsLast,
+    Nchw,
+    Nhwc,
 }
 
-/// What a route needs of its operands.
+/// What a algorithm needs of its operands.
 #[derive(Clone, Copy)]
-pub struct Form {
+pub struct OperandFormat {
     pub dtype: DType,
-    pub order: Order,
+    pub order: MemoryFormat,
     /// Of the first element, in bytes.
     pub alignment: usize,
 }
 
-impl Form {
+impl OperandFormat {
     fn is_that_of(self, x: &Tensor) -> Result<bool> {
         let ordered = match self.order {
-            Order::Any => true,
-            Order::Planar => x.is_contiguous(),
-            Order::ChannelsLast => x.transpose(1, 2)?.is_contiguous(),
+            MemoryFormat::Any => true,
+            MemoryFormat::Nchw => x.is_contiguous(),
+            MemoryFormat::Nhwc => x.transpose(1, 2)?.is_contiguous(),
         };
         Ok(ordered && x.dtype() == self.dtype && x.read()?.address().is_multiple_of(self.alignment))
     }
@@ -33,8 +33,8 @@ impl Form {
     /// A new tensor in this form, with the sizes and the device of `like`.
     pub fn blank(self, like: &Tensor) -> Result<Tensor> {
         let channels_last = match self.order {
-            Order::Any => like.strides()[1] == 1,
-            order => order == Order::ChannelsLast,
+            MemoryFormat::Any => like.strides()[1] == 1,
+            order => order == MemoryFormat::Nhwc,
         };
         let turn = |x: &Tensor| if channels_last { x.transpose(1, 2) } else { Ok(x.clone()) };
         turn(&Tensor::new(self.dtype, like.device()?, turn(like)?.sizes())?)
@@ -50,20 +50,20 @@ impl Form {
         if self.is_that_of(x)? {
             return Ok(x.clone());
         }
-        x.derived(("form", self.dtype as usize * 4 + self.order as usize), || self.copy_of(x))
+        x.derived(("format", self.dtype as usize * 4 + self.order as usize), || self.copy_of(x))
     }
 
-    /// Has `route` do a pass on operands in this form.
-    pub fn stage(self, pass: Pass, problem: &Problem, route: impl FnOnce(&Problem) -> Result<()>) -> Result<()> {
+    /// Has `algorithm` do a pass on operands in this form.
+    pub fn stage(self, pass: Pass, problem: &Problem, algorithm: impl FnOnce(&Problem) -> Result<()>) -> Result<()> {
         let staged = |x: &Tensor, written_by: Pass| match written_by {
-            Pass::Weights if pass != Pass::Weights => self.parameter(x),
+            Pass::Wgrad if pass != Pass::Wgrad => self.parameter(x),
             _ if self.is_that_of(x)? => Ok(x.clone()),
             _ if pass == written_by => self.blank(x),
             _ => self.copy_of(x),
         };
-        let (x, w) = (&staged(problem.x, Pass::Data)?, &staged(problem.w, Pass::Weights)?);
-        let staged = Problem { geometry: problem.geometry, x, w, y: &staged(problem.y, Pass::Forward)? };
-        route(&staged)?;
+        let (x, w) = (&staged(problem.x, Pass::Dgrad)?, &staged(problem.w, Pass::Wgrad)?);
+        let staged = Problem { geometry: problem.geometry, x, w, y: &staged(problem.y, Pass::Fprop)? };
+        algorithm(&staged)?;
         ops::copy(problem.result(pass), staged.result(pass))
     }
 }

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use th::cpu::{narrowing, threads, widened};
 use th::formula::widest;
-use th::{Float, Result, View, with_dtype};
+use th::{Float, Result, View, ViewMut, with_dtype};
 
 const LANES: usize = 16;
 /// Rows shorter than this are put side by side.
@@ -138,7 +138,7 @@ impl Tile {
         }
     }
 
-    fn run<T: Float>(self, out: &View, values: &View, gradient: Option<&View>, log: bool, tiles: Range<usize>) {
+    fn run<T: Float>(self, out: &ViewMut, values: &View, gradient: Option<&View>, log: bool, tiles: Range<usize>) {
         let depth = if self.one_row { self.scores.classes.div_ceil(LANES) } else { self.scores.classes };
         let [mut x, mut g, mut spare] = from_fn(|_| vec![[T::ZERO; LANES]; depth]);
         widest(
@@ -161,7 +161,7 @@ impl Tile {
 }
 
 impl Softmax for Cpu {
-    fn softmax(&self, out: &View, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()> {
+    fn softmax(&self, out: &ViewMut, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()> {
         /// An exponential, in additions.
         const COST: usize = 8;
         let (values, gradient) = (widened(values)?, gradient.map(widened).transpose()?);

@@ -2,7 +2,7 @@
 
 mod cpu;
 
-use th::{Result, Tensor, View, ensure};
+use th::{Result, Tensor, View, ViewMut, ensure};
 
 /// Contiguous scores as `[outer, classes, inner]`. A line is the scores of all classes at one place.
 #[derive(Clone, Copy)]
@@ -31,7 +31,7 @@ impl Scores {
 
 pub trait Softmax {
     /// With no `gradient`, normalises `values`. With one, `values` is that result, and `out` the scores' gradient.
-    fn softmax(&self, out: &View, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()>;
+    fn softmax(&self, out: &ViewMut, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()>;
 }
 
 /// See [`Softmax::softmax`].

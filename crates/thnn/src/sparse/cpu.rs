@@ -4,7 +4,7 @@ use super::{Change, Entries, Sparse};
 use crate::Cpu;
 use crate::likelihood::checked;
 use th::cpu::{narrowing, threads, widened};
-use th::{Element, Result, Tensor, View, with_dtype};
+use th::{Element, Result, Tensor, View, ViewMut, with_dtype};
 
 /// The entries that are not padding, as a row and a column from 0, and a value.
 fn live(entries: &Entries, height: usize, width: Option<usize>) -> Result<Vec<(usize, usize, f64)>> {
@@ -57,7 +57,7 @@ fn add(target: &Tensor, entries: &[(usize, usize, f64)], source: &Tensor) -> Res
 }
 
 impl Sparse for Cpu {
-    fn stack(&self, out: &View, parts: &[(usize, View)]) -> Result<()> {
+    fn stack(&self, out: &ViewMut, parts: &[(usize, View)]) -> Result<()> {
         let width = out.sizes()[1] - 1;
         with_dtype!(Numbers, out.dtype(), T => {
             let mut rows = out.cells::<T>().chunks(width + 1);

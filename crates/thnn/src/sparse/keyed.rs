@@ -8,7 +8,7 @@ use super::{Entries, Sparse, by_sample, check_bias, from_bias, with_sum};
 use crate::lookup::taken;
 use th::device::{Scan, Store};
 use th::ops::formulas::{ABS, ADD, CADD, CEQ, CMAX, CMUL, CSUB, MASKED_FILL, MUL};
-use th::ops::{self, Picks, Source, mapped};
+use th::ops::{self, Ranked, Source, mapped};
 use th::{DType, Result, Tensor, ensure};
 
 const LARGEST: usize = 0;
@@ -32,7 +32,7 @@ th::formulas! {
 /// A vector in order, and where each element was.
 fn sorted(x: &Tensor) -> Result<(Tensor, Tensor)> {
     let (mut values, mut positions) = (Tensor::empty(x.kind()), Tensor::empty(x.kind().with(DType::Long)));
-    Picks { values: &mut values, positions: &mut positions }.sort(x, None, false)?;
+    Ranked { values: &mut values, positions: &mut positions }.sort(x, None, false)?;
     Ok((values, positions))
 }
 

@@ -7,7 +7,7 @@ pub mod keyed;
 pub mod pairs;
 
 use th::ops::{self, formulas::CADD};
-use th::{DType, Result, Tensor, View, ensure};
+use th::{DType, Result, Tensor, View, ViewMut, ensure};
 
 /// A matrix as a list of its elements, in any order. Those at one place add up. Those whose value is zero are
 /// padding, and their place is not looked at; the device reports any other that is out of range.
@@ -31,7 +31,7 @@ pub enum Change<'a> {
 pub trait Sparse {
     /// Stacks matrices of one width, each given with a number, which fills the first column of contiguous `out`.
     /// Halves become floats.
-    fn stack(&self, out: &View, parts: &[(usize, View)]) -> Result<()>;
+    fn stack(&self, out: &ViewMut, parts: &[(usize, View)]) -> Result<()>;
 
     /// `target += scale * entries * source`. Rows that have no entry are not touched.
     fn add_product(&self, target: &Tensor, scale: f64, entries: &Entries, source: &Tensor) -> Result<()>;

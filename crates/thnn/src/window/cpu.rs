@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::iter::repeat_n;
 use th::cpu::{narrowing, threads, widened};
-use th::{Float, Result, View, with_dtype};
+use th::{Float, Result, View, ViewMut, with_dtype};
 
 /// An input that an output looks at.
 #[derive(Clone, Copy)]
@@ -152,7 +152,7 @@ fn runs<T: Float>(mut links: Vec<Link<T>>, inner: usize) -> Vec<(Link<T>, usize)
 }
 
 /// Sums the rows under a row of windows first, which vectorises, and then goes across.
-fn blend<T: Float>(direction: Direction, out: &View, source: &View, geometry: &Geometry) {
+fn interpolate<T: Float>(direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) {
     let Geometry { rule, outer, axes, inner, .. } = *geometry;
     let [(deep, in_depth), (down, in_height), (across, in_width)] = axes.map(|a| weights::<T>(direction, rule, &a));
     let (inputs, outputs) = (axes.map(|axis| axis.input), axes.map(|axis| axis.output));
@@ -189,7 +189,7 @@ fn blend<T: Float>(direction: Direction, out: &View, source: &View, geometry: &G
     });
 }
 
-fn pick<T: Float>(out: &View, indices: &View, input: &View, geometry: &Geometry, by: &Numbering) {
+fn max_pool<T: Float>(out: &ViewMut, indices: &ViewMut, input: &View, geometry: &Geometry, by: &Numbering) {
     let Geometry { rule, outer, axes, inner, .. } = *geometry;
     // A link's value is its share of the index.
     let [deep, down, across] = [0, 1, 2].map(|dim| {
@@ -247,7 +247,7 @@ fn pick<T: Float>(out: &View, indices: &View, input: &View, geometry: &Geometry,
 }
 
 /// One thread owns a plane, so it can scatter. An index that names no input is skipped.
-fn unpick<T: Float>(out: &View, indices: &View, gradient: &View, geometry: &Geometry, by: &Numbering) {
+fn max_pool_backward<T: Float>(out: &ViewMut, indices: &View, gradient: &View, geometry: &Geometry, by: &Numbering) {
     let Geometry { rule, outer, axes, inner, .. } = *geometry;
     let (written, read) = (out.len() / outer, gradient.len() / outer);
     // Along each axis, where the tap numbered 0 of each window is, or would be.
@@ -309,15 +309,29 @@ macro_rules! run {
 }
 
 impl WindowKernels for Cpu {
-    fn blend(&self, direction: Direction, out: &View, source: &View, geometry: &Geometry) -> Result<()> {
-        run!(out, T => blend::<T>(direction, out, &widened(source)?, geometry))
+    fn interpolate(&self, direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) -> Result<()> {
+        run!(out, T => interpolate::<T>(direction, out, &widened(source)?, geometry))
     }
 
-    fn pick(&self, out: &View, indices: &View, input: &View, geometry: &Geometry, by: &Numbering) -> Result<()> {
-        run!(out, T => pick::<T>(out, indices, &widened(input)?, geometry, by))
+    fn max_pool(
+        &self,
+        out: &ViewMut,
+        indices: &ViewMut,
+        input: &View,
+        geometry: &Geometry,
+        by: &Numbering,
+    ) -> Result<()> {
+        run!(out, T => max_pool::<T>(out, indices, &widened(input)?, geometry, by))
     }
 
-    fn unpick(&self, out: &View, indices: &View, gradient: &View, geometry: &Geometry, by: &Numbering) -> Result<()> {
-        run!(out, T => unpick::<T>(out, indices, &widened(gradient)?, geometry, by))
+    fn max_pool_backward(
+        &self,
+        out: &ViewMut,
+        indices: &View,
+        gradient: &View,
+        geometry: &Geometry,
+        by: &Numbering,
+    ) -> Result<()> {
+        run!(out, T => max_pool_backward::<T>(out, indices, &widened(gradient)?, geometry, by))
     }
 }

@@ -12,7 +12,7 @@ pub mod sampler;
 pub mod subsampling;
 
 use crate::arrangement::Arrangement;
-use th::{Dims, Layout, Result, Shape, Tensor, View, ensure};
+use th::{Dims, Layout, Result, Shape, Tensor, View, ViewMut, ensure};
 
 /// Which inputs an output looks at, along one [`Axis`], and their weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,13 +83,27 @@ pub struct Numbering {
 /// All views are contiguous, and those that are written overlap no other. Indices are Longs, shaped like the output.
 pub trait WindowKernels {
     /// Writes the weighted sum of each window.
-    fn blend(&self, direction: Direction, out: &View, source: &View, geometry: &Geometry) -> Result<()>;
+    fn interpolate(&self, direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) -> Result<()>;
 
     /// Writes the first largest element of each window. NaN is passed over.
-    fn pick(&self, out: &View, indices: &View, input: &View, geometry: &Geometry, by: &Numbering) -> Result<()>;
+    fn max_pool(
+        &self,
+        out: &ViewMut,
+        indices: &ViewMut,
+        input: &View,
+        geometry: &Geometry,
+        by: &Numbering,
+    ) -> Result<()>;
 
     /// Gives each input the sum of the gradients of the windows that picked it.
-    fn unpick(&self, out: &View, indices: &View, gradient: &View, geometry: &Geometry, by: &Numbering) -> Result<()>;
+    fn max_pool_backward(
+        &self,
+        out: &ViewMut,
+        indices: &View,
+        gradient: &View,
+        geometry: &Geometry,
+        by: &Numbering,
+    ) -> Result<()>;
 }
 
 /// A layer's windows over an input of known sizes.
@@ -133,27 +147,27 @@ impl<'a> Windows<'a> {
         if direction == Direction::Forward { (&self.input, &self.output) } else { (&self.output, &self.input) }
     }
 
-    fn blend(&self, direction: Direction, out: &mut Tensor, source: &Tensor) -> Result<()> {
+    fn interpolate(&self, direction: Direction, out: &mut Tensor, source: &Tensor) -> Result<()> {
         let (read, written) = self.sides(direction);
         expect_sizes("gradOutput", source, read)?;
         out.resize_on(source.device()?, written)?;
         let (arrangement, geometry) = self.arranged([source, out]);
         let x = arrangement.input(source)?.read()?;
-        arrangement.write(out, &[source], |out| self.kernels.blend(direction, &out.write()?, &x, &geometry))
+        arrangement.write(out, &[source], |out| self.kernels.interpolate(direction, &out.write()?, &x, &geometry))
     }
 
-    /// Like `blend`, into a new tensor.
-    fn blended(&self, direction: Direction, source: &Tensor) -> Result<Tensor> {
+    /// Like `interpolate`, into a new tensor.
+    fn interpolated(&self, direction: Direction, source: &Tensor) -> Result<Tensor> {
         let mut out = Tensor::empty(source.kind());
-        self.blend(direction, &mut out, source).map(|()| out)
+        self.interpolate(direction, &mut out, source).map(|()| out)
     }
 
     pub fn forward(&self, output: &mut Tensor, input: &Tensor) -> Result<()> {
-        self.blend(Direction::Forward, output, input)
+        self.interpolate(Direction::Forward, output, input)
     }
 
     pub fn backward(&self, grad_input: &mut Tensor, grad_output: &Tensor) -> Result<()> {
-        self.blend(Direction::Backward, grad_input, grad_output)
+        self.interpolate(Direction::Backward, grad_input, grad_output)
     }
 }
 

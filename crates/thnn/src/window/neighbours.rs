@@ -50,7 +50,7 @@ impl<'a> Response<'a> {
         expect_sizes("gradOutput", grad_output, input.sizes())?;
         expect_sizes("the scale of the forward pass", scale, input.sizes())?;
         let ratios = ops::mapped(&PRODUCT_OVER, &[grad_output, output, scale], &[])?;
-        let shared = self.windows.blended(Direction::Backward, &ratios)?;
+        let shared = self.windows.interpolated(Direction::Backward, &ratios)?;
         ops::apply(&TIMES_POWER_OF, &ratios, &[grad_output, scale], &[-self.beta])?;
         ops::map(&ADDCMUL, grad_input, &[&ratios, input, &shared], &[-2.0 * self.share * self.beta])
     }
@@ -75,7 +75,7 @@ impl<'a> FeatureNorms<'a> {
         let input = input.widened()?;
         let mut powers = Tensor::empty(input.kind());
         ops::pow(&mut powers, &input, self.power)?;
-        let sums = self.windows.blended(Direction::Forward, &powers)?;
+        let sums = self.windows.interpolated(Direction::Forward, &powers)?;
         ops::pow(&mut powers, &sums, self.power.recip())?;
         ops::reshape(output, &powers, sums.sizes())
     }
@@ -90,7 +90,7 @@ impl<'a> FeatureNorms<'a> {
         expect_sizes("gradOutput", grad_output, &self.windows.output)?;
         expect_sizes("the output of the forward pass", output, &self.windows.output)?;
         let ratios = ops::mapped(&OVER_POWER_OF, &[&grad_output.widened()?, &output.widened()?], &[self.power - 1.0])?;
-        let shared = self.windows.blended(Direction::Backward, &ratios)?;
+        let shared = self.windows.interpolated(Direction::Backward, &ratios)?;
         ops::apply(&TIMES_POWER_OF, &shared, &[&shared, &input.widened()?], &[self.power - 1.0])?;
         ops::reshape(grad_input, &shared, input.sizes())
     }

@@ -104,26 +104,33 @@ impl Windows<'_> {
         (indexing == Indexing::Pairs).then_some(2).into_iter().chain(self.output.iter().copied()).collect()
     }
 
-    pub fn largest(&self, output: &mut Tensor, indices: &mut Tensor, input: &Tensor, indexing: Indexing) -> Result<()> {
+    pub fn max_pool(
+        &self,
+        output: &mut Tensor,
+        indices: &mut Tensor,
+        input: &Tensor,
+        indexing: Indexing,
+    ) -> Result<()> {
         let (device, by) = (input.device()?, indexing.numbering(&self.geometry));
         output.resize_on(device, &self.output)?;
         indices.resize_on(device, &self.index_sizes(indexing))?;
         let (arrangement, geometry) = self.arranged([input, output]);
         let x = arrangement.input(input)?.read()?;
-        let pick = |indices: &Tensor| {
-            arrangement
-                .write(output, &[input], |out| self.kernels.pick(&out.write()?, &indices.write()?, &x, &geometry, &by))
+        let max_pool = |indices: &Tensor| {
+            arrangement.write(output, &[input], |out| {
+                self.kernels.max_pool(&out.write()?, &indices.write()?, &x, &geometry, &by)
+            })
         };
         if indexing != Indexing::Pairs {
-            return arrangement.write(indices, &[], pick);
+            return arrangement.write(indices, &[], max_pool);
         }
         let (rows, columns) = (indices.select(0, 0)?, indices.select(0, 1)?);
-        arrangement.write(&columns, &[], pick)?;
+        arrangement.write(&columns, &[], max_pool)?;
         ops::apply(&DIV, &rows, &[&columns], &[by.steps[1] as f64])?;
         ops::apply(&FMOD, &columns, &[&columns], &[by.steps[1] as f64])
     }
 
-    pub fn largest_backward(
+    pub fn max_pool_backward(
         &self,
         grad_input: &mut Tensor,
         grad_output: &Tensor,
@@ -143,7 +150,7 @@ impl Windows<'_> {
         let (arrangement, geometry) = self.arranged([grad_output, &indices, grad_input]);
         let (indices, gradient) = (arrangement.input(&indices)?.read()?, arrangement.input(grad_output)?.read()?);
         arrangement.write(grad_input, &[grad_output], |out| {
-            self.kernels.unpick(&out.write()?, &indices, &gradient, &geometry, &by)
+            self.kernels.max_pool_backward(&out.write()?, &indices, &gradient, &geometry, &by)
         })
     }
 }

@@ -52,10 +52,10 @@ impl<'a> Nearest<'a> {
 
     pub fn forward(&self, output: &mut Tensor, input: &Tensor) -> Result<()> {
         expect_sizes("the input", input, &self.0.output)?;
-        self.0.blend(Direction::Backward, output, input)
+        self.0.interpolate(Direction::Backward, output, input)
     }
 
     pub fn backward(&self, grad_input: &mut Tensor, grad_output: &Tensor) -> Result<()> {
-        self.0.blend(Direction::Forward, grad_input, grad_output)
+        self.0.interpolate(Direction::Forward, grad_input, grad_output)
     }
 }

@@ -29,7 +29,7 @@ impl<'a> Subsampling<'a> {
     }
 
     pub fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
-        let (weight, sums) = (self.spread(weight)?, self.windows.blended(Direction::Forward, input)?);
+        let (weight, sums) = (self.spread(weight)?, self.windows.interpolated(Direction::Forward, input)?);
         match bias {
             Some(bias) => ops::map(&ADDCMUL, output, &[&self.spread(bias)?, &sums, &weight], &[1.0]),
             None => ops::map(&CMUL, output, &[&sums, &weight], &[]),
@@ -57,7 +57,7 @@ impl<'a> Subsampling<'a> {
             ops::reduce_into(Reduction::Sum { divisor: 1.0 }, &total, None, &terms.transpose(0, self.dim)?, 1)?;
             Ok::<_, th::Error>((gradient.clone(), total))
         };
-        let products = ops::mapped(&CMUL, &[grad_output, &self.windows.blended(Direction::Forward, input)?], &[])?;
+        let products = ops::mapped(&CMUL, &[grad_output, &self.windows.interpolated(Direction::Forward, input)?], &[])?;
         // Both are complete before either is added, so a call that runs out of memory can be repeated.
         let totals = [Some(total(grad_weight, &products)?), grad_bias.map(|to| total(to, grad_output)).transpose()?];
         totals.iter().flatten().try_for_each(|(to, total)| ops::apply(&CADD, to, &[to, total], &[scale]))

@@ -45,9 +45,9 @@ impl<'a> Forward<'a> {
         let Geometry { batch, inputs, outputs, input, output, axes: [deep, down, across] } = problem.geometry;
         let suits = |axis: Axis| (axis.taps, axis.stride, axis.dilation) == (3, 1, 1) && axis.pad <= 2;
         let flat = (deep.taps, input[0], output[0], deep.pad) == (1, 1, 1, 0);
-        (pass != Pass::Weights && problem.w.dtype() == DType::Float && flat && suits(down) && suits(across))
+        (pass != Pass::Wgrad && problem.w.dtype() == DType::Float && flat && suits(down) && suits(across))
             .then_some(())?;
-        let (turned, mut pad) = (pass == Pass::Data, [down.pad, across.pad]);
+        let (turned, mut pad) = (pass == Pass::Dgrad, [down.pad, across.pad]);
         let (mut tensors, mut planes) = ([problem.x, problem.y], [inputs, outputs]);
         let mut sizes = [input, output].map(|[_, height, width]| [height, width]);
         if turned {

@@ -53,7 +53,7 @@ impl OnDevice {
     /// The solution, and the LU factors.
     fn solve(self, a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
         let (lu, x) = (packed(a)?, packed(b)?);
-        outcome(self.0.solve(&lu.write()?, &x.write()?), Singular).map(|()| (x, lu))
+        outcome(self.0.gesv(&lu.write()?, &x.write()?), Singular).map(|()| (x, lu))
     }
 
     pub fn gesv(self, x: &mut Tensor, lu: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
@@ -69,10 +69,10 @@ impl OnDevice {
     fn factor(self, a: &Tensor) -> Result<[Tensor; 3]> {
         let (reflections, rank) = (packed(a)?, a.sizes()[0].min(a.sizes()[1]));
         let (scales, mut r) = (a.sibling(&[rank])?.write()?, Tensor::empty(a.kind()));
-        self.0.reflect(&reflections.write()?, &scales)?;
+        self.0.geqrf(&reflections.write()?, &scales)?;
         triangle(&mut r, &reflections.narrow(0, 0, rank)?, 0, true)?;
         let q = packed(&reflections.narrow(1, 0, rank)?)?;
-        self.0.orthogonal(&q.write()?, &scales).map(|_| [q, r, reflections])
+        self.0.orgqr(&q.write()?, &scales).map(|_| [q, r, reflections])
     }
 
     pub fn qr(self, q: &mut Tensor, r: &mut Tensor, a: &Tensor) -> Result<()> {
@@ -93,7 +93,7 @@ impl OnDevice {
 
     pub fn potrf(self, out: &mut Tensor, a: &Tensor, half: Triangle) -> Result<()> {
         let factor = packed(a)?;
-        outcome(self.0.cholesky(&factor.write()?, half), Indefinite)?;
+        outcome(self.0.potrf(&factor.write()?, half), Indefinite)?;
         triangle(&mut factor.clone(), &factor, 0, half == Triangle::Upper)?;
         store(out, &factor)
     }
@@ -106,7 +106,7 @@ impl OnDevice {
             return Err(Singular(1 + pivots.to_vec::<f64>()?.iter().take_while(|&&x| x != 0.0).count()).into());
         }
         let x = b.map_or_else(|| identity(factor), packed)?;
-        outcome(self.0.cholesky_solve(&packed(factor)?.read()?, &x.write()?, half), Singular)?;
+        outcome(self.0.potrs(&packed(factor)?.read()?, &x.write()?, half), Singular)?;
         store(out, &x)
     }
 
@@ -119,7 +119,7 @@ impl OnDevice {
         half: Triangle,
     ) -> Result<()> {
         let (basis, spectrum) = (finite(a)?, a.sibling(&a.sizes()[..1])?);
-        outcome(self.0.symmetric_eigen(&basis.write()?, &spectrum.write()?, half, wanted), |_| NoConvergence)?;
+        outcome(self.0.syev(&basis.write()?, &spectrum.write()?, half, wanted), |_| NoConvergence)?;
         store(vectors, &if wanted { basis } else { packed(a)? }).and_then(|()| store(values, &spectrum))
     }
 
@@ -127,7 +127,7 @@ impl OnDevice {
         let side = a.sizes()[0];
         let (spectrum, basis) = (a.sibling(&[side, 2])?, wanted.then(|| blank(a, side, side)).transpose()?);
         let view = basis.as_ref().map(Tensor::write).transpose()?;
-        outcome(self.0.eigen(&finite(a)?.write()?, &spectrum.write()?, view.as_ref()), |_| NoConvergence)?;
+        outcome(self.0.geev(&finite(a)?.write()?, &spectrum.write()?, view.as_ref()), |_| NoConvergence)?;
         store(values, &spectrum).and_then(|()| basis.map_or(Ok(()), |basis| store(vectors, &basis)))
     }
 
@@ -138,7 +138,7 @@ impl OnDevice {
         }
         let (left, right) = (blank(a, rows, if full { rows } else { columns })?, blank(a, columns, columns)?);
         let values = a.sibling(&[columns])?;
-        outcome(self.0.singular(&finite(a)?.write()?, &left.write()?, &values.write()?, &right.write()?), |_| {
+        outcome(self.0.gesvd(&finite(a)?.write()?, &left.write()?, &values.write()?, &right.write()?), |_| {
             NoConvergence
         })?;
         store(u, &left)?;

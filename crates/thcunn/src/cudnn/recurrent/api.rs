@@ -1,6 +1,6 @@
 //! cuDNN's RNN functions, their descriptors, and the handles that they run on.
 
-use crate::cudnn::Session;
+use crate::cudnn::Cudnn;
 use cudarc::cudnn::sys::*;
 use std::collections::{BTreeMap, btree_map::Entry};
 use std::ffi::{c_int, c_void};
@@ -75,13 +75,13 @@ pub(super) use call;
 
 /// Lends the card's handle for recurrent layers, set to the current stream.
 pub fn with_handle<T>(gpu: &'static Gpu, work: impl FnOnce(cudnnHandle_t) -> Result<T>) -> Result<T> {
-    static SESSIONS: Mutex<BTreeMap<usize, &'static Mutex<Session>>> = Mutex::new(BTreeMap::new());
-    let session = match lock(&SESSIONS).entry(std::ptr::from_ref(gpu).addr()) {
+    static HANDLES: Mutex<BTreeMap<usize, &'static Mutex<Cudnn>>> = Mutex::new(BTreeMap::new());
+    let cudnn = match lock(&HANDLES).entry(std::ptr::from_ref(gpu).addr()) {
         Entry::Occupied(entry) => *entry.get(),
-        Entry::Vacant(entry) => *entry.insert(Box::leak(Box::new(Mutex::new(Session::new(gpu)?)))),
+        Entry::Vacant(entry) => *entry.insert(Box::leak(Box::new(Mutex::new(Cudnn::new(gpu)?)))),
     };
-    let session = lock(session);
-    session.enter().and_then(|()| work(session.handle.0))
+    let cudnn = lock(cudnn);
+    cudnn.enter().and_then(|()| work(cudnn.handle.0))
 }
 
 pub fn descriptor(

@@ -17,7 +17,7 @@ use cudarc::cudnn::sys::{
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use th::device::Precision;
-use th::{Backend, DType, Kind, Place, Result, Tensor, ensure, invalid, ops};
+use th::{Backend, DType, Kind, Result, Tensor, ensure, invalid, ops};
 use thc::Gpu;
 use thc::library::Owned;
 
@@ -82,7 +82,7 @@ impl Plan {
     /// For inputs like `x`, whose steps have `batch_sizes` rows.
     pub fn new(x: &Tensor, stack: Stack, batch_sizes: &[usize]) -> Result<Self> {
         let (device, api) = (x.device()?, api()?);
-        let (Place::Cuda(index), false, &[rows, inputs]) = (device.place(), device.is_addressable(), x.sizes()) else {
+        let (Some(index), &[rows, inputs]) = (device.card(), x.sizes()) else {
             return Err(invalid!("expected a matrix on a GPU, got a {}Tensor of {}", x.kind(), x.shape()));
         };
         let given = batch_sizes.iter().fold(0usize, |total, &rows| total.saturating_add(rows));

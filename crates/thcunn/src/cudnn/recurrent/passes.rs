@@ -57,19 +57,19 @@ impl Plan {
     }
 
     /// cuDNN trusts its addresses, so everything that it assumes of them is checked here.
-    fn access(&self, tensor: &Tensor, len: usize, accessor: fn(&Tensor) -> Result<View>) -> Result<View> {
+    fn access<V>(&self, tensor: &Tensor, len: usize, accessor: fn(&Tensor) -> Result<V>) -> Result<V> {
         let (kind, place) = (self.kind, self.gpu.place());
         let fits = tensor.kind() == kind && tensor.len() == len && tensor.is_contiguous();
         ensure!(fits && tensor.device()?.place() == place, "expected a contiguous {kind}Tensor of {len} on {place}");
         accessor(tensor)
     }
 
-    fn access_all(
+    fn access_all<V>(
         &self,
         operands: Operands,
         lens: [usize; 3],
-        accessor: fn(&Tensor) -> Result<View>,
-    ) -> Result<[View; 3]> {
+        accessor: fn(&Tensor) -> Result<V>,
+    ) -> Result<[V; 3]> {
         let [rows, hidden, cell] = [0, 1, 2].map(|i| self.access(operands[i], lens[i], accessor));
         Ok([rows?, hidden?, cell?])
     }

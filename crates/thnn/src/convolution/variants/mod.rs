@@ -12,7 +12,7 @@ use super::Convolution;
 use th::{Result, Tensor};
 
 /// The three passes, as [`Convolution`] has them.
-pub trait Filter {
+pub trait ConvolutionLayer {
     fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()>;
 
     fn backward(&self, grad_input: &mut Tensor, input: &Tensor, grad_output: &Tensor, weight: &Tensor) -> Result<()>;
@@ -27,7 +27,7 @@ pub struct Gradients<'a> {
     pub bias: Option<&'a Tensor>,
 }
 
-impl Filter for Convolution<'_> {
+impl ConvolutionLayer for Convolution<'_> {
     fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
         Convolution::forward(self, output, input, weight, bias)
     }

@@ -1,12 +1,12 @@
-//! Layers that are another [`Filter`], but for the order of their tensors' elements.
+//! Layers that are another [`ConvolutionLayer`], but for the order of their tensors' elements.
 
-use super::{Filter, Gradients};
+use super::{ConvolutionLayer, Gradients};
 use th::device::Store;
 use th::ops::{self, Source, formulas::CADD};
 use th::{DType, Dims, Result, Tensor, ensure};
 
 /// A 1-D filter over `[batch x] frames x features`, where the others have planes before positions.
-pub struct FramesFirst<'a>(pub &'a dyn Filter);
+pub struct FramesFirst<'a>(pub &'a dyn ConvolutionLayer);
 
 fn swapped(x: &Tensor) -> Result<Tensor> {
     ensure!(matches!(x.rank(), 2 | 3), "expected a 2D or 3D tensor of frames, got {}", x.shape());
@@ -30,7 +30,7 @@ impl FramesFirst<'_> {
     }
 }
 
-impl Filter for FramesFirst<'_> {
+impl ConvolutionLayer for FramesFirst<'_> {
     fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
         let input = swapped(input)?;
         Self::write(output, |out| self.0.forward(out, &input, weight, bias))
@@ -124,11 +124,11 @@ impl Wiring<'_> {
 }
 
 pub struct Rewired<'a> {
-    pub filter: &'a dyn Filter,
+    pub filter: &'a dyn ConvolutionLayer,
     pub wiring: Wiring<'a>,
 }
 
-impl Filter for Rewired<'_> {
+impl ConvolutionLayer for Rewired<'_> {
     fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
         let bias = bias.map(|bias| self.wiring.bias(bias)).transpose()?;
         self.filter.forward(output, input, &self.wiring.spread(weight)?, bias.as_ref())

@@ -3,8 +3,8 @@
 //! The windows are unfolded as for a plain convolution, a bounded piece at a time. The parts are then the batch of
 //! one matrix product, so the number of launches does not depend on how many there are.
 
-use super::{Filter, Gradients};
-use crate::convolution::lowered::in_pieces;
+use super::{ConvolutionLayer, Gradients};
+use crate::convolution::im2col::in_pieces;
 use crate::convolution::{Convolution, Geometry, Pass, check_grad_output};
 use th::device::Reduction;
 use th::ops::{self, formulas::CADD};
@@ -74,7 +74,7 @@ impl Split<'_> {
         let (kernels, batch, positions) = (self.plain.kernels, geometry.batch, geometry.positions());
         let x = x.contiguous()?.view(&[batch, geometry.inputs, geometry.input.iter().product()])?;
         let (w, y) = (w.contiguous()?, y.contiguous()?.view(&[batch, geometry.outputs, positions])?);
-        if pass == Pass::Weights {
+        if pass == Pass::Wgrad {
             ops::fill(&w, 0.0)?;
         }
         let repeated = if let Parts::Groups(_) = self.parts { w.len() } else { 0 };
@@ -92,9 +92,9 @@ impl Split<'_> {
 /// A pass of `y = w * columns`, for a batch of matrices. That of the weights adds to `w`.
 fn multiply(pass: Pass, columns: &Tensor, w: &Tensor, y: &Tensor) -> Result<()> {
     match pass {
-        Pass::Forward => ops::multiply(y, 0.0, 1.0, w, columns),
-        Pass::Data => ops::multiply(columns, 0.0, 1.0, &w.transpose(1, 2)?, y),
-        Pass::Weights => ops::multiply(w, 1.0, 1.0, y, &columns.transpose(1, 2)?),
+        Pass::Fprop => ops::gemm(y, 0.0, 1.0, w, columns),
+        Pass::Dgrad => ops::gemm(columns, 0.0, 1.0, &w.transpose(1, 2)?, y),
+        Pass::Wgrad => ops::gemm(w, 1.0, 1.0, y, &columns.transpose(1, 2)?),
     }
 }
 
@@ -109,7 +109,7 @@ fn by_group(pass: Pass, groups: usize, columns: &Tensor, w: &Tensor, y: &Tensor)
         return run(w);
     }
     let each = w.sibling(&[samples, w.len()])?;
-    if pass != Pass::Weights {
+    if pass != Pass::Wgrad {
         ops::copy(&each, &w.restride(each.sizes(), &[0, 1])?)?;
         return run(&each);
     }
@@ -120,7 +120,7 @@ fn by_group(pass: Pass, groups: usize, columns: &Tensor, w: &Tensor, y: &Tensor)
     ops::reduce_into(SUM, w, None, &each.transpose(0, 1)?, 1)
 }
 
-impl Filter for Split<'_> {
+impl ConvolutionLayer for Split<'_> {
     fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
         let (geometry, sizes) = self.measure(input, weight)?;
         let spread = |bias: &Tensor| {
@@ -130,7 +130,7 @@ impl Filter for Split<'_> {
         let spread = bias.map(spread).transpose()?;
         output.resize_on(input.device_with([weight].into_iter().chain(bias))?, &sizes)?;
         output.write_packed(&[input, weight, bias.unwrap_or(weight)], |output| {
-            self.run(Pass::Forward, &geometry, input, weight, output)?;
+            self.run(Pass::Fprop, &geometry, input, weight, output)?;
             spread.map_or(Ok(()), |bias| ops::apply(&CADD, output, &[output, &bias], &[1.0]))
         })
     }
@@ -138,14 +138,15 @@ impl Filter for Split<'_> {
     fn backward(&self, grad_input: &mut Tensor, input: &Tensor, grad_output: &Tensor, weight: &Tensor) -> Result<()> {
         let geometry = self.measure_backward(input, grad_output, weight)?;
         grad_input.resize_on(input.device_with([grad_output, weight])?, input.sizes())?;
-        grad_input.write_packed(&[grad_output, weight], |out| self.run(Pass::Data, &geometry, out, weight, grad_output))
+        grad_input
+            .write_packed(&[grad_output, weight], |out| self.run(Pass::Dgrad, &geometry, out, weight, grad_output))
     }
 
     fn accumulate(&self, into: Gradients, input: &Tensor, grad_output: &Tensor, scale: f64) -> Result<()> {
         let geometry = self.measure_backward(input, grad_output, into.weight)?;
         input.device_with([grad_output, into.weight].into_iter().chain(into.bias))?;
         let of_weight = into.weight.sibling(into.weight.sizes())?;
-        self.run(Pass::Weights, &geometry, input, &of_weight, grad_output)?;
+        self.run(Pass::Wgrad, &geometry, input, &of_weight, grad_output)?;
         if let Some(bias) = into.bias {
             let by_bias = grad_output.contiguous()?.view(&self.by_bias(&geometry, grad_output.sizes(), bias)?)?;
             let of_bias = bias.sibling(&[bias.len()])?;

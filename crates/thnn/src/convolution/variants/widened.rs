@@ -1,9 +1,9 @@
 //! Any filter on halves, by way of copies in floats.
 
-use super::{Filter, Gradients};
+use super::{ConvolutionLayer, Gradients};
 use th::{DType, Result, Tensor, ops};
 
-pub struct Widened<'a>(pub &'a dyn Filter);
+pub struct Widened<'a>(pub &'a dyn ConvolutionLayer);
 
 fn wide(x: &Tensor) -> Result<Tensor> {
     x.converted(DType::Float, x.device()?)
@@ -15,7 +15,7 @@ fn narrowing(out: &mut Tensor, pass: impl FnOnce(&mut Tensor) -> Result<()>) -> 
     ops::reshape(out, &result, result.sizes())
 }
 
-impl Filter for Widened<'_> {
+impl ConvolutionLayer for Widened<'_> {
     fn forward(&self, output: &mut Tensor, input: &Tensor, weight: &Tensor, bias: Option<&Tensor>) -> Result<()> {
         let bias = bias.map(wide).transpose()?;
         narrowing(output, |out| self.0.forward(out, &wide(input)?, &wide(weight)?, bias.as_ref()))

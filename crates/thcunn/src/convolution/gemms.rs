@@ -6,7 +6,7 @@
 use th::{Result, Tensor};
 use thnn::convolution::{Geometry, Pass, Problem};
 
-/// As in `cuda/thcunn/cores.cuh`.
+/// As in `cuda/thcunn/mma.cuh`.
 #[derive(Clone, Copy)]
 pub struct Walk {
     pub pixels: usize,
@@ -17,7 +17,7 @@ pub struct Walk {
 }
 
 /// Pixels are `[sample, position..]` and taps are `[position.., channel]`.
-pub struct Product {
+pub struct Gemm {
     /// `[sample, position.., channel]`.
     pub source: Tensor,
     pub walks: [Walk; 3],
@@ -28,7 +28,7 @@ pub struct Product {
     pub out: Tensor,
 }
 
-impl Product {
+impl Gemm {
     /// Whether only the last two axes matter.
     pub fn is_flat(&self) -> bool {
         matches!(self.walks[0], Walk { pixels: 1, taps: 1, start: 0, .. })
@@ -51,27 +51,27 @@ fn every(x: &Tensor, dim: usize, start: usize, step: usize) -> Result<Tensor> {
 }
 
 /// The products of a pass, and whether they write all of its result. What they leave out is zero.
-pub fn of(pass: Pass, Problem { geometry, x, w, y }: &Problem) -> Result<(Vec<Product>, bool)> {
+pub fn of(pass: Pass, Problem { geometry, x, w, y }: &Problem) -> Result<(Vec<Gemm>, bool)> {
     let Geometry { input, output, axes, .. } = *geometry;
     let (x, w, y) = (spread(x, input)?, spread(w, axes.map(|axis| axis.taps))?, spread(y, output)?);
-    if pass != Pass::Data {
+    if pass != Pass::Dgrad {
         let walks = std::array::from_fn(|dim| {
             let axis = axes[dim];
             let (start, gap) = (-(axis.pad as isize), axis.dilation as isize);
             Walk { pixels: output[dim], taps: axis.taps, start, step: axis.stride, gap }
         });
         // A 1x1 kernel's gradient is a plain product, and the factor with fewer channels is the cheaper to pack.
-        if pass == Pass::Weights && geometry.is_pointwise() && geometry.inputs < geometry.outputs {
+        if pass == Pass::Wgrad && geometry.is_pointwise() && geometry.inputs < geometry.outputs {
             let out = w.permute(&[1, 2, 3, 0, 4])?;
-            return Ok((vec![Product { source: y, walks, rows_are_taps: true, weight: x, out }], true));
+            return Ok((vec![Gemm { source: y, walks, rows_are_taps: true, weight: x, out }], true));
         }
-        let (w, rows_are_taps) = (w.with_last(0)?, pass == Pass::Weights);
+        let (w, rows_are_taps) = (w.with_last(0)?, pass == Pass::Wgrad);
         let (weight, out) = if rows_are_taps { (y, w) } else { (w, y) };
-        return Ok((vec![Product { source: x, walks, rows_are_taps, weight, out }], true));
+        return Ok((vec![Gemm { source: x, walks, rows_are_taps, weight, out }], true));
     }
     let walks = [Walk { pixels: 0, taps: 0, start: 0, step: 1, gap: 0 }; 3];
-    let whole = Product { source: y, walks, rows_are_taps: false, weight: w.permute(&[1, 2, 3, 0, 4])?, out: x };
-    let (mut products, mut complete) = (vec![whole], true);
+    let whole = Gemm { source: y, walks, rows_are_taps: false, weight: w.permute(&[1, 2, 3, 0, 4])?, out: x };
+    let (mut gemms, mut complete) = (vec![whole], true);
     for (dim, axis) in axes.into_iter().enumerate() {
         let (stride, mut phases) = (axis.stride as isize, Vec::new());
         for phase in 0..axis.stride.min(input[dim]) {
@@ -83,27 +83,27 @@ pub fn of(pass: Pass, Problem { geometry, x, w, y }: &Problem) -> Result<(Vec<Pr
                 continue;
             };
             let apart = taps.next().map_or(axis.taps, |second| second - first);
-            for product in &products {
-                let weight = every(&product.weight, dim, first, apart)?;
-                let (out, mut walks) = (every(&product.out, dim + 1, phase, axis.stride)?, product.walks);
+            for gemm in &gemms {
+                let weight = every(&gemm.weight, dim, first, apart)?;
+                let (out, mut walks) = (every(&gemm.out, dim + 1, phase, axis.stride)?, gemm.walks);
                 let (start, gap) = (distance(first) / stride, -((apart * axis.dilation) as isize) / stride);
                 walks[dim] = Walk { pixels: out.sizes()[dim + 1], taps: weight.sizes()[dim], start, step: 1, gap };
-                phases.push(Product { source: product.source.clone(), walks, rows_are_taps: false, weight, out });
+                phases.push(Gemm { source: gemm.source.clone(), walks, rows_are_taps: false, weight, out });
             }
         }
-        products = phases;
+        gemms = phases;
     }
-    Ok((products, complete))
+    Ok((gemms, complete))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use th::ops;
-    use thnn::convolution::{Axis, lowered};
+    use thnn::convolution::{Axis, im2col_gemm};
 
     /// What the kernel does, by its definition.
-    fn evaluate(Product { source, walks, rows_are_taps, weight, out }: &Product) -> Result<()> {
+    fn evaluate(Gemm { source, walks, rows_are_taps, weight, out }: &Gemm) -> Result<()> {
         let indices = |x: &Tensor| {
             let sizes = x.sizes()[..4].to_vec();
             let digit = move |at: usize, dim: usize| at / sizes[dim + 1..].iter().product::<usize>() % sizes[dim];
@@ -141,14 +141,14 @@ mod tests {
             });
             let geometry = Geometry { batch: 2, inputs: 2, outputs: 3, input, output, axes };
             let filled = |sizes: [usize; 3]| Tensor::from_values(&sizes, (0..).map(|at| f64::from(at * 7 % 11 - 5)));
-            for pass in [Pass::Forward, Pass::Data, Pass::Weights] {
+            for pass in [Pass::Fprop, Pass::Dgrad, Pass::Wgrad] {
                 let (x, w) = (&filled([2, 2, 210])?, &filled([3, 2, geometry.taps()])?);
                 let problem = Problem { geometry, x, w, y: &filled([2, 3, geometry.positions()])? };
-                let (products, complete) = of(pass, &problem)?;
+                let (gemms, complete) = of(pass, &problem)?;
                 ops::fill(problem.result(pass), if complete { f64::NAN } else { 0.0 })?;
-                products.iter().try_for_each(evaluate)?;
+                gemms.iter().try_for_each(evaluate)?;
                 let got = problem.result(pass).duplicate()?;
-                lowered(&thnn::Cpu, pass, &problem)?;
+                im2col_gemm(&thnn::Cpu, pass, &problem)?;
                 assert!(ops::equal(&got, problem.result(pass))?, "{pass:?} of {geometry:?}");
             }
         }

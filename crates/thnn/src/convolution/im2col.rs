@@ -29,9 +29,9 @@ fn chunks(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
 pub fn is_thin(pass: Pass, Geometry { inputs, outputs, axes, .. }: &Geometry) -> bool {
     let narrows = |from: usize, to: usize| to * THIN <= from && to < FEW && axes.iter().any(|axis| axis.taps > 1);
     match pass {
-        Pass::Forward => can_mirror(axes) && narrows(*inputs, *outputs),
-        Pass::Data => narrows(*outputs, *inputs),
-        Pass::Weights => false,
+        Pass::Fprop => can_mirror(axes) && narrows(*inputs, *outputs),
+        Pass::Dgrad => narrows(*outputs, *inputs),
+        Pass::Wgrad => false,
     }
 }
 
@@ -50,20 +50,20 @@ fn mirrored<K: Kernels + ?Sized>(kernels: &K, Problem { geometry, x, w, y }: &Pr
     })?;
     let axes = axes.map(|axis| Axis { pad: axis.reach() - 1 - axis.pad, ..axis });
     let geometry = Geometry { batch, inputs: outputs, outputs: inputs, input: output, output: input, axes };
-    lowered(kernels, Pass::Data, &Problem { geometry, x: y, w: &reversed, y: x })
+    im2col_gemm(kernels, Pass::Dgrad, &Problem { geometry, x: y, w: &reversed, y: x })
 }
 
-pub fn lowered<K: Kernels + ?Sized>(kernels: &K, pass: Pass, problem: &Problem) -> Result<()> {
+pub fn im2col_gemm<K: Kernels + ?Sized>(kernels: &K, pass: Pass, problem: &Problem) -> Result<()> {
     let geometry = &problem.geometry;
     let thin = geometry.outputs * THIN <= geometry.inputs && geometry.taps() > 1;
-    if pass == Pass::Forward && thin && can_mirror(&geometry.axes) {
+    if pass == Pass::Fprop && thin && can_mirror(&geometry.axes) {
         return mirrored(kernels, problem);
     }
     let Problem { x, w, y, .. } = *problem;
     match pass {
-        Pass::Forward => as_products(kernels, pass, geometry, &*x.contiguous()?, &*w.contiguous()?, y),
-        Pass::Data => x.write_packed(&[], |x| as_products(kernels, pass, geometry, x, &*w.contiguous()?, y)),
-        Pass::Weights => w.write_packed(&[], |w| as_products(kernels, pass, geometry, &*x.contiguous()?, w, y)),
+        Pass::Fprop => as_products(kernels, pass, geometry, &*x.contiguous()?, &*w.contiguous()?, y),
+        Pass::Dgrad => x.write_packed(&[], |x| as_products(kernels, pass, geometry, x, &*w.contiguous()?, y)),
+        Pass::Wgrad => w.write_packed(&[], |w| as_products(kernels, pass, geometry, &*x.contiguous()?, w, y)),
     }
 }
 
@@ -84,11 +84,11 @@ fn as_products<K: Kernels + ?Sized>(
         let samples = y.sizes()[0];
         let each = w.expand(&[samples, outputs, rows])?;
         match pass {
-            Pass::Forward => ops::multiply(y, 0.0, 1.0, &each, columns),
-            Pass::Data => ops::multiply(columns, 0.0, 1.0, &each.transpose(1, 2)?, y),
-            Pass::Weights => (0..samples).try_for_each(|n| {
+            Pass::Fprop => ops::gemm(y, 0.0, 1.0, &each, columns),
+            Pass::Dgrad => ops::gemm(columns, 0.0, 1.0, &each.transpose(1, 2)?, y),
+            Pass::Wgrad => (0..samples).try_for_each(|n| {
                 let beta = f64::from(!first || n > 0);
-                ops::multiply(&w, beta, 1.0, &y.narrow(0, n, 1)?, &columns.narrow(0, n, 1)?.transpose(1, 2)?)
+                ops::gemm(&w, beta, 1.0, &y.narrow(0, n, 1)?, &columns.narrow(0, n, 1)?.transpose(1, 2)?)
             }),
         }
     };
@@ -122,11 +122,11 @@ pub(super) fn in_pieces<K: Kernels + ?Sized>(
             let y = y.narrow(2, positions.start, len)?;
             let columns = scratch.restride(&[samples.len(), rows, len], &[rows * len, len, 1])?;
             let piece = Piece { samples: samples.clone(), positions };
-            if pass == Pass::Data {
+            if pass == Pass::Dgrad {
                 multiply(&columns, &y, &piece)?;
-                kernels.fold(&images.write()?, &columns.read()?, geometry, &piece)?;
+                kernels.col2im(&images.write()?, &columns.read()?, geometry, &piece)?;
             } else {
-                kernels.unfold(&columns.write()?, &images.read()?, geometry, &piece)?;
+                kernels.im2col(&columns.write()?, &images.read()?, geometry, &piece)?;
                 multiply(&columns, &y, &piece)?;
             }
         }

@@ -1,4 +1,4 @@
-// Any pass of any convolution, as the product of cores.cuh. One of row and k counts pixels and the other taps, and each
+// Any pass of any convolution, as the product of mma.cuh. One of row and k counts pixels and the other taps, and each
 // thread fetches the elements that it will multiply, so the matrix of windows is never made.
 
 // A pixel or a tap. The sum of the offsets of one of each is that of an element of the source, unless they have a bit
@@ -39,7 +39,7 @@ template <class T> __device__ Site tap_site(const Source<T>& source, unsigned in
 }
 
 // A block has one slice of k. WIDE says that four neighbouring taps are an aligned pack of the source.
-template <class T, class Out, int PARTS, int GROUPS, bool ROWS_ARE_TAPS, bool WIDE> struct Tiles {
+template <class T, class Out, int PARTS, int GROUPS, bool ROWS_ARE_TAPS, bool WIDE> struct ImplicitGemm {
     // The steps whose weights are fetched together, and those whose sites are worked out together.
     static constexpr int STAGE = 2, ROUND = THREADS / STEP;
     using Block = Sums<Out, PARTS, GROUPS>;
@@ -134,4 +134,4 @@ template <class T, class Out, int PARTS, int GROUPS, bool ROWS_ARE_TAPS, bool WI
 
 // Two blocks on a multiprocessor take turns at waiting and at multiplying.
 template <class T, class Out, int PARTS, int GROUPS, bool ROWS_ARE_TAPS, bool WIDE>
-constexpr int resident_blocks<Tiles<T, Out, PARTS, GROUPS, ROWS_ARE_TAPS, WIDE>> = 2;
+constexpr int resident_blocks<ImplicitGemm<T, Out, PARTS, GROUPS, ROWS_ARE_TAPS, WIDE>> = 2;

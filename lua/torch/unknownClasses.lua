@@ -3,7 +3,7 @@
 -- when the rest fails to parse or is left over.
 local shown = require('torch.substitutes').shown
 
-local strangers = {}
+local unknownClasses = {}
 
 -- Classes of ours that write one value ahead of their fields, and the version from which they do.
 local HEADED_SINCE = {['nn.GPU'] = 0, ['nn.DataParallelTable'] = 2}
@@ -13,21 +13,21 @@ local OUR_PREFIXES = {nn = true, cudnn = true, nngraph = true, graph = true, opt
 
 local MOST_SUSPECTS = 5
 
-function strangers.hasHeader(name, version) return version >= (HEADED_SINCE[name] or math.huge) end
+function unknownClasses.hasHeader(name, version) return version >= (HEADED_SINCE[name] or math.huge) end
 
 --- Notes an object whose body began at `offset`, and whose fields have just been read.
-function strangers.note(ledger, name, offset)
-   ledger.strangers = ledger.strangers or {turn = 0, latest = {}}
-   local seen = ledger.strangers
+function unknownClasses.note(state, name, offset)
+   state.unknownClasses = state.unknownClasses or {turn = 0, latest = {}}
+   local seen = state.unknownClasses
    seen.turn = seen.turn + 1
    seen.latest[name] = {name = name, offset = offset, turn = seen.turn, familiar = OUR_PREFIXES[name:match('^(%w*)%.')]}
 end
 
 --- What to add to the message of a load that failed.
-function strangers.suspects(ledger)
-   if not ledger.strangers then return '' end
+function unknownClasses.suspects(state)
+   if not state.unknownClasses then return '' end
    local suspects, list = {}, {}
-   for _, each in pairs(ledger.strangers.latest) do suspects[#suspects + 1] = each end
+   for _, each in pairs(state.unknownClasses.latest) do suspects[#suspects + 1] = each end
    table.sort(suspects, function(a, b)
       if a.familiar ~= b.familiar then return not a.familiar end
       return a.turn > b.turn
@@ -39,4 +39,4 @@ function strangers.suspects(ledger)
       .. table.concat(list, ' or ')
 end
 
-return strangers
+return unknownClasses

@@ -1,6 +1,6 @@
-//! How `cuda/thcunn/warpgroups.cuh` cuts a product into stages, if the product suits it.
+//! How `cuda/thcunn/wgmma.cuh` cuts a product into stages, if the product suits it.
 
-use super::products::{Product, Walk};
+use super::gemms::{Gemm, Walk};
 use crate::bundle::in_bundles;
 use th::View;
 use thc::tensor_map::{ALIGNMENT, Cut};
@@ -45,7 +45,7 @@ impl Side {
 }
 
 #[derive(Clone, Copy)]
-pub struct Boxes {
+pub struct TmaStages {
     pub down: Side,
     pub across: Side,
     /// The runs of channels in a box, and the chunks of that many in the source.
@@ -53,11 +53,11 @@ pub struct Boxes {
     pub chunks: usize,
 }
 
-impl Boxes {
+impl TmaStages {
     /// The cut in which most taps share a box, and then the deepest.
-    pub fn of(product: &Product, source: &View) -> Option<Self> {
-        let ([_, down, across], width) = (product.walks, source.dtype().width());
-        (product.is_flat() && !product.rows_are_taps && in_bundles(source, ALIGNMENT / width)).then_some(())?;
+    pub fn of(gemm: &Gemm, source: &View) -> Option<Self> {
+        let ([_, down, across], width) = (gemm.walks, source.dtype().width());
+        (gemm.is_flat() && !gemm.rows_are_taps && in_bundles(source, ALIGNMENT / width)).then_some(())?;
 
         let side =
             |walk: Walk, shared: bool| Side { walk, shifts: if shared && walk.step == 1 { walk.taps } else { 1 } };
@@ -70,7 +70,7 @@ impl Boxes {
             runs.map(move |runs| Self { down, across, runs, chunks: depth / runs })
         });
         let fits = |boxes: &Self| SLOTS.contains(&boxes.slots()) && boxes.cuts(source).iter().all(Cut::is_possible);
-        choices.find(fits).filter(|boxes| boxes.is_worthwhile(product.out.sizes()[4]))
+        choices.find(fits).filter(|boxes| boxes.is_worthwhile(gemm.out.sizes()[4]))
     }
 
     /// Items may stick out of the result. Where it is under a third of them, the narrower kernels waste less.
@@ -79,7 +79,7 @@ impl Boxes {
         3 * self.down.walk.pixels * self.across.walk.pixels * columns >= tiled
     }
 
-    /// The source's dimensions, for the copy engine.
+    /// The source's dimensions, for TMA.
     pub fn cuts(&self, source: &View) -> [Cut; 4] {
         let cut = |dim: usize, len, step| Cut { size: source.sizes()[dim], stride: source.strides()[dim], len, step };
         let side = |dim, side: Side| cut(dim, side.len(), side.walk.step);

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::threads;
-use crate::{DType, Float, Number, Result, View, with_dtype};
+use crate::{DType, Float, Number, Result, View, ViewMut, with_dtype};
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 use std::ops::Range;
@@ -10,7 +10,7 @@ use std::ops::Range;
 /// Multiply-adds that take as long as one pointwise operation.
 const MULTIPLIES_PER_OP: usize = 16;
 
-pub fn multiply(out: &View, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
+pub fn gemm(out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
     let (&[batch, m, n], &[_, _, k]) = (out.sizes(), a.sizes()) else { unreachable!("the views are 3-D") };
     assert!(a.sizes() == [batch, m, k] && b.sizes() == [batch, k, n]);
     let job = Job { out, beta, alpha, a, b };
@@ -55,7 +55,7 @@ impl Job<'_> {
         };
         let (c, a, b) =
             (block(self.out, rows.start, columns.start), block(self.a, rows.start, 0), block(self.b, 0, columns.start));
-        // SAFETY: the blocks lie within their views, whose sizes `multiply` compared. The contract keeps
+        // SAFETY: the blocks lie within their views, whose sizes `gemm` compared. The contract keeps
         // the output from overlapping itself or a factor, and each thread has a strip of its own.
         let (mut c, a, b) = unsafe {
             (

@@ -1,5 +1,5 @@
 // out[row, column] = sum over k of source[row, k] * weight[k, column], on tensor cores, as exactly as in float.
-// This is what packing.cuh, tiles.cuh and patches.cuh share.
+// This is what packing.cuh, implicit_gemm.cuh and halo.cuh share.
 //
 // The cores multiply halves. Each factor is scaled by a power of two into their range and split into two, a high and
 // a low part, and three of the four products are summed. The scale is that of a weight's column, and that of 16

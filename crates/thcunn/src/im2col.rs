@@ -1,17 +1,17 @@
-//! Launches `cuda/thcunn/unfold.cuh`.
+//! Launches `cuda/thcunn/im2col.cuh`.
 #![allow(unsafe_code)]
 
 use th::{Result, View};
-use thc::kernel::{Arguments, SMALL, THREADS, fit_32_bits};
+use thc::kernel::{Arguments, INDEX32_LIMIT, THREADS, fit_32_bits};
 use thc::{Gpu, template};
 use thnn::convolution::{Geometry, Piece};
 
-const FILE: &str = include_str!("../../../cuda/thcunn/unfold.cuh");
+const FILE: &str = include_str!("../../../cuda/thcunn/im2col.cuh");
 
 #[derive(Clone, Copy)]
 pub enum Direction {
-    Unfold,
-    Fold,
+    Im2col,
+    Col2im,
 }
 
 pub fn launch(
@@ -25,10 +25,10 @@ pub fn launch(
     let (planes, len) = (piece.samples.len() * geometry.inputs, piece.positions.len());
     assert!(columns.len() == planes * geometry.taps() * len);
     assert!(images.len() == planes * geometry.input.iter().product::<usize>());
-    let small = fit_32_bits([columns, images]) && geometry.positions() < SMALL;
+    let index32 = fit_32_bits([columns, images]) && geometry.positions() < INDEX32_LIMIT;
     let (path, threads) = match direction {
-        Direction::Unfold => ("Windows::unfold", planes * len),
-        Direction::Fold => ("Windows::fold", images.len()),
+        Direction::Im2col => ("Im2col::im2col", planes * len),
+        Direction::Col2im => ("Im2col::col2im", images.len()),
     };
     let axes = (0..3).flat_map(|dim| {
         let axis = geometry.axes[dim];
@@ -37,14 +37,15 @@ pub fn launch(
     let mut arguments = Arguments::default();
     arguments.words([columns.address(), images.address()]).words(axes).words([planes, piece.positions.start, len]);
     // SAFETY: the views have the sizes that the kernel works out from its axes.
-    unsafe { gpu.launch(&template!(FILE, path, images.dtype(), small), [threads.div_ceil(THREADS), 1], &arguments) }
+    unsafe { gpu.launch(&template!(FILE, path, images.dtype(), index32), [threads.div_ceil(THREADS), 1], &arguments) }
 }
 
 #[test]
 fn kernels_compile() {
     use {th::DType, thc::kernel::Source};
     let variants = |path| {
-        [(DType::Half, true), (DType::Double, false)].map(|(dtype, small)| template!(FILE, path, dtype, small).text())
+        [(DType::Half, true), (DType::Double, false)]
+            .map(|(dtype, index32)| template!(FILE, path, dtype, index32).text())
     };
-    thc::compiler::assert_compiles(["Windows::unfold", "Windows::fold"].into_iter().flat_map(variants));
+    thc::compiler::assert_compiles(["Im2col::im2col", "Im2col::col2im"].into_iter().flat_map(variants));
 }

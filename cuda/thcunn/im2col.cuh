@@ -2,8 +2,8 @@
 // windows, for a range of output positions. Each thread owns what it writes, so results repeat.
 // Reference: crates/thnn/src/cpu.rs.
 
-template <class T, bool SMALL> struct Windows {
-    using Index = Choose<SMALL, Int, Long>;
+template <class T, bool INDEX32> struct Im2col {
+    using Index = Choose<INDEX32, Int, Long>;
 
     struct Axis {
         Long input, output, taps, stride, pad, dilation;
@@ -30,7 +30,7 @@ template <class T, bool SMALL> struct Windows {
     __device__ Index volume() const { return deep.input * down.input * across.input; }
 
     // One thread for each plane and position.
-    __device__ void unfold() const {
+    __device__ void im2col() const {
         const Index id = thread_number<Index>(), plane = id / Index(len), column = id % Index(len);
         if (plane >= planes) return;
         const Index position = first + column, row = position / Index(across.output);
@@ -51,7 +51,7 @@ template <class T, bool SMALL> struct Windows {
     }
 
     // One thread for each element of the images. The range that starts at position 0 overwrites them; others add.
-    __device__ void fold() const {
+    __device__ void col2im() const {
         const Index id = thread_number<Index>(), plane = id / volume(), element = id % volume();
         if (plane >= planes) return;
         const Index row = element / Index(across.input);

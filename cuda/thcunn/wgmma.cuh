@@ -1,9 +1,9 @@
-// A two-dimensional convolution on Hopper, at TF32 or in halves. No thread touches a factor: the copy engine brings
+// A two-dimensional convolution on Hopper, at TF32 or in halves. No thread touches a factor: TMA brings
 // them to shared memory, and four warps together multiply them from there.
 //
 // An item is a square tile of pixels by 64 columns, and each group of four warps has half of the tile's width. The sum
 // goes in stages. A stage has a box of the source's pixels, a few channels deep, and the weights that meet it. Taps
-// that overlap share a box, in which a tap is a shift. Reference: crates/thcunn/src/convolution/boxes.rs.
+// that overlap share a box, in which a tap is a shift. Reference: crates/thcunn/src/convolution/tma_stages.rs.
 
 constexpr int TILE = 16, COLUMNS = 64;
 // An instruction takes a run of 32 bytes of k, for which the weights are a matrix.
@@ -20,7 +20,7 @@ template <class Weight, class T> struct Matrices {
     T* packed;
     Lines<const Weight, 4> weight;
     Long channels, columns;
-    Divisor runs, shifts, chunks, boxes;
+    FastDivmod runs, shifts, chunks, boxes;
 
     __device__ static T rounded(float x) {
 #if __CUDA_ARCH__ >= 900
@@ -46,7 +46,7 @@ template <class Weight, class T> struct Matrices {
 // The sums of a thread: for each line of the tile, two columns of two pixels.
 using Sums = float[TILE][2][2];
 
-// Counts the bytes that the copy engine delivers to shared memory.
+// Counts the bytes that TMA delivers to shared memory.
 struct Arrival {
     unsigned address;
 
@@ -114,14 +114,14 @@ struct alignas(128) TensorMap { Long opaque[16]; };
 
 // Along an axis, a tile's box starts at `start + tile * apart + box * gap`.
 struct Axis {
-    Divisor tiles;
+    FastDivmod tiles;
     Long pixels, out_stride, start, apart, gap;
 
     __device__ int corner(unsigned tile, unsigned box) const { return int(start) + tile * int(apart) + box * int(gap); }
 };
 
 // SHIFTS_DOWN by SHIFTS_ACROSS taps share a box, whose pixels have RUNS runs each.
-template <class T, class Out, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> struct Warpgroups {
+template <class T, class Out, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> struct WgmmaConvolution {
     static constexpr int PIXEL = RUNS * RUN, WEIGHTS = SHIFTS_DOWN * SHIFTS_ACROSS * RUNS * MATRIX;
 
     TensorMap source;
@@ -130,7 +130,7 @@ template <class T, class Out, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> stru
     Out* out;
     Axis down, across;
     Long items, columns, sample_stride, column_stride, out_in_pairs;
-    Divisor column_blocks, stages, chunks, boxes_across;
+    FastDivmod column_blocks, stages, chunks, boxes_across;
     // In bytes. A slot of shared memory holds a stage's weights and then its box.
     Long slots, slot_bytes, box_bytes, pitch, first_shift, shift_down, shift_across;
     double slope;
@@ -240,4 +240,4 @@ template <class T, class Out, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> stru
 };
 
 template <class T, class Out, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS>
-constexpr int resident_blocks<Warpgroups<T, Out, SHIFTS_DOWN, SHIFTS_ACROSS, RUNS>> = 2;
+constexpr int resident_blocks<WgmmaConvolution<T, Out, SHIFTS_DOWN, SHIFTS_ACROSS, RUNS>> = 2;

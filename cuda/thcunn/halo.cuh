@@ -1,5 +1,5 @@
-// The product of cores.cuh for windows that overlap: two dimensions, no stride, and channels last in multiples of 16.
-// Where tiles.cuh fetches and splits an element once for each tap, this does so once.
+// The product of mma.cuh for windows that overlap: two dimensions, no stride, and channels last in multiples of 16.
+// Where implicit_gemm.cuh fetches and splits an element once for each tap, this does so once.
 //
 // The output is cut into upright strips. A panel is the source's pixels for one strip of one sample, padding included,
 // and the panels, line after line, are one sequence. A block's rows need one stretch of it, their patch, in which a
@@ -29,7 +29,7 @@ __device__ void load_matrix(unsigned (&a)[4], const void* half_row) {
 // Where in the patch a thread's windows start: those of the rows that it names to `load_matrix`, and of its own.
 struct Corners { int named[2], own[4]; };
 
-// The arithmetic of cores.cuh, on a patch.
+// The arithmetic of mma.cuh, on a patch.
 template <int PARTS> struct Halves {
     // Each thread splits what it fetched.
     template <class T> __device__ static void prepare(Slot* patch, unsigned len) {
@@ -63,7 +63,7 @@ template <int PARTS> struct Halves {
     }
 };
 
-template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES> struct Patches {
+template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES> struct HaloGemm {
     static constexpr int STAGE = 3;  // the taps whose weights are fetched together
     using Block = Sums<Out, PARTS, GROUPS>;
 
@@ -166,4 +166,4 @@ template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES
 };
 
 template <class T, class Out, int PARTS, int GROUPS, int SLOTS, int SHARED_BYTES>
-constexpr int resident_blocks<Patches<T, Out, PARTS, GROUPS, SLOTS, SHARED_BYTES>> = 2;
+constexpr int resident_blocks<HaloGemm<T, Out, PARTS, GROUPS, SLOTS, SHARED_BYTES>> = 2;

@@ -15,7 +15,7 @@ const GREETING_TIME: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
-pub struct Venue<'a> {
+pub struct Endpoint<'a> {
     /// Of rank 0.
     pub host: &'a str,
     pub port: u16,
@@ -24,7 +24,7 @@ pub struct Venue<'a> {
     pub timeout: Duration,
 }
 
-pub struct Meeting {
+pub struct Rendezvous {
     pub rank: usize,
     pub ranks: usize,
     timeout: Duration,
@@ -69,7 +69,7 @@ fn explain(rank: usize, error: &io::Error, timeout: Duration) -> String {
     }
 }
 
-impl Venue<'_> {
+impl Endpoint<'_> {
     fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
         Ok((self.host, self.port).to_socket_addrs()?.collect())
     }
@@ -159,14 +159,14 @@ impl Venue<'_> {
     }
 }
 
-impl Meeting {
-    pub fn join(venue: &Venue) -> Result<Self> {
-        let Venue { rank, ranks, timeout, .. } = *venue;
+impl Rendezvous {
+    pub fn join(endpoint: &Endpoint) -> Result<Self> {
+        let Endpoint { rank, ranks, timeout, .. } = *endpoint;
         ensure!(rank < ranks, "expected a rank below the world size of {ranks}, got {rank}");
         let links = match (rank, ranks) {
             (_, 1) => Vec::new(),
-            (0, _) => venue.host()?,
-            _ => vec![(0, venue.call()?)],
+            (0, _) => endpoint.host()?,
+            _ => vec![(0, endpoint.call()?)],
         };
         Ok(Self { rank, ranks, timeout, links: Ok(links) })
     }
