@@ -55,7 +55,7 @@ endif
 dist:
 	rm -rf $(STAGE)
 	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1
-	cp -R --parents examples tests bench docs scripts/run README.md LICENSE $(STAGE)
+	cp -R --parents examples tests bench docs scripts/run README.md CHANGELOG.md LICENSE $(STAGE)
 	cp scripts/dist.mk $(STAGE)/Makefile
 	scripts/notices > $(STAGE)/NOTICES
 	mkdir -p "$(DISTDIR)"
