@@ -27,27 +27,44 @@ local function save(open, target, finish, value, format, referenced)
    end)
 end
 
+-- The list of the values in a row, with their count in `n`. `rest` says why it stops before the file does.
+local function readSeries(file, state)
+   local values = {n = 1, (file:readObject())}
+   while not (values.rest or records.isAtEnd(file)) do
+      values.doubt = values.doubt or unknownClasses.hasForeign(state) and unknownClasses.suspects(state)
+      local start, finished, value = records.location(file), pcall(file.readObject, file)
+      if finished then
+         values.n, values[values.n + 1] = values.n + 1, value
+      else
+         values.rest = ('%s: the rest of the file is left out, as it is not a whole value (%s)'):format(start, value)
+      end
+   end
+   return values
+end
+
 local function attempt(file, longSize, referenced, settings)
    compat.setenv(file, {})
    local state = objects.state(file:longSize(longSize):referenced(referenced))
    for name, setting in pairs(settings) do state[name] = setting end
-   local finished, result = pcall(file.readObject, file)
-   if finished and state.unknownClasses and not records.isAtEnd(file) then
+   local finished, result = pcall(settings.series and readSeries or file.readObject, file, settings.series and state)
+   if finished and state.unknownClasses and not (settings.series or records.isAtEnd(file)) then
       finished, result = false, records.location(file) .. ': more follows the end of the value'
    end
    if not finished and type(result) == 'string' then result = result .. unknownClasses.suspects(state) end
-   return {finished = finished, result = result, position = file:position(), natives = state.natives}
+   local isWhole = finished and not (settings.series and result.rest)
+   return {finished = finished, isWhole = isWhole, result = result, position = file:position(), natives = state.natives}
 end
 
 -- Nothing in a binary file says how wide its longs are, so a file that fails is read again with the other width.
 local function read(file, widths, referenced, settings)
    records.recognize(file)
    local first = attempt(file, widths[1], referenced, settings)
-   if first.finished or not (widths[2] and file:isBinary() and pcall(file.seek, file, 1)) then return first end
+   if first.isWhole or not (widths[2] and file:isBinary() and pcall(file.seek, file, 1)) then return first end
    local second = attempt(file, widths[2], referenced, settings)
    -- One storage alone proves nothing: cut short, it can pass for a whole one with narrower longs.
    if second.natives < 2 then return first end
-   if second.finished then return records.isAtEnd(file) and second or first end
+   if second.isWhole then return records.isAtEnd(file) and second or first end
+   if first.finished and not second.finished then return first end
    return second.position > first.position and second or first
 end
 
@@ -86,10 +103,16 @@ end
 torch.deserializeFromStorage = torch.deserialize
 torch.saveobj, torch.loadobj = torch.save, torch.load
 
---- For tools: what torch.loadData gives, with no notice, and a table of the class that each object was saved as.
+--- For tools: the values in a row that a file holds, each as torch.loadData gives it, with their count in `n`; and a
+-- table of the class that each object was saved as. What may be missing or misread is said on standard error.
 local function survey(path)
    local savedNames = {}
-   return load(records.open(path), nil, nil, {dataOnly = true, silent = true, savedNames = savedNames}), savedNames
+   local values = load(records.open(path), nil, nil,
+      {dataOnly = true, silent = true, series = true, savedNames = savedNames})
+   if values.rest or values.doubt then
+      io.stderr:write('th: ', values.rest or path .. ': more follows the first value', values.doubt or '', '\n')
+   end
+   return values, savedNames
 end
 
 return {survey = survey}

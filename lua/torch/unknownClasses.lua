@@ -23,6 +23,14 @@ function unknownClasses.note(state, name, offset)
    seen.latest[name] = {name = name, offset = offset, turn = seen.turn, familiar = OUR_PREFIXES[name:match('^(%w*)%.')]}
 end
 
+--- Whether any class so far is not ours, and so may have written more than its fields.
+function unknownClasses.hasForeign(state)
+   for _, each in pairs(state.unknownClasses and state.unknownClasses.latest or {}) do
+      if not each.familiar then return true end
+   end
+   return false
+end
+
 --- What to add to the message of a load that failed.
 function unknownClasses.suspects(state)
    if not state.unknownClasses then return '' end

@@ -75,6 +75,38 @@ t.test('inspect abridges long lists and deep nests', function()
    t.contains(output, 'too deep to show\n')
 end)
 
+local function series(format, ...)
+   local file = torch.DiskFile(t.temporary('series.t7'), 'w')
+   file[format](file)
+   for i = 1, select('#', ...) do file:writeObject((select(i, ...))) end
+   file:close()
+   return t.temporary('series.t7')
+end
+
+for _, format in ipairs{'binary', 'ascii'} do
+   t.test('inspect and export take every value in a row: ' .. format, function()
+      local layer = nn.Linear(3, 2)
+      local path = series(format, torch.Tensor(), layer, nil, 'end', layer)
+      local output, status = th('--inspect', path)
+      t.equal(status, 0)
+      t.contains(output, path .. ': 5 values in a row\n  1: torch.DoubleTensor')
+      t.contains(output, "weight: torch.DoubleTensor 2x3\n  4: 'end'\n  5: nn.Linear, the same as 2\n")
+      t.equal(output:find('th: '), nil)
+      t.equal(th('--export', path, t.temporary('out')), t.temporary('out') .. ': 2 tensors\n')
+      t.contains(t.readFile(t.temporary('out')), '"2.weight"')
+   end)
+end
+
+t.test('inspect says where a row of values breaks off, and when a class may have written the rest', function()
+   local bytes = t.readFile(series('binary', 7, torch.ones(40)))
+   local output = th('--inspect', t.writeFile(t.temporary('cut.t7'), bytes:sub(1, -9)))
+   t.contains(output, 'offset 12: the rest of the file is left out')
+   t.contains(output, 'cut.t7: 7\n')
+   output = th('--inspect', series('binary', torch.factory('checkpoint.Gate')(), 7))
+   t.contains(output, 'perhaps <checkpoint.Gate>')
+   t.contains(output, '2: 7\n')
+end)
+
 t.test('export keeps weights and running statistics, and leaves out gradients and buffers', function()
    local convolution, norm = nn.SpatialConvolution(1, 2, 3, 3):noBias(), nn.SpatialBatchNormalization(2)
    local left, right = nn.CMul(1, 2, 1, 1), nn.PReLU()

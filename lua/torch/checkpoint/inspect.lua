@@ -28,6 +28,7 @@ end
 
 local function describe(node)
    local value, kind = node.value, node.class and printable(node.class) or type(node.value)
+   if node.count then return node.count .. ' values in a row' end
    if PLAIN[type(value)] then return PLAIN[type(value)](value) end
    if node.original then return ('%s, the same as %s'):format(kind, pathOf(node.original)) end
    if torch.isStorage(value) then return ('%s of %d'):format(kind, value:size()) end
@@ -38,7 +39,7 @@ end
 local function show(node, name)
    local words, nested, settings = {describe(node)}, {}, 0
    for _, child in ipairs(node.children or {}) do
-      if PLAIN[type(child.value)] then
+      if PLAIN[type(child.value)] and not node.count then
          settings = settings + 1
          if settings <= MOST_SETTINGS then words[#words + 1] = printable(child.name) .. '=' .. describe(child) end
       else

@@ -45,9 +45,11 @@ end
 
 local function isLayerList(node) return node and node.name == 'modules' and node.parent.class end
 
---- The top node of the file at `path`.
+--- The top node of the file at `path`. If the file holds several values in a row, that is their list, with a `count`.
 return function(path)
-   local top, classes = survey(path)
+   local values, classes = survey(path)
+   local top = values.n > 1 and {} or values[1]
+   for i = 1, values.n > 1 and values.n or 0 do top[i] = values[i] end
    local isListed, isList = {}, {}
    for object in pairs(classes) do
       if isGraph(object) and not field(object, 'modules') then rawset(object, 'modules', layersOf(object)) end
@@ -60,7 +62,7 @@ return function(path)
       end
    end
 
-   local root = {value = top, depth = 0, class = classes[top]}
+   local root = {value = top, depth = 0, class = classes[top], count = values.n > 1 and values.n}
    local opened, queue, shortcuts = {}, {root}, {}
    local function open(node)
       node.original = opened[node.value]
