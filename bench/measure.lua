@@ -1,13 +1,21 @@
---- Our half of one row of the benchmark, started by run.lua in a process of its own.
--- usage: th bench/measure.lua INDEX STEM [given] [results] [ours]
--- It writes each part that is named to STEM.PART: the tensors that the peer starts from, those that it should arrive
--- at, and our figures: milliseconds, and for training the peak bytes and the bytes of gradInput buffers among them.
+--- Our half of the benchmark. run.lua starts it in a process of its own for each of these jobs:
+--    given     writes STEM.inputs and STEM.weights, which the peer starts from
+--    warm      warms up, which fills the cache of kernels
+--    results   warms up, and writes the tensors that the peer should arrive at to STEM.PRECISION.results
+--    time      writes the milliseconds, the peak bytes and the timed steps' peak bytes to STEM.PRECISION.ours
+-- usage: th bench/measure.lua STEM JOB PRECISION, where STEM is a path that ends in the workload's name
 local here = arg[0]:match('^(.*)/') or '.'
 package.path = ('%s/?.lua;%s/../examples/?.lua;%s'):format(here, here, package.path)
 
 require 'cunn'
-local row, stem, wanted = require('workloads')[tonumber(arg[1])], arg[2], {}
-for i = 3, #arg do wanted[arg[i]] = true end
+local stem, job, precision = unpack(arg)
+local row = require('workloads')[paths.basename(stem)]
+
+torch.setdefaulttensortype('torch.FloatTensor')
+torch.manualSeed(1)
+cutorch.manualSeed(1)
+cutorch.setPrecision(precision)
+local workload = row.prepare(function(full, small) return cutorch.isStandIn() and small or full end, 'torch.CudaTensor')
 
 local function writeTensors(part, tensors)
    local file = torch.DiskFile(stem .. '.' .. part, 'w'):binary()
@@ -19,48 +27,43 @@ local function writeTensors(part, tensors)
    file:close()
 end
 
-local function medianMilliseconds(step)
-   local timer, times = torch.Timer(), {}
-   for round = 1, row.warmups + row.rounds do
-      if round == row.warmups + 1 then cutorch.resetPeakMemory() end
-      timer:reset()
-      for _ = 1, row.calls do step() end
-      cutorch.synchronize()
-      if round > row.warmups then times[#times + 1] = timer:time().real * 1000 / row.calls end
-   end
+local function milliseconds(calls)
+   local timer = torch.Timer()
+   for _ = 1, calls do workload.step() end
+   cutorch.synchronize()
+   return timer:time().real * 1000 / calls
+end
+
+local jobs = {}
+
+function jobs.given()
+   writeTensors('inputs', workload.inputs)
+   writeTensors('weights', workload.weights or {})
+end
+
+-- Steps that repeat get fused kernels, which compile in the background until a synchronisation waits for them.
+function jobs.warm()
+   for _ = 1, row.warmups do milliseconds(math.max(row.calls, 4)) end
+end
+
+local function lastResult(warmUp)
+   warmUp()
+   return {workload.step()}
+end
+
+function jobs.results() writeTensors(precision .. '.results', (workload.results or lastResult)(jobs.warm)) end
+
+function jobs.time()
+   jobs.warm()
+   collectgarbage()
+   local earlyPeak, times = cutorch.memoryStats().peak, {}
+   cutorch.resetPeakMemory()
+   for round = 1, row.rounds do times[round] = milliseconds(row.calls) end
+   local steadyPeak = cutorch.memoryStats().peak
    table.sort(times)
-   return times[math.ceil(#times / 2)]
+   local file = assert(io.open(('%s.%s.ours'):format(stem, precision), 'w'))
+   file:write(table.concat({times[math.ceil(#times / 2)], math.max(earlyPeak, steadyPeak), steadyPeak}, ' '))
+   file:close()
 end
 
--- Layers must keep these between steps, where PyTorch frees each after its use. One that is also an output counts.
-local function gradInputBytes(model)
-   local sizes, total = {}, 0
-   local function count(value, share)
-      if type(value) == 'table' then
-         for _, item in pairs(value) do count(item, share) end
-      elseif torch.isTensor(value) and value:storage() then
-         sizes[torch.pointer(value:storage())] = share * value:storage():size() * value:elementSize()
-      end
-   end
-   model:apply(function(layer) count(layer.gradInput, 1) end)
-   model:apply(function(layer) count(layer.output, 0) end)
-   for _, bytes in pairs(sizes) do total = total + bytes end
-   return total
-end
-
-torch.setdefaulttensortype('torch.FloatTensor')
-torch.manualSeed(1)
-cutorch.manualSeed(1)
-cutorch.setPrecision(row.precision)
-local workload = row.prepare(function(full, small) return cutorch.isStandIn() and small or full end, 'torch.CudaTensor')
-if wanted.given then writeTensors('given', workload.given) end
-if not wanted.ours then return end
-
-local results = workload.results and workload.results() or {workload.step()}
-if wanted.results then writeTensors('results', results) end
-collectgarbage()
-local figures = {medianMilliseconds(workload.step)}
-if workload.model then figures[2], figures[3] = cutorch.memoryStats().peak, gradInputBytes(workload.model) end
-local file = assert(io.open(stem .. '.ours', 'w'))
-file:write(table.concat(figures, ' '))
-file:close()
+jobs[job]()

@@ -1,6 +1,5 @@
---- waifu2x's three networks and ResNet-50, layer for layer, for any Torch7.
--- networks.py lists the same parameters in the same order.
-require 'nn'
+--- The benchmark's feed-forward networks, for any Torch7. networks.py lists the same parameters in the same order.
+require 'nngraph'
 local w2nn = require 'upscaler.w2nn'
 
 local function filled(container, ...)
@@ -92,6 +91,73 @@ function networks.resnet50(side)
    end
    return filled(model, nn.SpatialAveragePooling(side / 32, side / 32),
                  nn.View(inputs):setNumInputDims(3), nn.Linear(inputs, 1000))
+end
+
+--- pix2pix's U-Net, which halves a picture `depth` times. Also returns its layers in order, in a container.
+function networks.pix2pix(depth, planes)
+   local layers, skips = nn.Sequential(), {}
+   local function through(node, ...)
+      for _, layer in ipairs{...} do node = layer(node) end
+      filled(layers, ...)
+      return node
+   end
+   local function width(level) return level == 0 and 3 or planes * math.min(2 ^ (level - 1), 8) end
+   local picture = nn.Identity()()
+   local x = picture
+   for level = 1, depth do
+      if level > 1 then x = through(x, nn.LeakyReLU(0.2, true)) end
+      x = through(x, nn.SpatialConvolution(width(level - 1), width(level), 4, 4, 2, 2, 1, 1))
+      if level > 1 and level < depth then x = through(x, nn.SpatialBatchNormalization(width(level))) end
+      skips[level] = x
+   end
+   for level = depth, 1, -1 do
+      local inputs, outputs = level == depth and width(level) or 2 * width(level), width(level - 1)
+      if level < depth then x = nn.JoinTable(2){x, skips[level]} end
+      x = through(x, nn.ReLU(true), nn.SpatialFullConvolution(inputs, outputs, 4, 4, 2, 2, 1, 1))
+      if level > 1 then x = through(x, nn.SpatialBatchNormalization(outputs)) end
+      if level > depth - 3 then x = through(x, nn.Dropout(0.5)) end
+   end
+   return nn.gModule({picture}, {nn.Tanh()(x)}), layers
+end
+
+-- nn has no instance normalisation. Scripts get it from a batch normalisation that always trains, and that sees each
+-- plane of each sample as a channel.
+local InstanceNorm, Module = torch.class('nn.BenchInstanceNorm', 'nn.Module')
+
+function InstanceNorm:__init(planes, batch)
+   Module.__init(self)
+   self.weight, self.bias = torch.Tensor(planes):uniform(0.5, 1), torch.Tensor(planes):uniform(-0.1, 0.1)
+   self.norm = nn.SpatialBatchNormalization(batch * planes)
+end
+
+function InstanceNorm:updateOutput(input)
+   self.norm.weight:repeatTensor(self.weight, input:size(1))
+   self.norm.bias:repeatTensor(self.bias, input:size(1))
+   self.output = self.norm:forward(input:view(1, -1, input:size(3), input:size(4))):viewAs(input)
+   return self.output
+end
+
+--- Johnson's network for style transfer, with instance normalisation, reflected borders and nearest upsampling.
+function networks.style(batch)
+   local function reflected(inputs, outputs, size, stride)
+      local border = math.floor(size / 2)
+      return chain(nn.SpatialReflectionPadding(border, border, border, border), conv(inputs, outputs, size, stride))
+   end
+   local function unit(inputs, outputs, ...)
+      return reflected(inputs, outputs, ...):add(nn.BenchInstanceNorm(outputs, batch))
+   end
+   local function rectified(...) return unit(...):add(nn.ReLU(true)) end
+   local model = chain(rectified(3, 32, 9), rectified(32, 64, 3, 2), rectified(64, 128, 3, 2))
+   for _ = 1, 5 do
+      filled(model, fork(chain(rectified(128, 128, 3), unit(128, 128, 3)), nn.Identity()), nn.CAddTable())
+   end
+   return filled(model, nn.SpatialUpSamplingNearest(2), rectified(128, 64, 3),
+                 nn.SpatialUpSamplingNearest(2), rectified(64, 32, 3), reflected(32, 3, 9))
+end
+
+function networks.mlp()
+   return chain(nn.Linear(784, 1024), nn.ReLU(true), nn.Dropout(0.5),
+                nn.Linear(1024, 1024), nn.ReLU(true), nn.Dropout(0.5), nn.Linear(1024, 10))
 end
 
 --- Draws the weights of every convolution by He's rule, which keeps activations of one size from layer to layer. Those

@@ -1,11 +1,12 @@
-"""waifu2x's three networks and ResNet-50, as one would write them in PyTorch.
+"""The benchmark's networks, as one would write them in PyTorch.
 
 Parameters are registered in the order of networks.lua, and have the same layouts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 
@@ -111,7 +112,79 @@ def resnet50() -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000))
 
 
+class Pix2pix(nn.Module):
+    """The U-Net that halves a picture `depth` times."""
+
+    def __init__(self, depth: int, planes: int) -> None:
+        super().__init__()
+        widths = [3, *(planes * min(1 << level, 8) for level in range(depth))]
+        self.down, self.up = nn.ModuleList(), nn.ModuleList()
+        for level, (outer, inner) in enumerate(pairwise(widths), 1):
+            down = [nn.LeakyReLU(0.2, inplace=True)] if level > 1 else []
+            down += [nn.Conv2d(outer, inner, 4, 2, 1)] + ([nn.BatchNorm2d(inner)] if 1 < level < depth else [])
+            up = [nn.ReLU(inplace=True), nn.ConvTranspose2d(inner if level == depth else 2 * inner, outer, 4, 2, 1)]
+            up += [nn.BatchNorm2d(outer)] if level > 1 else []
+            up += [nn.Dropout(0.5)] if level > depth - 3 else []
+            self.down.append(nn.Sequential(*down))
+            self.up.insert(0, nn.Sequential(*up))
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for down in self.down:
+            x = down(x)
+            skips.append(x)
+        for level, up in enumerate(self.up):
+            x = up(torch.cat([x, skips[-1 - level]], 1) if level else x)
+        return x.tanh()
+
+
+class Shortcut(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        change: Tensor = super().forward(x)
+        return change + x
+
+
+def style() -> nn.Module:
+    def reflected(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+        return [nn.ReflectionPad2d(size // 2), nn.Conv2d(inputs, outputs, size, stride)]
+
+    def unit(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+        return [*reflected(inputs, outputs, size, stride), nn.InstanceNorm2d(outputs, affine=True)]
+
+    def rectified(inputs: int, outputs: int, size: int, stride: int = 1) -> list[nn.Module]:
+        return [*unit(inputs, outputs, size, stride), nn.ReLU(inplace=True)]
+
+    layers = [*rectified(3, 32, 9), *rectified(32, 64, 3, 2), *rectified(64, 128, 3, 2)]
+    layers += [Shortcut(*rectified(128, 128, 3), *unit(128, 128, 3)) for _ in range(5)]
+    for planes in (128, 64):
+        layers += [nn.Upsample(scale_factor=2), *rectified(planes, planes // 2, 3)]
+    return nn.Sequential(*layers, *reflected(32, 3, 9))
+
+
+def mlp() -> nn.Module:
+    hidden = [(nn.Linear(inputs, 1024), nn.ReLU(inplace=True), nn.Dropout(0.5)) for inputs in (784, 1024)]
+    return nn.Sequential(*hidden[0], *hidden[1], nn.Linear(1024, 10))
+
+
 class Lstm(nn.Module):
+    """cuDNN's. Takes time x batch x symbols, and gives log-probabilities of that shape."""
+
+    def __init__(self, symbols: int, width: int, depth: int) -> None:
+        super().__init__()
+        self.lstm, self.decoder = nn.LSTM(symbols, width, depth), nn.Linear(width, symbols)
+
+    def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
+        """In Torch7's order, where each bias follows its weight."""
+        for from_input, from_state, input_bias, state_bias in self.lstm.all_weights:
+            yield from (from_input, input_bias, from_state, state_bias)
+        yield from self.decoder.parameters()
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        scores: Tensor = self.decoder(self.lstm(sequence)[0])
+        return scores.log_softmax(2)
+
+
+class UnrolledLstm(nn.Module):
     """Unrolled from Linear layers. Takes time x batch x symbols, and gives a list of log-probabilities."""
 
     def __init__(self, symbols: int, width: int, depth: int) -> None:
@@ -129,7 +202,7 @@ class Lstm(nn.Module):
         for x in sequence:
             for level, (from_input, from_state) in enumerate(self.cells):
                 memory, hidden = states[level]
-                write, keep, read, candidate = (from_input(x) + from_state(hidden)).chunk(4, 1)
+                write, keep, candidate, read = (from_input(x) + from_state(hidden)).chunk(4, 1)
                 memory = keep.sigmoid() * memory + write.sigmoid() * candidate.tanh()
                 x = read.sigmoid() * memory.tanh()
                 states[level] = memory, x
@@ -137,8 +210,8 @@ class Lstm(nn.Module):
         return predictions
 
 
-def loaded(model: nn.Module, weights: Sequence[Tensor]) -> nn.Module:
-    """The model with copies of these weights, on their device."""
-    for parameter, values in zip(model.to(weights[0].device).parameters(), weights, strict=True):
+def loaded(model: nn.Module, weights: Sequence[Tensor], device: torch.device) -> nn.Module:
+    """The model on that device, with copies of these weights."""
+    for parameter, values in zip(model.parameters(), weights, strict=True):
         parameter.data.copy_(values.view_as(parameter))
-    return model
+    return model.to(device)

@@ -1,68 +1,59 @@
---- The verdicts of the GPU benchmark, as a Markdown table and as an SVG chart.
+--- The results of the GPU benchmark, as lines of progress, Markdown tables and an SVG chart.
+-- A row's `ours` and `theirs` hold the milliseconds, the peak bytes of the process, and those of the timed steps.
 local report = {}
 
 -- The most that the norm of an error may be, relative to that of PyTorch's result in plain float: for an output, and
 -- for what training derives from it. There, a rounding that flips an activation's sign changes a whole term.
-local TOLERANCES = {fp32 = {1e-4, 0.05}, tf32 = {1e-2, 0.3}, fp16 = {1e-2, 0.3}}
+local TOLERANCES = {fp32 = {1e-4, 0.05}, tf32 = {1e-2, 0.3}, fp16 = {1e-2, 0.3}, bf16 = {3e-2, 0.3}}
 
--- The most that our peak may be, without the gradInput buffers, as a multiple of PyTorch's.
-local MEMORY_TARGET = 1.25
-local MIB = 2 ^ 20
+local TIME, PEAK, STEADY_PEAK = 1, 2, 3
 
-local function judged(line, agrees)
-   if line.ours and line.theirs and line.theirs > 0 then
-      line.ratio = agrees and line.ours / line.theirs or nil
-      line.verdict = not agrees and 'WRONG RESULT' or line.ratio <= line.target and 'met' or 'missed'
+--- What went wrong with a row, if anything did. `plan` says whether it was to `check` results and time `peers`.
+function report.fault(row, plan)
+   if not row.ours then return 'FAILED' end
+   if plan.check and not row.errors then return 'NOT CHECKED' end
+   for i, err in ipairs(row.errors or {}) do
+      if err > TOLERANCES[row.precision][math.min(i, 2)] then return 'WRONG RESULT' end
    end
-   return line
+   if plan.peers and not row.theirs then return 'PEER FAILED' end
 end
 
---- Takes rows of workloads.lua with the figures of measure.lua in `ours` and those of peer.py in `theirs`. Returns a
--- line for each time and each peak of memory, and whether every row ran and agreed.
-function report.judge(rows, withoutPeer)
-   local times, peaks, isSound = {}, {}, true
-   for _, row in ipairs(rows) do
-      local ours, theirs, errors, agrees = row.ours or {}, row.theirs or {}, {}, true
-      for i = 3, #theirs do
-         errors[i - 2] = ('%.0e'):format(theirs[i])
-         agrees = agrees and theirs[i] <= TOLERANCES[row.precision][math.min(i - 2, 2)]
-      end
-      local failure = not row.ours and 'FAILED' or not (row.theirs or withoutPeer) and 'PEER FAILED' or nil
-      isSound = isSound and agrees and not failure
-      times[#times + 1] = judged({
-         title = row.title, precision = row.precision, peer = row.peer, target = row.target, floor = row.floor,
-         unit = 'ms', ours = ours[1], theirs = theirs[1], errors = table.concat(errors, ' '), verdict = failure,
-      }, agrees)
-      if ours[2] and ours[2] > 0 then
-         peaks[#peaks + 1] = judged({
-            title = row.title:gsub(' step.*', ', peak memory'), precision = row.precision, peer = row.peer,
-            target = MEMORY_TARGET, unit = 'MiB',
-            ours = (ours[2] - ours[3]) / MIB, theirs = theirs[2] and theirs[2] / MIB,
-         }, agrees)
-      end
-   end
-   for _, line in ipairs(peaks) do times[#times + 1] = line end
-   return times, isSound
+local function amount(figures, which)
+   if not figures then return '' end
+   if which ~= TIME then return ('%.0f MiB'):format(figures[which] / 2 ^ 20) end
+   local value = figures[TIME]
+   return ('%.' .. (value >= 100 and 0 or value >= 10 and 1 or value >= 0.01 and 3 or 4) .. 'f ms'):format(value)
 end
 
-local function amount(value, unit)
-   if not value then return '' end
-   return ('%.' .. (value >= 100 and 0 or value >= 10 and 1 or value >= 0.01 and 3 or 4) .. 'f %s'):format(value, unit)
+local function ratio(row, theirs, which)
+   return not row.fault and theirs and theirs[which] > 0 and row.ours[which] / theirs[which] or nil
 end
 
 local function multiple(value) return value and ('%.2f'):format(value) or '' end
 
-local HEADINGS = {'Workload', 'Precision', 'Here', 'PyTorch', 'Mode', 'Ratio', 'Target', 'Here / floor', 'Errors', ''}
+local function errors(row)
+   local words = {}
+   for i, err in ipairs(row.errors or {}) do words[i] = ('%.0e'):format(err) end
+   return table.concat(words, ' ')
+end
 
-function report.table(lines)
-   local grid = {{unpack(HEADINGS)}, {}}
-   for _, line in ipairs(lines) do
-      grid[#grid + 1] = {
-         line.title, line.precision, amount(line.ours, line.unit), amount(line.theirs, line.unit), line.peer,
-         multiple(line.ratio), multiple(line.target), multiple(line.ours and line.floor and line.ours / line.floor),
-         line.errors or '', line.verdict or '',
-      }
+--- All the figures of one row.
+function report.line(row)
+   local parts, timeRatio = {}, ratio(row, row.theirs, TIME)
+   local function side(name, figures)
+      return figures and ('%s %s, peak %s, steady %s'):format(
+         name, amount(figures, TIME), amount(figures, PEAK), amount(figures, STEADY_PEAK))
    end
+   parts[#parts + 1] = side('here', row.ours)
+   parts[#parts + 1] = side('PyTorch', row.theirs)
+   parts[#parts + 1] = timeRatio and 'ratio ' .. multiple(timeRatio)
+   parts[#parts + 1] = row.errors and 'errors ' .. errors(row)
+   parts[#parts + 1] = row.fault
+   return row.label .. ': ' .. table.concat(parts, '; ')
+end
+
+local function markdown(grid)
+   table.insert(grid, 2, {})
    for column = 1, #grid[1] do
       local width = 3
       for _, cells in ipairs(grid) do width = math.max(width, #(cells[column] or '')) end
@@ -73,33 +64,67 @@ function report.table(lines)
    return table.concat(grid)
 end
 
-local WIDTH, LEFT, SPAN, TOP, PITCH = 860, 400, 400, 48, 22
-local COLORS = {met = '#0072b2', missed = '#d55e00'}
+local function times(rows)
+   local grid = {{'Workload', 'Precision', 'Here', 'PyTorch', 'Mode', 'Ratio', 'Here / floor', 'Errors'}}
+   for _, row in ipairs(rows) do
+      grid[#grid + 1] = {
+         row.title, row.precision, amount(row.ours, TIME), amount(row.theirs, TIME), row.mode,
+         row.fault or multiple(ratio(row, row.theirs, TIME)),
+         multiple(row.ours and row.floor and row.ours[TIME] / row.floor), errors(row),
+      }
+   end
+   return markdown(grid)
+end
 
---- A bar for each ratio, with a tick at its target and a rule at PyTorch's 1.
-function report.chart(lines)
+-- PyTorch's allocator does not see what a replayed graph uses, so its side is the workload's first uncompiled mode.
+local function peaks(rows)
+   local grid = {{'Workload', 'Precision', 'Peak here', 'PyTorch', 'Ratio', 'Steady peak here', 'PyTorch', 'Ratio'}}
+   local uncompiled, seen = {}, {}
+   for _, row in ipairs(rows) do
+      if row.mode == 'default' or row.mode == 'eager' then uncompiled[row.name] = uncompiled[row.name] or row.theirs end
+   end
+   for _, row in ipairs(rows) do
+      if row.isNetwork and row.ours and row.ours[PEAK] > 0 and not seen[row.name .. row.precision] then
+         local cells, theirs = {row.title, row.precision}, uncompiled[row.name]
+         for which = PEAK, STEADY_PEAK do
+            cells[#cells + 1] = amount(row.ours, which)
+            cells[#cells + 1] = amount(theirs, which)
+            cells[#cells + 1] = multiple(ratio(row, theirs, which))
+         end
+         grid[#grid + 1], seen[row.name .. row.precision] = cells, true
+      end
+   end
+   return #grid > 1 and '\n' .. markdown(grid) or ''
+end
+
+function report.table(rows) return times(rows) .. peaks(rows) end
+
+local WIDTH, LEFT, SPAN, TOP, PITCH, LONGEST = 960, 500, 400, 48, 22, 3
+
+--- A bar for each ratio of times, with a rule at PyTorch's 1.
+function report.chart(rows)
    local bars, most = {}, 1
-   for _, line in ipairs(lines) do
-      if line.ratio then bars[#bars + 1], most = line, math.max(most, line.ratio, line.target) end
+   for _, row in ipairs(rows) do
+      local value = ratio(row, row.theirs, TIME)
+      if value then bars[#bars + 1], most = {row = row, ratio = value}, math.min(math.max(most, value), LONGEST) end
    end
    local parts, bottom = {}, TOP + #bars * PITCH
    local function draw(format, ...) parts[#parts + 1] = format:format(...) .. '\n' end
    local function text(...) draw('<text x="%.1f" y="%d" text-anchor="%s">%s</text>', ...) end
-   local function at(ratio) return LEFT + SPAN * ratio / most end
+   local function at(value) return LEFT + SPAN * math.min(value / most, 1) end
 
    draw('<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="12">',
         WIDTH, bottom + 10)
    draw('<rect width="100%%" height="100%%" fill="white"/>')
-   text(WIDTH / 2, 18, 'middle', "Time or memory over PyTorch's. Shorter is better, and a tick marks the target.")
+   text(WIDTH / 2, 18, 'middle', ("Time over PyTorch's. Shorter is better, and bars stop at %d."):format(LONGEST))
    text(at(1), TOP - 8, 'middle', 'PyTorch')
    draw('<path d="M%.1f %dV%d" stroke="#999"/>', at(1), TOP - 4, bottom)
-   for i, line in ipairs(bars) do
-      local y, mode = TOP + (i - 1) * PITCH, line.peer == 'compiled' and ', against compiled' or ''
-      text(LEFT - 8, y + 14, 'end', ('%s, %s%s'):format(line.title:gsub('`', ''), line.precision, mode))
+   for i, bar in ipairs(bars) do
+      local y, row = TOP + (i - 1) * PITCH, bar.row
+      text(LEFT - 8, y + 14, 'end', ('%s, %s (%s)'):format(row.title:gsub('`', ''), row.precision, row.mode))
       draw('<rect x="%d" y="%d" width="%.1f" height="14" fill="%s"/>',
-           LEFT, y + 3, at(line.ratio) - LEFT, COLORS[line.verdict])
-      draw('<path d="M%.1f %dv20" stroke="black" stroke-width="2"/>', at(line.target), y)
-      text(WIDTH - 16, y + 14, 'end', multiple(line.ratio))
+           LEFT, y + 3, at(bar.ratio) - LEFT, bar.ratio <= 1 and '#0072b2' or '#d55e00')
+      text(WIDTH - 16, y + 14, 'end', multiple(bar.ratio))
    end
    draw('</svg>')
    return table.concat(parts)

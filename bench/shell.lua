@@ -18,4 +18,11 @@ function shell.lua(...) return command(LUA, ...) end
 
 function shell.python(...) return command(os.getenv('PYTHON') or 'python3', ...) end
 
+--- One command that runs all these at once, and waits for them.
+function shell.parallel(commands)
+   local jobs = {}
+   for i, each in ipairs(commands) do jobs[i] = ('(%s) &'):format(each) end
+   return table.concat(jobs, ' ') .. ' wait'
+end
+
 return shell

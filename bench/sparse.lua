@@ -8,7 +8,7 @@ local function sparse_linear(size, class)
    local all, samples = torch.Tensor(rows, length, 2):uniform(), {}
    all:select(3, 1):random(inputs)
    for i = 1, rows do samples[i] = all[i]:type(class) end
-   return {given = {all, weight, bias}, step = function() return layer:forward(samples) end}
+   return {inputs = {all, weight, bias}, step = function() return layer:forward(samples) end}
 end
 
 return {sparse_linear = sparse_linear}

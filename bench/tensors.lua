@@ -9,7 +9,7 @@ local function on(sizes, prepare)
       local shape = torch.LongStorage(#sizes)
       for dim, full in ipairs(sizes) do shape[dim] = size(full, 256) end
       local x = torch.getconstructortable(class)(shape):uniform()
-      return {given = {x}, step = prepare(x)}
+      return {inputs = {x}, step = prepare(x)}
    end
 end
 

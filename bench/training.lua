@@ -18,53 +18,87 @@ local function joined(tensors)
 end
 
 -- `layers` holds the parameters in the peer's order. `pass` accumulates the gradients, and returns the loss.
--- The results to compare are the first output, its gradients, and how one update changes the output.
+-- The results to compare are the first output, its gradients, and how one update changes the output, with no dropout.
 local function workload(parts)
    local values, slopes = parts.layers:getParameters()
    local weights, gradients = parts.layers:parameters()
+   local state = {}
    local function evaluate()
       slopes:zero()
       return parts.pass(), slopes
    end
-   local function step() return select(2, parts.optimise(evaluate, values, parts.settings))[1] end
-   local function results()
+   local function step() return select(2, parts.optimise(evaluate, values, parts.settings, state))[1] end
+   local function results(warmUp)
+      for _, dropout in ipairs(parts.layers:findModules('nn.Dropout')) do dropout:evaluate() end
+      local initial = values:clone()
+      warmUp()
+      values:copy(initial)
+      state = {}
       evaluate()
       local output, gradient = joined{parts.output()}, joined(gradients)
       step()
       evaluate()
       return {output, gradient, joined{parts.output()} - output}
    end
-   return {given = append({parts.input, parts.target}, weights), step = step, results = results, model = parts.model}
+   return {inputs = {parts.input, parts.target}, weights = weights, step = step, results = results}
 end
 
-local function supervised(model, criterion, input, target, optimise, settings)
-   model:get(1).gradInput = nil
-   local function pass()
-      local loss = criterion:forward(model:forward(input), target)
-      model:backward(input, criterion:backward(model.output, target))
+local function supervised(parts, class)
+   local model, criterion = parts.model:type(class), parts.criterion:type(class)
+   parts.layers = networks.randomise(parts.layers or model)
+   parts.input, parts.target = parts.input:type(class), parts.target:type(class)
+   function parts.output() return model.output end
+   function parts.pass()
+      local loss = criterion:forward(model:forward(parts.input), parts.target)
+      model:backward(parts.input, criterion:backward(model.output, parts.target))
       return loss
    end
-   return workload{
-      model = model, layers = model, input = input, target = target, output = function() return model.output end,
-      pass = pass, optimise = optimise, settings = settings,
-   }
+   return workload(parts)
+end
+
+-- As fb.resnet.torch does, since nothing needs the gradient of the pictures.
+local function withoutGradInput(model)
+   model:get(1).gradInput = nil
+   return model
 end
 
 local function classes(count, ...) return torch.LongTensor(...):random(count) end
 
 function training.upconv_7(size, class)
-   local model, batch, side = networks.randomise(networks.upconv_7_unclipped():type(class)), size(16, 2), size(64, 20)
-   local input, target = torch.rand(batch, 3, side, side), torch.rand(batch, 3, 2 * side - 28, 2 * side - 28)
-   return supervised(model, nn.MSECriterion():type(class), input:type(class), target:type(class),
-                     optim.adam, {learningRate = 2.5e-4})
+   local batch, side = size(16, 2), size(64, 20)
+   return supervised({
+      model = withoutGradInput(networks.upconv_7_unclipped()), criterion = nn.MSECriterion(),
+      input = torch.rand(batch, 3, side, side), target = torch.rand(batch, 3, 2 * side - 28, 2 * side - 28),
+      optimise = optim.adam, settings = {learningRate = 2.5e-4},
+   }, class)
 end
 
 function training.resnet50(size, class)
    local batch, side = size(64, 4), size(224, 64)
-   local model = networks.randomise(networks.resnet50(side):type(class))
-   local input, target = torch.randn(batch, 3, side, side):type(class), classes(1000, batch):type(class)
-   return supervised(model, nn.CrossEntropyCriterion():type(class), input, target, optim.sgd,
-                     {learningRate = 0.01, momentum = 0.9, dampening = 0, nesterov = true, weightDecay = 1e-4})
+   return supervised({
+      model = withoutGradInput(networks.resnet50(side)), criterion = nn.CrossEntropyCriterion(),
+      input = torch.randn(batch, 3, side, side), target = classes(1000, batch), optimise = optim.sgd,
+      settings = {learningRate = 0.01, momentum = 0.9, dampening = 0, nesterov = true, weightDecay = 1e-4},
+   }, class)
+end
+
+function training.pix2pix(size, class)
+   local depth = size(8, 6)
+   local model, layers = networks.pix2pix(depth, size(64, 8))
+   local function picture() return torch.Tensor(1, 3, 2 ^ depth, 2 ^ depth):uniform(-1, 1) end
+   return supervised({
+      model = model, layers = layers, criterion = nn.AbsCriterion(), input = picture(), target = picture(),
+      optimise = optim.adam, settings = {learningRate = 2e-4, beta1 = 0.5},
+   }, class)
+end
+
+function training.mlp(size, class)
+   local batch = size(128, 8)
+   return supervised({
+      model = networks.mlp(), criterion = nn.CrossEntropyCriterion(),
+      input = torch.randn(batch, 784), target = classes(10, batch),
+      optimise = optim.adam, settings = {learningRate = 1e-3},
+   }, class)
 end
 
 local SYMBOLS, WIDTH, DEPTH = 65, 128, 2
@@ -82,7 +116,7 @@ local function lstmGraph()
       append(inputs, {memory, hidden})
       local fromInput = linear(level == 1 and SYMBOLS or WIDTH, 4 * WIDTH, x)
       local sums = nn.CAddTable(){fromInput, linear(WIDTH, 4 * WIDTH, hidden)}
-      local write, keep, read, candidate = nn.SplitTable(2)(nn.Reshape(4, WIDTH)(sums)):split(4)
+      local write, keep, candidate, read = nn.SplitTable(2)(nn.Reshape(4, WIDTH)(sums)):split(4)
       local function gated(gate, node) return nn.CMulTable(){nn.Sigmoid()(gate), node} end
       memory = nn.CAddTable(){gated(keep, memory), gated(write, nn.Tanh()(candidate))}
       x = gated(read, nn.Tanh()(memory))
@@ -116,7 +150,7 @@ function training.lstm(size, class)
 
    graph:type(class)
    local result = workload{
-      model = clones, layers = linears, input = input, target = target,
+      layers = linears, input = input, target = target,
       output = function() return clones:get(steps).output[states + 1] end,
       pass = pass, optimise = optim.rmsprop, settings = {learningRate = 2e-3, alpha = 0.95},
    }
