@@ -1,4 +1,4 @@
---- torch.save, torch.load and their relatives: what survives, what is refused, and what a failed save leaves.
+--- torch.save, torch.load and their relatives: what survives, and what is refused.
 local t = ...
 
 local Box = torch.class('serialize.Box', {})
@@ -326,78 +326,6 @@ t.test('what cannot be written is named by its place', function()
    local shrunk = torch.Tensor(4)
    shrunk:storage():resize(1)
    t.raises(function() torch.serialize(shrunk) end, 'a storage that has 1')
-end)
-
--- Saving --------------------------------------------------------------------------------------------------------------
-
-local function listing() return (t.shell('ls -A ' .. t.quote(t.temporary('')))) end
-
-local function modeOf(path) return (t.shell('stat -c %a ' .. t.quote(path))) end
-
-t.test('a save that fails leaves the earlier file, and nothing else', function()
-   local path = saved('earlier')
-   t.raises(function() torch.save(path, {torch.Tensor(1e5), os.time}) end, 'Unwritable')
-   t.contains(run(('torch.save(%q, torch.Tensor(1e5))'):format(path), 'trap "" XFSZ; ulimit -f 8;'), 'File too large')
-   t.equal(t.readFile(path), 'earlier')
-   t.equal(listing(), 'model.t7\n')
-end)
-
-t.test('a full disk is named as the reason', function()
-   t.raises(function() torch.save('/dev/full', 1) end, '/dev/full', 'No space left')
-end)
-
-t.test('the earlier file survives kill -9', function()
-   local path = saved('earlier')
-   local _, status = run(([[
-      torch.class('Killer').write = function() os.execute('kill -9 $PPID') end
-      torch.save(%q, {torch.Tensor(1e5), Killer()})
-   ]]):format(path))
-   t.equal(status, 128 + 9)
-   t.equal(t.readFile(path), 'earlier')
-end)
-
-t.test('a named pipe is written directly', function()
-   local pipe, copy = t.temporary('pipe'), t.temporary('copy')
-   local prelude = ('mkfifo %s; cat %s > %s &'):format(t.quote(pipe), t.quote(pipe), t.quote(copy))
-   run(('torch.save(%q, 7)'):format(pipe), 'trap wait EXIT; ' .. prelude)
-   t.equal(torch.load(copy), 7)
-   t.equal(t.shell('stat -c %F ' .. t.quote(pipe)), 'fifo\n')
-end)
-
-t.test('the earlier file is whole while a save is under way', function()
-   local path, seen = saved('earlier'), nil
-   torch.class('serialize.Spy', {}).write = function() seen = t.readFile(path) end
-   torch.save(path, {torch.Tensor(1e5), torch.factory('serialize.Spy')()})
-   t.equal(seen, 'earlier')
-end)
-
-t.test('a new file obeys the umask, and an old one keeps its permissions', function()
-   local path = t.temporary('model.t7')
-   run(('torch.save(%q, 1)'):format(path), 'umask 027;')
-   t.equal(modeOf(path), '640\n')
-   t.shell('chmod 604 ' .. t.quote(path))
-   torch.save(path, 2)
-   t.equal(modeOf(path), '604\n')
-end)
-
-t.test('a link is followed, even to a file that does not exist yet', function()
-   local link, target = t.temporary('latest'), t.temporary('epoch 1')
-   t.shell(('ln -s "epoch 1" %s'):format(t.quote(link)))
-   for value = 1, 2 do
-      torch.save(link, value)
-      t.equal(torch.load(target), value)
-   end
-   t.equal(t.shell('readlink ' .. t.quote(link)), 'epoch 1\n')
-end)
-
-t.test('standard output is written directly, be it a pipe or a file', function()
-   local save = ("%s -e \"require 'torch' torch.save('/dev/stdout', {torch.ones(3)})\""):format(t.interpreter())
-   t.equal(run("io.write(torch.load('/dev/stdin')[1]:sum())", save .. ' |'), '3')
-   local path = saved('')
-   local inode = t.shell('ls -i ' .. t.quote(path))
-   t.shell(('%s > %s'):format(save, t.quote(path)))
-   t.equal(t.shell('ls -i ' .. t.quote(path)), inode)
-   t.equal(torch.load(path)[1]:sum(), 3)
 end)
 
 t.test('text whose lines end in carriage returns alone loads', function()

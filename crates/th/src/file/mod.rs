@@ -5,6 +5,7 @@
 
 mod ascii;
 mod disk;
+mod draft;
 mod memory;
 mod raw;
 mod replace;
