@@ -2,10 +2,6 @@
 -- The loop is in Lua, over pointers where there is an FFI, so that LuaJIT compiles the function into it. The memory is
 -- pinned meanwhile: if the function resizes a tensor, the loop goes on over the elements that it began with.
 local hasFFI, ffi = pcall(require, 'ffi')
-local termsOf = require 'torch.expression'
-
--- Below this many elements, reading a function as an expression costs more than vectors save.
-local LEAST_TO_VECTORISE = 2 ^ 15
 
 -- LuaJIT specialises a loop to the types that it meets, so each class and number of operands gets a copy of this one.
 local LOOP = [[
@@ -97,8 +93,6 @@ local function run(name, f, x, y, z)
       return x
    end
    local arity = z and 3 or y and 2 or 1
-   local terms = count >= LEAST_TO_VECTORISE and termsOf(f, arity)
-   if terms and x:__evaluate(terms, y, z) then return x end
    local a, pinA = open(plan, x)
    local b, pinB = open(plan, y)
    local c, pinC = open(plan, z)

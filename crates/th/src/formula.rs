@@ -1,5 +1,6 @@
 //! Pointwise ops, each declared once: the CPU loop and the CUDA source come from one row.
 
+use crate::cpu::simd::{prefetch, vectorised};
 use crate::{DType, Element, Family, Result};
 
 /// The most inputs that a formula takes.
@@ -84,12 +85,13 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
     let part = (len >> shift) / LANES * LANES;
     let whole = part << shift;
     // A block is read before it is written, so the loop vectorises even though `out` may be an input.
-    let blocks = Inlined(
+    // A closure can have an attribute only as an argument.
+    let blocks = std::convert::identity(
         #[inline(always)]
         move || {
             for turn in 0..whole / LANES {
                 let start = (turn & ((1 << shift) - 1)) * part + (turn >> shift) * LANES;
-                prefetch(out.wrapping_add(start), bytes_ahead);
+                prefetch(out.wrapping_add(start).wrapping_byte_add(bytes_ahead));
                 let mut block = [Out::default(); LANES];
                 for (lane, value) in block.iter_mut().enumerate() {
                     *value = element(start + lane);
@@ -102,9 +104,9 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
         },
     );
     if !T::IS_FLOAT {
-        blocks.0();
+        blocks();
     } else if whole > 0 {
-        widest(blocks.0);
+        vectorised(blocks);
     }
     for at in whole..len {
         // SAFETY: `at` is below `len`.
@@ -119,50 +121,4 @@ fn is_amd() -> bool {
     return is_x86_feature_detected!("sse4a");
     #[cfg(not(target_arch = "x86_64"))]
     false
-}
-
-/// Asks for the memory some way past `item`, which need not exist.
-#[inline(always)]
-#[allow(unsafe_code)]
-pub fn prefetch<T>(item: *const T, bytes_ahead: usize) {
-    let _address = item.cast::<i8>().wrapping_add(bytes_ahead);
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, which accepts any address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_address, std::arch::x86_64::_MM_HINT_T0)
-    };
-}
-
-/// Like [`vectorised`], with AVX-512 too, which pulp has only as a feature that would change how faer is compiled.
-#[inline(always)]
-#[allow(unsafe_code)]
-pub fn widest(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
-        #[target_feature(enable = "avx512f")]
-        fn run(work: impl FnOnce()) {
-            work();
-        }
-        // SAFETY: the processor has the feature.
-        return unsafe { run(work) };
-    }
-    vectorised(work);
-}
-
-/// Makes sure that a closure is compiled into each of the dispatcher's variants.
-struct Inlined<F>(F);
-
-impl<F: FnOnce() -> R, R> pulp::WithSimd for Inlined<F> {
-    type Output = R;
-
-    #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) -> R {
-        self.0()
-    }
-}
-
-/// Runs `work`, which should be `#[inline(always)]`, compiled for wider vectors if the processor has them.
-#[inline(always)]
-pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    pulp::Arch::new().dispatch(Inlined(work))
 }

@@ -59,10 +59,6 @@ impl Kernels for Cpu {
 
 /// On contiguous floats or doubles.
 fn convolve(pass: Pass, problem: &Problem) -> Result<()> {
-    #[cfg(target_arch = "x86_64")]
-    if crate::winograd::convolve(pass, problem)? {
-        return Ok(());
-    }
     im2col_gemm(&Cpu, pass, problem)
 }
 

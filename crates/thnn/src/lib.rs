@@ -18,8 +18,6 @@ pub mod rectifier;
 pub mod softmax;
 pub mod sparse;
 pub mod window;
-#[cfg(target_arch = "x86_64")]
-mod winograd;
 
 pub use cpu::Cpu;
 

@@ -3,7 +3,6 @@
 use super::storage::{longs, numbers_into};
 use signature::{Instance, Library, Output, Shared, Value, args::*, define};
 use std::sync::Arc;
-use th::cpu::expression::{self, Operator, Term};
 use th::{Dims, Family, Kind, Layout, Place, Result, Tensor, ensure, invalid, ops};
 
 /// The longest array that LuaJIT's tables hold.
@@ -16,21 +15,6 @@ pub struct Pin {
 
 impl Instance for Pin {
     const CLASS: &'static str = "torch.Pin";
-}
-
-/// Reads a list that `torch.expression` made.
-fn terms_of(list: &[Value]) -> Result<Vec<Term>> {
-    let term = |item: &Value| match item {
-        Value::Number(constant) => Ok(Term::Constant(*constant)),
-        Value::List(parts) => match parts[..] {
-            [Value::Text(symbol), Value::Number(left), Value::Number(right)] => {
-                Ok(Term::Of(Operator::named(symbol)?, [left, right].map(|position| (position - 1.0) as usize)))
-            }
-            _ => Err(invalid!("expected an operator and two positions")),
-        },
-        _ => Err(invalid!("expected a term, got a {}", item.type_name())),
-    };
-    list.iter().map(term).collect()
 }
 
 pub fn define_constructor(library: &mut Library) {
@@ -68,8 +52,6 @@ pub fn define_methods(library: &mut Library) {
         "isSetTo"(x: In, other: In) => Ok(x.is_set_to(other));
         "__address"(x: In) => x.expose();
         "__pin"(x: In) => x.write().map(|view| (view.address(), Shared::new(Pin { _view: view })));
-        "__evaluate"(x: In, terms: List, y: Option<In>, z: Option<In>) =>
-            expression::evaluate(&[x].into_iter().chain(y).chain(z).collect::<Vec<_>>(), &terms_of(terms)?);
         "__device"(x: In) => Ok(x.storage().map_or(0, |storage| device_number(storage)));
 
         "set"(x: Mut, alias: In) => replace(x, Ok(alias.clone()));

@@ -64,10 +64,6 @@ impl Job<'_> {
                 MatRef::from_raw_parts(b.0, k, n, b.1, b.2),
             )
         };
-        #[cfg(target_arch = "x86_64")]
-        if super::unpacked::multiply(c.as_mut(), self.beta, self.alpha, a, b) {
-            return;
-        }
         if self.beta != 0.0 && self.beta != 1.0 {
             c *= faer::Scale(<T as crate::Element>::from_f64(self.beta));
         }

@@ -1,7 +1,6 @@
 //! The CPU backend: the host's own tensors, the reference for every kernel, and the stand-in for a GPU.
 
 mod correlate;
-pub mod expression;
 mod gemm;
 mod index;
 mod map;
@@ -9,13 +8,10 @@ mod mask;
 mod memory;
 mod order;
 mod reduce;
+pub mod simd;
 mod stand_in;
 pub mod threads;
 mod transpose;
-#[cfg(target_arch = "x86_64")]
-mod unpacked;
-#[cfg(target_arch = "x86_64")]
-pub mod vectors;
 
 pub use map::evaluate;
 pub(crate) use reduce::dot;

@@ -5,8 +5,8 @@ use crate::Cpu;
 use std::array::from_fn;
 use std::cell::Cell;
 use std::ops::Range;
+use th::cpu::simd::vectorised;
 use th::cpu::{narrowing, threads, widened};
-use th::formula::widest;
 use th::{Float, Result, View, ViewMut, with_dtype};
 
 const LANES: usize = 16;
@@ -141,7 +141,7 @@ impl Tile {
     fn run<T: Float>(self, out: &ViewMut, values: &View, gradient: Option<&View>, log: bool, tiles: Range<usize>) {
         let depth = if self.one_row { self.scores.classes.div_ceil(LANES) } else { self.scores.classes };
         let [mut x, mut g, mut spare] = from_fn(|_| vec![[T::ZERO; LANES]; depth]);
-        widest(
+        vectorised(
             #[inline(always)]
             || {
                 for tile in tiles {
