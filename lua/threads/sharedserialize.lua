@@ -1,13 +1,16 @@
---- The serialiser that shares tensors, storages and allocators, and copies the rest.
+--- The serialiser that shares tensors, storages, allocators and the objects of tds, and copies the rest.
 -- A message is the position of its loans, the value, and the loans. It can be loaded once, which takes them over.
 require 'torch'
 local objects = require 'torch.objects'
 
+local pushudata = require('torch7rs.torch').functions.pushudata -- unlike torch's, it loads the object's package
 local retain = torch.ByteStorage.retain -- it takes any native object
+
+local SHARED = {['torch.Allocator'] = true, ['tds.Hash'] = true, ['tds.Vec'] = true, ['tds.AtomicCounter'] = true}
 
 local function isShared(value)
    return type(value) == 'userdata'
-      and (torch.isTensor(value) or torch.isStorage(value) or torch.typename(value) == 'torch.Allocator')
+      and (torch.isTensor(value) or torch.isStorage(value) or SHARED[torch.typename(value)])
 end
 
 local function using(file, body) return objects.using(file:binary(), body) end
@@ -44,8 +47,7 @@ local function load(storage)
       for index in function() return file:readInt() end do
          if index == 0 then break end
          local pointer, className = file:readDouble(), file:readString('*l')
-         if className:find('^torch%.Cuda') then require 'cutorch' end
-         state.loaded[index] = torch.pushudata(pointer, className)
+         state.loaded[index] = pushudata(pointer, className)
       end
       return file:seek(start):readObject()
    end)

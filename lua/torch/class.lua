@@ -155,9 +155,9 @@ local function register(name, class, parentName, home)
 end
 
 --- Registers the ready-made metatable of a native class.
-local function adopt(name, class, parentName)
+local function adopt(name, class, parentName, home)
    class.__factory = class.__factory or class.new and function() return class.new() end
-   return (register(name, class, parentName))
+   return (register(name, class, parentName, home))
 end
 
 -- The functions of `torch` --------------------------------------------------------------------------------------------

@@ -43,6 +43,19 @@ function compat.succeeds(command)
    return status == true or status == 0
 end
 
+--- Makes `pairs` and `ipairs` follow the metamethods of their names, in a Lua whose own do not.
+function compat.enableIterationMetamethods()
+   for _, name in ipairs{'pairs', 'ipairs'} do
+      local standard, event = _G[name], '__' .. name
+      if standard(setmetatable({}, {[event] = function() return print end})) ~= print then
+         _G[name] = function(value)
+            local metatable = type(value) == 'userdata' and debug.getmetatable(value)
+            return (metatable and rawget(metatable, event) or standard)(value)
+         end
+      end
+   end
+end
+
 if _VERSION == 'Lua 5.1' then return compat end
 
 -- A function, or the one that is running at a level counted from our caller's caller.

@@ -237,7 +237,7 @@ readers[OBJECT] = function(file, state, index)
    local savedName, version = records.readClass(file)
    local className = torch.factory(savedName) and savedName or substitutes.class(state, savedName)
    local object = remember(state, index, className and torch.factory(className)(file) or {})
-   local method = methodOf(className, 'read')
+   local method = methodOf(className, 'read') or not className and unknownClasses.reader(savedName)
    if method then
       method(object, file, version)
    elseif type(object) == 'table' then

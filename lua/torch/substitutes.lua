@@ -1,5 +1,6 @@
 --- What loading puts in the place of things that a file names and this process lacks.
 -- Each function takes the state of torch.objects, in which it notes what the user should hear of.
+local tdsFormats = require 'tds.formats'
 local twins = require 'cudnn.twins'
 
 local substitutes = {}
@@ -59,6 +60,7 @@ function substitutes.class(state, name)
       return twin
    end
    if state.dataOnly then return nil end
+   if tdsFormats[name] and require 'tds' then return name end
    for pattern, definitions in pairs(PORTABLE) do
       if name:find(pattern) and require 'nn' and require(definitions) and torch.factory(name) then return name end
    end

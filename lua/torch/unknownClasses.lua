@@ -2,6 +2,7 @@
 -- Nothing in a file marks the end of an object. So a class that wrote more than its table of fields shows only later,
 -- when the rest fails to parse or is left over.
 local shown = require('torch.substitutes').shown
+local tdsFormats = require 'tds.formats'
 
 local unknownClasses = {}
 
@@ -14,6 +15,9 @@ local OUR_PREFIXES = {nn = true, cudnn = true, nngraph = true, graph = true, opt
 local MOST_SUSPECTS = 5
 
 function unknownClasses.hasHeader(name, version) return version >= (HEADED_SINCE[name] or math.huge) end
+
+--- For a class of ours that writes no table of fields, a `read` method that fills a plain table.
+function unknownClasses.reader(name) return tdsFormats[name] and tdsFormats[name].read end
 
 --- Notes an object whose body began at `offset`, and whose fields have just been read.
 function unknownClasses.note(state, name, offset)

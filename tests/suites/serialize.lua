@@ -290,7 +290,7 @@ for name, row in pairs{
    ['UTF-16'] = {'\255\2544\0\n\0', 'converted to UTF-16'},
    ['too many dimensions'] = {tensorFile('300' .. (' 1'):rep(601), '1 1'), 'a tensor has 300 dimensions'},
    ['prose'] = {'Dear reader', 'not a Torch7 file'},
-   ['an unknown class'] = {'4\n1\n3\nV 1\n8\ntds.Hash\n', 'unknown Torch class <tds.Hash>', "require 'tds'"},
+   ['an unknown class'] = {'4\n1\n3\nV 1\n8\nlmdb.env\n', 'unknown Torch class <lmdb.env>', "require 'lmdb'"},
    ['a huge string'] = {'2\n2000000000\nab\n', 'to hold 2000000000 characters'},
    ['a huge storage'] = {tensorFile('1 2 1 1', '4000000000000 1 2'), 'to hold 4000000000000 elements'},
    ['a negative length'] = {tensorFile('1 2 1 1', '-2 1 2'), 'damaged: -2 elements'},

@@ -11,6 +11,7 @@ mod image;
 mod nccl;
 mod nn;
 mod system;
+mod tds;
 mod threads;
 mod torch;
 
@@ -39,6 +40,11 @@ fn torch7rs_signatures(lua: &Lua) -> Result<mlua::Function> {
 #[lua_module(skip_memory_check)]
 fn torch7rs_threads(lua: &Lua) -> Result<Table> {
     boundary::functions(lua, &threads::FUNCTIONS, boundary::FUNCTION)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_tds(lua: &Lua) -> Result<Table> {
+    tds::open(lua)
 }
 
 #[lua_module(skip_memory_check)]

@@ -2,7 +2,7 @@
 
 use crate::Handle;
 use std::any::Any;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use th::{Storage, Tensor, lock};
 
 /// A Rust type whose values are objects in Lua, other than tensors and storages.
@@ -32,6 +32,16 @@ impl Shared {
     pub fn lock<T: Instance>(&self) -> Option<MutexGuard<'_, T>> {
         self.value.downcast_ref().map(lock)
     }
+
+    /// The value, if this was the last reference to it.
+    pub fn into_inner<T: Instance>(self) -> Option<T> {
+        let mutex: Mutex<T> = Arc::into_inner(self.value.downcast().ok()?)?;
+        Some(mutex.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.value).addr()
+    }
 }
 
 /// What a userdata of ours refers to.
@@ -48,8 +58,18 @@ impl Object {
         match self {
             Self::Tensor(handle) => Arc::as_ptr(handle).addr(),
             Self::Storage(storage) => Arc::as_ptr(storage).addr(),
-            Self::Shared(shared) => Arc::as_ptr(&shared.value).addr(),
+            Self::Shared(shared) => shared.identity(),
         }
+    }
+
+    /// Readies the object for other threads.
+    pub fn publish(&self) -> th::Result<()> {
+        let storage = match self {
+            Self::Tensor(handle) => handle.header().storage().cloned(),
+            Self::Storage(storage) => Some(storage.clone()),
+            Self::Shared(_) => None,
+        };
+        storage.map_or(Ok(()), |storage| storage.publish())
     }
 }
 
@@ -89,6 +109,11 @@ impl Value<'_> {
             None => Err(th::invalid!("expected item {number} of the table to be a tensor, got a {}", item.type_name())),
         };
         items.iter().zip(1..).map(tensor).collect()
+    }
+
+    #[inline]
+    pub fn object(&self) -> Option<&Object> {
+        if let Self::Object(object) = self { Some(object) } else { None }
     }
 
     #[inline]

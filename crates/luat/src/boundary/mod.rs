@@ -16,6 +16,7 @@ mod numbers;
 mod pacing;
 mod push;
 mod read;
+pub mod shortcuts;
 mod state;
 
 pub use state::{Class, run_in_new_state};

@@ -4,7 +4,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use th::live_bytes;
 
-/// Bytes of tensors, on the host and on the GPUs, below which no collection is forced.
+/// Bytes of tensors and containers, on the host and on the GPUs, below which no collection is forced.
 const ALLOWANCE: [usize; 2] = [256 << 20, 1 << 30];
 
 static THRESHOLDS: [AtomicUsize; 2] = [AtomicUsize::new(ALLOWANCE[0]), AtomicUsize::new(ALLOWANCE[1])];
@@ -14,7 +14,7 @@ static ROUND: AtomicUsize = AtomicUsize::new(0);
 #[inline]
 pub fn round() -> usize {
     for side in 0..2 {
-        let (live, threshold) = (live_bytes(side == 1), THRESHOLDS[side].load(Relaxed));
+        let (live, threshold) = (live_bytes(side == 1) + [tds::live_bytes(), 0][side], THRESHOLDS[side].load(Relaxed));
         let doubled = live.saturating_mul(2).max(ALLOWANCE[side]);
         if live > threshold || doubled < threshold {
             THRESHOLDS[side].store(doubled, Relaxed);

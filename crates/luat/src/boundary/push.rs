@@ -13,12 +13,25 @@ pub unsafe fn text(stack: *mut lua_State, bytes: &[u8]) {
 }
 
 pub unsafe fn object(stack: *mut lua_State, state: &State, object: Object) {
-    let metatable = state.metatable(Class::of(&object));
+    let class = Class::of(&object);
     // SAFETY: the userdata has room for a slot, and the stack for it and its metatable.
     unsafe {
+        let metatable = state.metatable(class).unwrap_or_else(|| load_class(stack, state, class));
         ffi::lua_newuserdata(stack, size_of::<Slot>()).cast::<Slot>().write(Slot::new(object));
         ffi::lua_rawgeti(stack, ffi::LUA_REGISTRYINDEX, metatable.into());
         ffi::lua_setmetatable(stack, -2);
+    }
+}
+
+/// Requires the package of a class, since an object may come from another thread before that is loaded in this one.
+#[cold]
+unsafe fn load_class(stack: *mut lua_State, state: &State, class: Class) -> c_int {
+    // SAFETY: there is room for the call. If it raises, the results leak, as they do when Lua runs out of memory.
+    unsafe {
+        ffi::lua_getglobal(stack, c"require".as_ptr());
+        text(stack, class.package().as_bytes());
+        ffi::lua_call(stack, 1, 0);
+        state.metatable(class).unwrap_or_else(|| ffi::luaL_error(stack, c"the object's class is not loaded".as_ptr()))
     }
 }
 

@@ -36,6 +36,12 @@ impl Slot {
         Self { mark: Self::MARK, object: Some(object) }
     }
 
+    /// The object, for a userdata that the FFI has passed without its size.
+    #[inline]
+    pub fn checked(&self) -> Option<&Object> {
+        if self.mark == Self::MARK { self.object.as_ref() } else { None }
+    }
+
     /// # Safety
     /// The object is valid until Lua code or the collector next runs.
     #[inline]

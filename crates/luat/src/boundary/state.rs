@@ -25,6 +25,13 @@ impl Class {
         }
     }
 
+    pub(super) fn package(self) -> &'static str {
+        match self {
+            Self::Tensor(kind) | Self::Storage(kind) => ["torch", "cutorch"][usize::from(kind.cuda)],
+            Self::Named(name) => name.split_once('.').map_or(name, |(package, _)| package),
+        }
+    }
+
     pub(super) fn name(self) -> String {
         match self {
             Self::Tensor(kind) => format!("{kind}Tensor"),
@@ -37,7 +44,7 @@ impl Class {
 pub struct State {
     pub globals: Globals,
     /// References into Lua's registry. Those of tensors are wanted most, so they are found by side and type.
-    tensor_metatables: [[Cell<c_int>; DType::ALL.len()]; 2],
+    tensor_metatables: [[Cell<Option<c_int>>; DType::ALL.len()]; 2],
     metatables: RefCell<Vec<(Class, c_int)>>,
     /// The last round of collections that this state took part in.
     collected: Cell<usize>,
@@ -92,23 +99,23 @@ impl State {
 
     pub fn register(&self, class: Class, reference: c_int) {
         if let Class::Tensor(kind) = class {
-            return self.of_tensors(kind).set(reference);
+            return self.of_tensors(kind).set(Some(reference));
         }
         let mut metatables = self.metatables.borrow_mut();
         metatables.retain(|known| known.0 != class);
         metatables.push((class, reference));
     }
 
-    fn of_tensors(&self, kind: Kind) -> &Cell<c_int> {
+    fn of_tensors(&self, kind: Kind) -> &Cell<Option<c_int>> {
         &self.tensor_metatables[usize::from(kind.cuda)][kind.dtype as usize]
     }
 
     #[inline]
-    pub fn metatable(&self, class: Class) -> c_int {
+    pub fn metatable(&self, class: Class) -> Option<c_int> {
         if let Class::Tensor(kind) = class {
             return self.of_tensors(kind).get();
         }
-        self.metatables.borrow().iter().find(|known| known.0 == class).map_or(ffi::LUA_REFNIL, |known| known.1)
+        self.metatables.borrow().iter().find(|known| known.0 == class).map(|known| known.1)
     }
 
     #[inline]

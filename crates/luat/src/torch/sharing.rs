@@ -20,12 +20,7 @@ fn object_of<'a>(value: &Value<'a>) -> Result<&'a Object> {
 
 /// Sets a reference aside, which any thread may then take.
 fn retain(object: &Object) -> Result<()> {
-    let storage = match object {
-        Object::Tensor(handle) => handle.header().storage().cloned(),
-        Object::Storage(storage) => Some(storage.clone()),
-        Object::Shared(_) => None,
-    };
-    storage.map_or(Ok(()), |storage| storage.publish())?;
+    object.publish()?;
     lock(&RETAINED).entry(object.identity()).or_insert_with(|| (object.clone(), 0)).1 += 1;
     Ok(())
 }
