@@ -8,6 +8,7 @@ mod cudnn;
 mod cutorch;
 mod doctor;
 mod image;
+mod loadcaffe;
 mod nccl;
 mod nn;
 mod system;
@@ -50,6 +51,11 @@ fn torch7rs_tds(lua: &Lua) -> Result<Table> {
 #[lua_module(skip_memory_check)]
 fn torch7rs_image(lua: &Lua) -> Result<Table> {
     boundary::functions(lua, &image::FUNCTIONS, boundary::FUNCTION)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_loadcaffe(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &loadcaffe::FUNCTIONS, boundary::FUNCTION)
 }
 
 #[lua_module(skip_memory_check)]

@@ -66,6 +66,15 @@ impl Generator {
         word ^ (word >> 18)
     }
 
+    /// Moves on as if `count` words had been drawn.
+    pub fn discard(&mut self, mut count: usize) {
+        while count > WORDS - self.used {
+            count -= WORDS - self.used;
+            self.refill();
+        }
+        self.used += count;
+    }
+
     /// In `[0, 1)`.
     #[inline]
     pub(super) fn unit(&mut self) -> f64 {

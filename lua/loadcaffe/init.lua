@@ -1,0 +1,43 @@
+--- loadcaffe: Caffe's networks as nn's. Loading it sets the global `loadcaffe`.
+require 'nn'
+local assemble = require 'loadcaffe.assemble'
+local native = require 'torch7rs.loadcaffe'
+local readDefinition = require 'loadcaffe.definition'
+
+-- A saved network that holds one of these finds its class here.
+loadcaffe = require 'loadcaffe.modules'
+
+local function readWeights(path, class)
+   local weights = {path = path, byName = {}, shared = {}}
+   local finished, layers = pcall(native.read, path, class:find('Double') ~= nil)
+   if not finished then error(layers:gsub('^read: ', ''), 0) end
+   for _, layer in ipairs(layers) do
+      weights.byName[layer.name] = weights.byName[layer.name] or {}
+      table.insert(weights.byName[layer.name], layer.blobs)
+   end
+   return weights
+end
+
+local function load(prototxt, caffemodel, backend)
+   if type(prototxt) ~= 'string' or type(caffemodel) ~= 'string' then
+      error(('expected two paths, got %s and %s'):format(type(prototxt), type(caffemodel)), 0)
+   elseif backend ~= 'nn' and backend ~= 'cudnn' then
+      error(("unknown back end '%s', expected 'nn' or 'cudnn'"):format(tostring(backend)), 0)
+   end
+   local class = backend == 'cudnn' and 'torch.CudaTensor' or torch.getdefaulttensortype()
+   local net, count = assemble(readDefinition(prototxt), readWeights(caffemodel, class), require(backend))
+   return net:type(class), count
+end
+
+--- The network of a prototxt, with the weights of a caffemodel. It has the default type, or is Cuda under 'cudnn'.
+function loadcaffe.load(prototxt, caffemodel, backend)
+   local state = torch.getRNGState()
+   local finished, net, count = pcall(load, prototxt, caffemodel, backend or 'nn')
+   torch.setRNGState(state)
+   if not finished then error('loadcaffe: ' .. net, 2) end
+   -- The original drew every weight before it copied Caffe's. A seeded script draws the same numbers after this.
+   native.discardRandom(count)
+   return net
+end
+
+return loadcaffe
