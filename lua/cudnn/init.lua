@@ -28,6 +28,8 @@ function cudnn.configureMath() end
 --- What the functional forms take first, and ignore.
 cudnn.getHandle = cutorch.getState
 
+cudnn.errcheck = require('cudnn.recurrent.descriptors').errcheck
+
 --- Gives back the memory that is no longer in use.
 function cudnn.reset()
    collectgarbage()

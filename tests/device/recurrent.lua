@@ -217,3 +217,25 @@ for says, body in pairs{
       t.raises(function() body(cudnn.LSTM(4, 3, 1), random(2, 3, 4):cuda()) end, says)
    end)
 end
+
+t.test("cuDNN's calls locate each block of the parameters, as rnnlib needs", function()
+   local hasFfi, ffi = pcall(require, 'ffi')
+   if not hasFfi then t.skip('this Lua has no FFI') end
+   local rnn = cudnn.BLSTM(3, 4, 2)
+   nn.Sequential():add(nn.Linear(2, 2):cuda()):add(rnn):getParameters()
+   local function locate(call, unit, block)
+      local filter, address = rnn:createFilterDescriptors(1), ffi.new('float *[1]')
+      local rank, sizes = ffi.new('int[1]'), ffi.new('int[3]')
+      cudnn.errcheck(call, cudnn.getHandle(), rnn.rnnDesc[0], unit, rnn.xDescs[0], rnn.wDesc[0], rnn.weight:data(),
+                     block, filter[0], ffi.cast('void **', address))
+      cudnn.errcheck('cudnnGetFilterNdDescriptor', filter[0], 3, ffi.new('cudnnDataType_t[1]'),
+                     ffi.new('cudnnTensorFormat_t[1]'), rank, sizes)
+      return {tonumber(address[0] - rnn.weight:data()), sizes[0] * sizes[1] * sizes[2]}
+   end
+   t.close(locate('cudnnGetRNNLinLayerMatrixParams', 0, 5), {4 * 12 + 16, 16})
+   t.close(locate('cudnnGetRNNLinLayerMatrixParams', 2, 1), {2 * 112 + 32, 32})
+   t.close(locate('cudnnGetRNNLinLayerBiasParams', 1, 2), {2 * 112 + 2 * 192 + 32 + 8, 4})
+   t.raises(function() locate('cudnnGetRNNLinLayerBiasParams', 4, 0) end, 'no block 0 in layer 4')
+   t.raises(function() cudnn.errcheck('cudnnCreate') end, 'cudnnCreate is absent')
+   assert(cudnn.SpatialConvolution(1, 1, 1, 1):resetWeightDescriptors().biasDesc)
+end)

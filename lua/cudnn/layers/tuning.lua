@@ -18,4 +18,7 @@ end
 
 function tuning:resetWeightDescriptors() return self end
 
+-- inn asserts that there is one after that call.
+tuning.biasDesc = {}
+
 return tuning

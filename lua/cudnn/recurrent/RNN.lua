@@ -9,6 +9,7 @@ local utils = require 'nn.utils'
 local weighted = require 'nn.support.weighted'
 
 local RNN, parent = define('RNN', 'nn.Module', require 'cudnn.recurrent.packing')
+for name, member in pairs(require('cudnn.recurrent.descriptors').members) do RNN[name] = member end
 
 local function construct(self, mode, directions, inputSize, hiddenSize, numLayers, batchFirst, dropout, rememberStates)
    parent.__init(self)
