@@ -1,4 +1,5 @@
 --- Lets `require` take a file's path in place of a module's name, with or without the ending.
+local adviceFor = require 'trepl.advice'
 local paths = require 'paths'
 
 local relative = {}
@@ -41,8 +42,12 @@ function relative.searcher(name)
 end
 
 --- A name that starts with a dot is a path from the calling file, and is run at every call.
+-- A well-known module that is missing gets a line of advice, in place of the list of paths that were tried.
 function relative.require(name)
-   if type(name) ~= 'string' or not name:find('^%.') then return requireModule(name) end
+   if type(name) ~= 'string' then return requireModule(name) end
+   local advice = adviceFor(name)
+   if advice then error(("module '%s' not found: %s"):format(name, advice), 2) end
+   if not name:find('^%.') then return requireModule(name) end
    local path = paths.thisfile(name, 3)
    return (loaderOf(path) or error(("module '%s' not found: no file '%s.lua'"):format(name, path), 2))()
 end

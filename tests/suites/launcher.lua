@@ -127,3 +127,15 @@ for _, row in ipairs{
 } do
    t.test(row[1], function() t.equal(evaluate(row[1]):gsub('\n', '|'), row[2]) end)
 end
+
+t.test('a well-known module that is missing gets one line of advice', function()
+   local function missing(name, setup)
+      local script = ("package.path, package.cpath = '', '' %s print(select(2, pcall(require, '%s')))")
+      return (t.shell(t.launcher() .. ' -e ' .. t.quote(script:format(setup or '', name))))
+   end
+   t.equal(missing('nnx'), "module 'nnx' not found: run `th --rocks install nnx`\n")
+   t.contains(missing('socket.http'), "module 'socket.http' not found: install Debian's or Ubuntu's lua-socket, or run")
+   t.contains(missing('nnx.typo', 'package.preload.nnx = print'), 'no field package.preload')
+   t.contains(missing('unheardOf'), 'no field package.preload')
+   t.equal(missing('nnx', "package.preload.nnx = function() return 'here' end"), 'here\n')
+end)
