@@ -36,6 +36,7 @@ endif
 build:
 	cargo build --release --locked --no-default-features --features luat/lua$(subst .,,$(LUA_VERSION))
 	install -CD "$(RELEASE)/th" build/bin/th
+	install -CD scripts/qlua build/bin/qlua
 	install -CD "$(RELEASE)/libtorch7rs.so" build/lib/lua/$(LUA_VERSION)/torch7rs.so
 	mkdir -p build/share/lua
 	ln -sfn ../../../lua build/share/lua/$(LUA_VERSION)
@@ -45,6 +46,7 @@ install: build
 	mkdir -p "$(LUADIR)"
 	cp -R lua/. "$(LUADIR)"
 	cp -R tests "$(LUADIR)/torch"
+	install -D scripts/qlua "$(BINDIR)/qlua"
 ifeq ($(LUA_VERSION),5.1)
 	install -D build/bin/th "$(BINDIR)/th"
 else
@@ -120,7 +122,7 @@ lint:
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --release --locked --all-targets -- -D warnings
 	luacheck -q . --include-files 'crates/*/src/*.lua'
-	ruff check --no-cache $(PYTHON_SOURCES)
+	ruff check --no-cache $(PYTHON_SOURCES) $(wildcard tests/*/*.py)
 	mypy --strict --cache-dir build/mypy $(PYTHON_SOURCES)
 
 setup:

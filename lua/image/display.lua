@@ -12,7 +12,15 @@ local display = {}
 local function onDesktop() return (os.getenv('DISPLAY') or '') .. (os.getenv('WAYLAND_DISPLAY') or '') ~= '' end
 
 local Window = {}
-Window.__index = Window
+
+-- Torch7's scripts reach Qt through two fields, which are made at first use.
+function Window:__index(key)
+   if key ~= 'window' and key ~= 'painter' then return Window[key] end
+   self.window = require('qt').QWidget()
+   self.window.display = self
+   self.painter = qt.QtLuaPainter(self.window)
+   return self[key]
+end
 
 function Window:show()
    if not self.image then return end
@@ -54,13 +62,18 @@ function display.display(...)
       {arg = 'win'}, {arg = 'x'}, {arg = 'y'}, {arg = 'scaleeach'}, {arg = 'gui'}, {arg = 'offscreen'},
       {arg = 'padding'}, {arg = 'symmetric'}, {arg = 'nrow'}, {arg = 'saturate'})
    local window = options.win or display.window()
-   if getmetatable(window) ~= Window then
-      common.fail('display', 'expected a window from image.display or image.window, got a %s', torch.type(window))
+   local isPainter = type(window) == 'table' and window.gbegin
+   if getmetatable(window) ~= Window and not isPainter then
+      common.fail('display', 'expected a window from image.display, or a painter, got a %s', torch.type(window))
    end
    local picture = grids.toDisplayTensor(options.image, options.padding, options.nrow, options.scaleeach,
                                          options.min, options.max, options.symmetric, options.saturate)
    local width, height = common.sides(picture)
    picture = geometry.scale(picture, width * options.zoom, height * options.zoom, 'simple')
+   if isPainter then
+      window:image(options.x or 0, options.y or 0, qt.QImage.fromTensor(picture))
+      return window
+   end
    local isPlaced = options.x or options.y
    window.image = pasted(isPlaced and window.image, picture, math.floor(options.x or 0), math.floor(options.y or 0))
    window.legend = options.legend or window.legend

@@ -1,0 +1,2 @@
+--- qtgui: all that stands in for it is in `qt`.
+return require 'qt'

@@ -1,0 +1,2 @@
+--- qttorch: all that stands in for it is in `qt`.
+return require 'qt'
