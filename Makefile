@@ -1,5 +1,6 @@
 # `make` stages a working tree in build/, laid out as every installation is:
 #   bin/th   lib/lua/5.1/torch7rs.so   share/lua/5.1/<packages>
+# and for extensions, include/, lib/libTH.so and its kin, and share/cmake/torch/.
 
 # The rockspec names the interpreter that it builds for.
 LUA_VERSION := $(if $(ROCK_LUA),$(shell "$(ROCK_LUA)" -e 'io.write(_VERSION:sub(5))'),5.1)
@@ -10,6 +11,8 @@ PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib/lua/$(LUA_VERSION)
 LUADIR ?= $(PREFIX)/share/lua/$(LUA_VERSION)
+# What extensions are built with. It has Lua's headers, which must not hide those of the system.
+SDKDIR ?= $(LIBDIR)/torch7rs
 DISTDIR ?= dist
 WHEELDIR ?= build/wheels
 FUZZ_SECONDS ?= 1200
@@ -20,6 +23,9 @@ RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
 ROCKSPEC := rockspecs/torch7-rs-scm-1.rockspec
 PACKAGES := $(notdir $(wildcard lua/*))
 STAGE := build/dist/$(NAME)
+LUAJIT_HEADERS := $$(realpath "$(RELEASE)"/build/launcher-*/out/include | head -n 1)
+OF_C := -sC c OUT=../build LUA_VERSION=$(LUA_VERSION) PACKAGES='$(PACKAGES)' \
+    LUA_HEADERS="$(if $(filter 5.1,$(LUA_VERSION)),$(LUAJIT_HEADERS),$(ROCK_LUA_INCDIR))"
 PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py)
 
 # Where scripts/setup puts Rust.
@@ -30,7 +36,7 @@ ifeq ($(origin CC),command line)
 unexport CC
 endif
 
-.PHONY: build install dist rockspec source-rock binary-rock empty-rocks remove-empty-rocks
+.PHONY: build install dist rockspec source-rock binary-rock
 .PHONY: demo test test-gpu test-long test-luas fuzz check-symbols bench lint setup clean
 
 build:
@@ -40,10 +46,12 @@ build:
 	install -CD "$(RELEASE)/libtorch7rs.so" build/lib/lua/$(LUA_VERSION)/torch7rs.so
 	mkdir -p build/share/lua
 	ln -sfn ../../../lua build/share/lua/$(LUA_VERSION)
+	$(MAKE) $(OF_C)
 
 install: build
 	install -D build/lib/lua/$(LUA_VERSION)/torch7rs.so "$(LIBDIR)/torch7rs.so"
-	mkdir -p "$(LUADIR)"
+	mkdir -p "$(LUADIR)" "$(SDKDIR)"
+	(cd build && tar -cf - include lib/lib* share/cmake) | tar -xf - -C "$(SDKDIR)" --no-same-owner
 	cp -R lua/. "$(LUADIR)"
 	cp -R tests "$(LUADIR)/torch"
 	install -D scripts/qlua "$(BINDIR)/qlua"
@@ -56,7 +64,7 @@ endif
 
 dist:
 	rm -rf $(STAGE)
-	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1
+	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1 SDKDIR=$(STAGE)
 	cp -R --parents examples tests bench docs scripts/run README.md CHANGELOG.md LICENSE $(STAGE)
 	cp scripts/dist.mk $(STAGE)/Makefile
 	scripts/notices > $(STAGE)/NOTICES
@@ -78,16 +86,6 @@ binary-rock:
 	$(LUAROCKS) --tree build/rock make $(ROCKSPEC)
 	mkdir -p "$(DISTDIR)"
 	cd "$(DISTDIR)" && $(LUAROCKS) --tree "$(CURDIR)/build/rock" pack torch7-rs
-
-empty-rocks:
-	mkdir -p build/rockspecs
-	for name in $(PACKAGES); do \
-	    sed "s/@NAME@/$$name/" rockspecs/empty.rockspec > build/rockspecs/$$name-scm-1.rockspec && \
-	    $(LUAROCKS) make build/rockspecs/$$name-scm-1.rockspec || exit; \
-	done
-
-remove-empty-rocks:
-	for name in $(PACKAGES); do $(LUAROCKS) remove $$name scm-1 || exit; done
 
 demo test-gpu bench: build
 	TH=build/bin/th scripts/run $@
@@ -121,6 +119,7 @@ lint:
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --release --locked --all-targets -- -D warnings
+	$(MAKE) $(OF_C) lint
 	luacheck -q . --include-files 'crates/*/src/*.lua'
 	ruff check --no-cache $(PYTHON_SOURCES) $(wildcard tests/*/*.py)
 	mypy --strict --cache-dir build/mypy $(PYTHON_SOURCES)

@@ -19,7 +19,7 @@ dependencies = {'lua >= 5.1, < 5.5'}
 build = {
    type = 'make',
    build_target = 'build',
-   variables = {ROCK_LUA = '$(LUA)'},
+   variables = {ROCK_LUA = '$(LUA)', ROCK_LUA_INCDIR = '$(LUA_INCDIR)'},
    install_variables = {BINDIR = '$(BINDIR)', LIBDIR = '$(LIBDIR)', LUADIR = '$(LUADIR)'},
    copy_directories = {'docs', 'examples'},
 }

@@ -17,6 +17,7 @@ if firstOrProblem and cutorch.isStandIn() then
    io.stderr:write('cutorch: the CPU stands in for the GPU (CUTORCH_DEVICE is set)\n')
 end
 
+cutorch._state = require('torch.c').cudaState()
 require('torch.tensors').adopt(native.classes)
 require 'cutorch.methods'
 require 'cutorch.shared'
@@ -37,8 +38,8 @@ function cutorch.hasFastHalfInstructions()
    return cutorch.hasHalfInstructions() and not (card.major == 6 and card.minor == 1)
 end
 
---- Scripts pass this on to C code that we do not have; it is the same for every call.
-function cutorch.getState() return native end
+--- The `THCState*` that C code takes.
+function cutorch.getState() return cutorch._state end
 
 --- Device memory always paces the collector.
 function cutorch.setHeapTracking() end

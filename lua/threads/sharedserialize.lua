@@ -4,7 +4,7 @@ require 'torch'
 local objects = require 'torch.objects'
 
 local pushudata = require('torch7rs.torch').functions.pushudata -- unlike torch's, it loads the object's package
-local retain = torch.ByteStorage.retain -- it takes any native object
+local retain = require('torch7rs.sharing').retain
 
 local SHARED = {['torch.Allocator'] = true, ['tds.Hash'] = true, ['tds.Vec'] = true, ['tds.AtomicCounter'] = true}
 
@@ -28,9 +28,8 @@ local function save(value)
       -- Nothing is retained until the whole value has proved writable.
       local position = file:position()
       for index, object in pairs(loans) do
-         retain(object)
          file:writeInt(index)
-         file:writeDouble(torch.pointer(object))
+         file:writeDouble(retain(object))
          file:writeString(torch.typename(object) .. '\n')
       end
       file:writeInt(0)

@@ -2,6 +2,7 @@
 -- An object's metatable is its class, and a class's metatable is its parent. Scripts see a class twice: as that
 -- metatable, and as a callable constructor table, published under the class's dotted name, that forwards to it.
 -- Operators are inherited through methods named like `__add__`, since Lua does not inherit metamethods.
+local identity = require('torch7rs.sharing').identity
 local rawmetatable = debug.getmetatable
 
 local metatables = {} -- name -> class
@@ -24,7 +25,7 @@ local function typeOf(object) return typename(object) or type(object) end
 --- Whether two tables or objects are one and the same. Several handles may stand for one native object.
 local function isequal(a, b)
    if type(a) == 'userdata' and type(b) == 'userdata' and typename(a) and typename(b) then
-      return torch.pointer(a) == torch.pointer(b)
+      return identity(a) == identity(b)
    end
    return type(a) == 'table' and rawequal(a, b)
 end
@@ -156,6 +157,7 @@ end
 
 --- Registers the ready-made metatable of a native class.
 local function adopt(name, class, parentName, home)
+   class.__native = true
    class.__factory = class.__factory or class.new and function() return class.new() end
    return (register(name, class, parentName, home))
 end

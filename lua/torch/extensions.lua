@@ -1,18 +1,33 @@
---- Explains why `require` cannot load a C extension that was built for Torch7, in place of the linker's bare words.
-local ADVICE = "module '%s' is a C extension that links against Torch7's libTH or libluaT, which torch7-rs does not "
-   .. 'have: its C code must be replaced (see docs/porting.md)\n%s'
+--- Refuses a C extension that was built for the original Torch7, whose structs are not ours, before it is loaded.
+local native = require 'torch7rs.c'
 
-local function needsTorch7(problem)
-   for _, sign in ipairs{'libTH%u*%.so', 'libluaT%.so', 'undefined symbol: TH', 'undefined symbol: luaT_'} do
-      if problem:find(sign) then return true end
-   end
+local ADVICE = "%s is a C extension that was built for Torch7's libTH or libluaT: rebuild it with `th --rocks make` or "
+   .. '`th --rocks install` (see docs/extensions.md)'
+
+local function check(file, description)
+   if file and native.isForTheOriginal(file) then error(ADVICE:format(description), 0) end
 end
 
 local C_SEARCHER = 3
 local search = package.loaders[C_SEARCHER]
 
 package.loaders[C_SEARCHER] = function(name)
-   local finished, result, file = pcall(search, name)
-   if finished then return result, file end
-   error(needsTorch7(result) and ADVICE:format(name, result) or result, 0)
+   for template in package.cpath:gmatch('[^;]+') do
+      local file = template:gsub('%?', function() return (name:gsub('%.', '/')) end)
+      if paths.filep(file) then
+         check(file, ("module '%s'"):format(name))
+         break
+      end
+   end
+   return search(name)
+end
+
+if not jit then return end
+
+local ffi = require 'ffi'
+local load = ffi.load
+
+function ffi.load(name, ...)
+   check(type(name) == 'string' and name:find('/') and name, name)
+   return load(name, ...)
 end

@@ -8,6 +8,7 @@ for _, functions in ipairs{class.functions, native.functions} do
    for name, value in pairs(functions) do torch[name] = value end
 end
 
+require 'torch.c'
 require('torch.tensors').adopt(native.classes)
 require 'paths'
 require 'torch.File'

@@ -1,5 +1,6 @@
 --- Writes and reads graphs of Lua values, as the records that crates/th/src/t7.rs describes.
 -- A class may take over with `write(file)` and `read(file, version)` methods, which usually come back here.
+local c = require 'torch.c'
 local compat = require 'torch.compat'
 local records = require('torch7rs.file').records
 local unknownClasses = require 'torch.unknownClasses'
@@ -173,7 +174,7 @@ function write(file, state, original, name, hook)
    state.trail[state.depth + 1] = name
    local tag = tagOf(value) or fail('Unwritable object <%s> at %s', type(value), trailTo(state, state.depth + 1))
    -- Several handles may stand for one native object.
-   local identity = (type(original) == 'userdata' or type(original) == 'cdata') and torch.pointer(original) or original
+   local identity = (type(original) == 'userdata' or type(original) == 'cdata') and c.identity(original) or original
    local remembered = state.referenced and not PLAIN_TAGS[type(original)]
    local index = remembered and state.indices[identity]
    if index then return records.writeReference(file, tag, index) end

@@ -1,6 +1,9 @@
 --- The parts of random sampling that are said in Lua: saving a generator, and the pairs that hold alias tables.
 local Generator = torch.getmetatable('torch.Generator')
 
+--- The generator that functions use when they are given none.
+torch._gen = require('torch7rs.c').defaultGenerator()
+
 function Generator:write(file) file:writeByte(torch.getRNGState(self):storage()) end
 
 function Generator:read(file)

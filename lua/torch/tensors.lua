@@ -1,11 +1,8 @@
 --- Completes the native tensor and storage classes with the methods that are best said in Lua.
+local c = require 'torch.c'
 local class = require 'torch.class'
 local records = require('torch7rs.file').records
 
-local C_TYPES = {
-   Byte = 'uint8_t', Char = 'char', Short = 'int16_t', Int = 'int32_t', Long = 'int64_t',
-   Half = 'uint16_t', Float = 'float', Double = 'double',
-}
 local BYTES = {Byte = 1, Char = 1, Short = 2, Int = 4, Long = 8, Half = 2, Float = 4, Double = 8}
 
 local MOST_PIECES = 2^27 -- the longest array that LuaJIT's tables hold
@@ -78,9 +75,6 @@ function sharedMethods:data()
    return address ~= 0 and require('ffi').cast(self.__pointerType, address) or nil
 end
 
---- What the functions of `THNN` take: the object itself.
-function sharedMethods:cdata() return self end
-
 function torch.data(x, asNumber) return x and (asNumber and x:__address() or x:data()) end
 
 function torch.cdata(x, asNumber) return x and (asNumber and torch.pointer(x) or x:cdata()) end
@@ -115,7 +109,8 @@ local function complete(name, metatable, side, element, noun)
       for key, method in pairs(set) do metatable[key] = method end
    end
    element = element == '' and 'Float' or element
-   metatable.__pointerType = C_TYPES[element] .. '*'
+   metatable.__pointerType = c.ELEMENTS[element] .. '*'
+   metatable.cdata = c.cdataMethod(name)
    function metatable.elementSize() return BYTES[element] end -- scripts also ask the class, with no object
    metatable.__tostring__ = function(self) return require('torch.format')[noun:lower()](self) end
    if side == 'Cuda' then metatable.getDevice = metatable.__device end

@@ -1,5 +1,5 @@
 --- The functions of `torch` that concern the process and its Lua states: packages, environments, terminals, the
--- collector, the addresses of objects, and the self-test.
+-- collector and the self-test.
 local compat = require 'torch.compat'
 local native = require('torch7rs.torch').functions
 local system = require 'torch7rs.system'
@@ -52,17 +52,6 @@ torch._heaptracking = true
 --- Torch7 needed this after a Lua state had moved to another thread. Here the state carries its settings with it.
 function torch.updatethreadlocals() end
 torch.updateerrorhandlers = torch.updatethreadlocals
-
---- A number that is the same for all references to one object. For an FFI pointer, the address that it holds.
-function torch.pointer(value)
-   return type(value) == 'cdata' and tonumber(require('ffi').cast('intptr_t', value)) or native.pointer(value)
-end
-
---- Takes over a reference that `retain` set aside, in this Lua state or another, given its torch.pointer.
-function torch.pushudata(pointer, className)
-   if not torch.getmetatable(className) then error(('pushudata: unknown class %s'):format(tostring(className)), 2) end
-   return native.pushudata(type(pointer) ~= 'number' and torch.pointer(pointer) or pointer, className)
-end
 
 --- Runs the project's test suites, or those tests whose names hold the text `only`. The CPU stands in for the GPU.
 function torch.test(only) require('torch.selftest')({'suites/*'}, 'cpu:2', only) end

@@ -34,23 +34,17 @@ t.test('the rock works under th, luajit and lua5.1', function()
    installing.checkRock(luarocks, tree)
 end)
 
-local DEPENDENT = [[
-   package, version, source = 'dependent', '1.0-1', {url = 'file://.'}
-   dependencies = {'torch >= 7.0', 'nn >= 1.0', 'cutorch', 'cunn >= 1.0', 'image >= 1.0', 'xlua >= 1.0', 'optim'}
-   build = {type = 'none'}
-]]
-
-t.test("the binary rock installs, and the empty rocks meet another rock's needs", function()
-   installing.need('zip')
+t.test('the binary rock installs, and an extension builds against it', function()
+   installing.need('zip', 'cmake')
    local luarocks, tree = installing.luarocks()
    succeed(t.root, 'make binary-rock DISTDIR=%s LUAROCKS=%s', t.temporary('dist'), luarocks)
    succeed(t.temporary('dist'), luarocks .. ' install *.rock')
 
-   local dependent = t.writeFile(t.temporary('dependent-1.0-1.rockspec'), DEPENDENT)
-   t.raises(function() succeed(t.temporary('dist'), luarocks .. ' make %s', dependent) end, 'torch >= 7.0')
-   succeed(t.root, 'make empty-rocks LUAROCKS=%s', luarocks)
-   succeed(t.temporary('dist'), luarocks .. ' make %s && ' .. luarocks .. ' remove dependent', dependent)
-   succeed(t.root, 'make remove-empty-rocks LUAROCKS=%s', luarocks)
+   local example = t.temporary('extension')
+   succeed(t.root, 'cp -R examples/extension %s', example)
+   succeed(example, '%s/bin/th --rocks make --only-server=/', tree)
+   t.contains(succeed(example, '%s/bin/th test.lua', tree), 'torch.DoubleTensor: ok')
+   succeed(example, '%s/bin/th --rocks remove swish', tree)
    installing.checkRock(luarocks, tree)
 end)
 

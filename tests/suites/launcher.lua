@@ -90,12 +90,6 @@ t.test('require takes paths', function()
    t.contains(evaluate('require "./absent"'), "module './absent' not found")
 end)
 
-t.test('an extension that was built for the C libraries of Torch7 is named, with the cause', function()
-   local files = {['old.c'] = 'int THAlloc(void); int luaopen_old(void) { return THAlloc(); }'}
-   if select(2, run('cc -shared -fPIC old.c -o old.so', files)) ~= 0 then t.skip('there is no C compiler') end
-   t.contains(run("LUA_CPATH='./?.so' th -l old"), "module 'old' is a C extension that links against Torch7's libTH")
-end)
-
 t.test('a library is never unloaded, since its threads may still be running', function()
    t.contains(evaluate [[
       require('ffi').load('libresolv.so.2')

@@ -7,6 +7,8 @@ local USAGE = [=[
 Usage: th [options] [script.lua [arguments]]  with no script and no -e, a prompt
        th --inspect FILE                   show what a .t7 file holds, without running any of it
        th --export FILE OUT.safetensors    write its weights for PyTorch and others
+       th --rocks ARGUMENTS                run luarocks for this installation
+       th --prefix                         print the folder that has the headers and libraries for C
        th --doctor                         check the GPU, its driver and CUDA's libraries
        th --fetch-cuda[=VERSION] [FOLDER]  download the CUDA libraries that suit the driver
 
@@ -18,7 +20,7 @@ Usage: th [options] [script.lua [arguments]]  with no script and no -e, a prompt
   -h, --help  show this text
 ]=]
 
--- Our own modules come first, then those of LUA_PATH and LUA_CPATH or LuaJIT's defaults, then the system's.
+-- Our own modules come first, then those of LUA_PATH and LUA_CPATH or LuaJIT's defaults, then the user's and the system's.
 -- Projects count on the working directory, which Torch7's installer put on LUA_PATH.
 local function setModulePaths()
    if not terminal then return end
@@ -26,9 +28,12 @@ local function setModulePaths()
    local machine = ({x64 = 'x86_64', arm64 = 'aarch64'})[jit.arch] or jit.arch
    local function sources(root) return ('%s/share/lua/5.1/?.lua;%s/share/lua/5.1/?/init.lua'):format(root, root) end
    local function libraries(folder) return folder .. '/lua/5.1/?.so' end
-   package.path = table.concat({sources(prefix), package.path, './?.lua', sources('/usr/local'), sources('/usr')}, ';')
+   local own = (os.getenv('HOME') or '') .. '/.luarocks'
+   package.path = table.concat({
+      sources(prefix), package.path, './?.lua', sources(own), sources('/usr/local'), sources('/usr'),
+   }, ';')
    package.cpath = table.concat({
-      libraries(prefix .. '/lib'), package.cpath,
+      libraries(prefix .. '/lib'), package.cpath, libraries(own .. '/lib'),
       libraries('/usr/local/lib'), libraries('/usr/lib/' .. machine .. '-linux-gnu'), libraries('/usr/lib'),
    }, ';')
 end
@@ -55,6 +60,14 @@ local function main()
       if extra then return refuse('unexpected argument ' .. extra) end
       setModulePaths()
       return require(command == '--doctor' and 'cutorch.doctor' or 'cutorch.fetch')(version, words[2]) and 0 or 1
+   end
+
+   if words[1] == '--rocks' or words[1] == '--prefix' then
+      if words[1] == '--prefix' and words[2] then return refuse('unexpected argument ' .. words[2]) end
+      setModulePaths()
+      if words[1] == '--rocks' then return require 'torch.rocks'{unpack(words, 2)} end
+      io.write(require('torch.installation').prefix, '\n')
+      return 0
    end
 
    local operands = ({['--inspect'] = 1, ['--export'] = 2})[words[1]]

@@ -4,6 +4,7 @@
 //! signatures whose bodies convert values and call a contract; they do no maths.
 
 mod boundary;
+mod c;
 mod cudnn;
 mod cutorch;
 mod doctor;
@@ -21,6 +22,16 @@ use mlua::{Lua, Result, Table, lua_module};
 #[lua_module(skip_memory_check)]
 fn torch7rs_torch(lua: &Lua) -> Result<Table> {
     torch::open(lua)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_c(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &c::FUNCTIONS, boundary::FUNCTION)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_sharing(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &torch::sharing::FUNCTIONS, boundary::FUNCTION)
 }
 
 #[lua_module(skip_memory_check)]

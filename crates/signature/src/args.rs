@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, MutexGuard};
 use th::random::Generator;
-use th::{DType, Dims, Kind, MAX_RANK, Result, Tensor, ensure, invalid};
+use th::{DType, Dims, Kind, Layout, MAX_RANK, Result, Tensor, ensure, invalid};
 
 /// The matcher has checked that a parameter's arguments are of its [`Arg::TYPE`].
 const MATCHED: &str = "the argument was matched";
@@ -241,6 +241,13 @@ impl Arg for Numbers {
 /// Sizes as Torch7 reads them: a negative one counts as 0.
 pub fn as_sizes(longs: &[i64]) -> Dims {
     longs.iter().map(|&size| size.max(0) as usize).collect()
+}
+
+/// A negative stride asks for the contiguous one.
+pub fn as_layout(sizes: &[i64], strides: Option<&[i64]>) -> Result<Layout> {
+    let count = strides.map_or(sizes.len(), <[_]>::len);
+    ensure!(count == sizes.len(), "expected as many strides as sizes, got {count} and {}", sizes.len());
+    Layout::new(&as_sizes(sizes), |dim| usize::try_from(strides?[dim]).ok())
 }
 
 /// A `torch.LongStorage`, or a run of numbers, read by [`as_sizes`].

@@ -5,16 +5,25 @@
 //! call costs, so the lock, which is held only for such copies, spins, and an unshared handle skips it.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ops::Deref;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
-use th::{Kind, Tensor};
+use std::sync::{Arc, OnceLock};
+use th::{Kind, Result, Tensor};
+
+/// A copy of a header that foreign code can read and write. Its methods are called under the handle's lock.
+pub trait Mirror: Any + Send + Sync {
+    fn show(&self, header: &Tensor);
+    /// The header that the copy describes, if that is another.
+    fn read_back(&self, header: &Tensor) -> Result<Option<Tensor>>;
+}
 
 pub struct Handle {
     kind: Kind,
     locked: AtomicBool,
     header: UnsafeCell<Tensor>,
+    mirror: OnceLock<Box<dyn Mirror>>,
 }
 
 // SAFETY: the header is reached only under `locked`, or by the one thread that has the handle.
@@ -23,7 +32,7 @@ unsafe impl Sync for Handle {}
 impl Handle {
     #[inline]
     pub(crate) fn new(header: Tensor) -> Self {
-        Self { kind: header.kind(), locked: AtomicBool::new(false), header: UnsafeCell::new(header) }
+        Self { kind: header.kind(), locked: AtomicBool::new(false), header: header.into(), mirror: OnceLock::new() }
     }
 
     #[inline]
@@ -51,10 +60,42 @@ impl Handle {
     /// Only once the call's body has returned.
     #[inline]
     pub(crate) fn store(self: &Arc<Self>, header: Tensor) {
-        let lock = (!self.is_unshared()).then(|| self.header());
+        let lock = (!self.is_unshared() || self.mirror.get().is_some()).then(|| self.header());
         // SAFETY: the lock is held or no other thread has the handle, and no `Operand` is read after the body.
         let old = unsafe { self.header.get().replace(header) };
+        if let Some(lock) = &lock
+            && let Some(mirror) = self.mirror.get()
+        {
+            mirror.show(lock);
+        }
         drop((lock, old));
+    }
+
+    /// The handle's mirror, which it keeps for life.
+    pub fn mirror_or(&self, make: impl FnOnce() -> Box<dyn Mirror>) -> &dyn Mirror {
+        &**self.mirror.get().unwrap_or_else(|| {
+            let header = self.header();
+            self.mirror.get_or_init(|| {
+                let mirror = make();
+                mirror.show(&header);
+                mirror
+            })
+        })
+    }
+
+    /// Takes on what was written to the mirror. Only before a call has taken its operands.
+    #[inline]
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.mirror.get().map_or(Ok(()), |mirror| self.read_back(&**mirror))
+    }
+
+    #[cold]
+    fn read_back(&self, mirror: &dyn Mirror) -> Result<()> {
+        let lock = self.header();
+        // SAFETY: the lock is held, and there is no `Operand` yet.
+        let old = mirror.read_back(&lock)?.map(|changed| unsafe { self.header.get().replace(changed) });
+        drop((lock, old));
+        Ok(())
     }
 }
 

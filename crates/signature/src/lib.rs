@@ -24,7 +24,7 @@ mod memo;
 mod value;
 
 pub use call::{Call, Globals, Output, Outputs, Results};
-pub use handle::Handle;
+pub use handle::{Handle, Mirror};
 pub use library::{Builtin, CallForm, Library, Overload};
 pub use matcher::{Elements, Param, Role, Type};
-pub use value::{Instance, Object, Shared, Value};
+pub use value::{Instance, Object, Shared, Value, WeakObject};

@@ -2,7 +2,7 @@
 
 use crate::Handle;
 use std::any::Any;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use th::{Storage, Tensor, lock};
 
 /// A Rust type whose values are objects in Lua, other than tensors and storages.
@@ -52,7 +52,60 @@ pub enum Object {
     Shared(Shared),
 }
 
+/// A reference that does not keep its object alive.
+pub enum WeakObject {
+    Tensor(Weak<Handle>),
+    Storage(Weak<Storage>),
+    Shared { class: &'static str, base: &'static str, value: Weak<dyn Any + Send + Sync> },
+}
+
+impl WeakObject {
+    pub fn upgrade(&self) -> Option<Object> {
+        Some(match *self {
+            Self::Tensor(ref handle) => Object::Tensor(handle.upgrade()?),
+            Self::Storage(ref storage) => Object::Storage(storage.upgrade()?),
+            Self::Shared { class, base, ref value } => Object::Shared(Shared { class, base, value: value.upgrade()? }),
+        })
+    }
+
+    pub fn is_alive(&self) -> bool {
+        0 < match self {
+            Self::Tensor(handle) => handle.strong_count(),
+            Self::Storage(storage) => storage.strong_count(),
+            Self::Shared { value, .. } => value.strong_count(),
+        }
+    }
+}
+
 impl Object {
+    pub fn downgrade(&self) -> WeakObject {
+        match self {
+            Self::Tensor(handle) => WeakObject::Tensor(Arc::downgrade(handle)),
+            Self::Storage(storage) => WeakObject::Storage(Arc::downgrade(storage)),
+            Self::Shared(Shared { class, base, value }) => {
+                WeakObject::Shared { class, base, value: Arc::downgrade(value) }
+            }
+        }
+    }
+
+    pub fn is_cuda(&self) -> bool {
+        match self {
+            Self::Tensor(handle) => handle.kind().cuda,
+            Self::Storage(storage) => storage.kind().cuda,
+            Self::Shared(_) => false,
+        }
+    }
+
+    /// Takes on what C has written to the object's struct, or says what is wrong with it.
+    #[inline]
+    pub fn sync(&self) -> th::Result<()> {
+        match self {
+            Self::Tensor(handle) => handle.sync(),
+            Self::Storage(storage) => storage.check_mirror(),
+            Self::Shared(_) => Ok(()),
+        }
+    }
+
     /// A number that is the same for all references to one object.
     pub fn identity(&self) -> usize {
         match self {

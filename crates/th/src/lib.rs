@@ -28,7 +28,7 @@ pub use element::{Element, Float, Number};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use layout::{Cursor, Dims, Layout, MAX_RANK, Shape};
-pub use storage::{Allocator, Memory, Planes, Recipe, Sharing, Storage, live_bytes, take_peak_bytes};
+pub use storage::{Allocator, Memory, Mirror, Planes, Recipe, Sharing, Storage, live_bytes, take_peak_bytes};
 pub use tensor::{Tensor, View, ViewMut};
 
 /// Whether `CUTORCH_PLAIN` has turned off the optimisations that a script should not be able to see.

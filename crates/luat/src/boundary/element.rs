@@ -14,7 +14,9 @@ use th::{Storage, Tensor};
 #[inline]
 unsafe fn operands<'a>(stack: *mut lua_State) -> Option<(&'a Object, usize)> {
     // SAFETY: these calls accept any index. What is not a number reads as 0, which is no position.
-    unsafe { Some((Slot::object(stack, 1)?, (ffi::lua_tonumber(stack, 2) as i64 as usize).checked_sub(1)?)) }
+    let (object, position) = unsafe { (Slot::object(stack, 1)?, ffi::lua_tonumber(stack, 2)) };
+    object.sync().ok()?;
+    Some((object, (position as i64 as usize).checked_sub(1)?))
 }
 
 #[inline]

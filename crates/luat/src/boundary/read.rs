@@ -12,6 +12,9 @@ const MAX_DEPTH: usize = 64;
 /// The most entries that nested tables may describe. A few tables that repeat each other can describe any number.
 const MAX_ENTRIES: usize = 1 << 32;
 
+/// LuaJIT's type for the values of its FFI.
+const CDATA: c_int = 10;
+
 /// What is left of both bounds on the way down.
 #[derive(Clone, Copy)]
 struct Room {
@@ -24,6 +27,8 @@ pub type Arguments<'a> = SmallVec<[Value<'a>; 16]>;
 /// The memory of a userdata of ours. Its size and its mark tell it from those of other libraries.
 #[repr(C)]
 pub struct Slot {
+    /// Some C takes the first word for the address of its struct, so libluaT writes that here.
+    _address: usize,
     mark: u64,
     /// Empty once finalized: a finalizer of the script's own may still reach it.
     object: Option<Object>,
@@ -33,7 +38,7 @@ impl Slot {
     const MARK: u64 = u64::from_le_bytes(*b"torch7rs");
 
     pub fn new(object: Object) -> Self {
-        Self { mark: Self::MARK, object: Some(object) }
+        Self { _address: 0, mark: Self::MARK, object: Some(object) }
     }
 
     /// The object, for a userdata that the FFI has passed without its size.
@@ -82,7 +87,7 @@ pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments
         for index in 1..=ffi::lua_gettop(stack) {
             // Most arguments are objects, which this way take one API call and one copy fewer.
             match Slot::object(stack, index) {
-                Some(object) => args.push(Value::Object(object)),
+                Some(object) => object.sync().map(|()| args.push(Value::Object(object)))?,
                 None => {
                     args.push(value(stack, index, lists.then_some(Room { depth: MAX_DEPTH, entries: MAX_ENTRIES }))?)
                 }
@@ -109,11 +114,35 @@ unsafe fn value<'a>(stack: *mut lua_State, index: c_int, room: Option<Room>) -> 
                 Value::Text(std::slice::from_raw_parts(start.cast(), len))
             }
             (ffi::LUA_TTABLE, Some(room)) => list(stack, index, room)?,
-            _ => Slot::object(stack, index).map(Value::Object).unwrap_or_else(|| {
-                let name = CStr::from_ptr(ffi::lua_typename(stack, tag)).to_str().unwrap_or_default();
-                Value::Other(name, ffi::lua_topointer(stack, index).addr())
-            }),
+            _ => return other(stack, index, tag),
         })
+    }
+}
+
+unsafe fn other<'a>(stack: *mut lua_State, index: c_int, tag: c_int) -> Result<Value<'a>> {
+    // SAFETY: `index` holds a value of that type.
+    unsafe {
+        if let Some(object) = if tag == CDATA { owner(stack, index) } else { Slot::object(stack, index) } {
+            return object.sync().map(|()| Value::Object(object));
+        }
+        let name = CStr::from_ptr(ffi::lua_typename(stack, tag)).to_str().unwrap_or_default();
+        Ok(Value::Other(name, ffi::lua_topointer(stack, index).addr()))
+    }
+}
+
+/// The object whose `cdata` method gave this pointer. `torch.c` notes each in a table, which keeps the object alive.
+unsafe fn owner<'a>(stack: *mut lua_State, index: c_int) -> Option<&'a Object> {
+    // SAFETY: there is room for the table and the key, and the table's name exists as a string already.
+    unsafe {
+        (ffi::lua_checkstack(stack, 2) != 0).then_some(())?;
+        let top = ffi::lua_gettop(stack);
+        if ffi::lua_getfield(stack, ffi::LUA_REGISTRYINDEX, c"torch.c.owners".as_ptr()) == ffi::LUA_TTABLE {
+            ffi::lua_pushvalue(stack, index);
+            ffi::lua_rawget(stack, -2);
+        }
+        let object = Slot::object(stack, -1);
+        ffi::lua_settop(stack, top);
+        object
     }
 }
 

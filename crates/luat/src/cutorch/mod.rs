@@ -2,7 +2,7 @@
 //!
 //! Where a function has no card to ask, it does what is true of the CPU stand-in.
 
-mod memory;
+pub mod memory;
 mod random;
 mod streams;
 
@@ -18,7 +18,7 @@ use thc::{Gpu, setting};
 /// The most devices that the stand-in poses as.
 const MAX_STAND_INS: usize = 64;
 
-static FUNCTIONS: LazyLock<Library> = library!(define, memory::define, random::define, streams::define);
+pub static FUNCTIONS: LazyLock<Library> = library!(define, memory::define, random::define, streams::define);
 static EVENT_METHODS: LazyLock<Library> = library!(streams::define_event);
 
 pub fn open(lua: &Lua) -> mlua::Result<Table> {

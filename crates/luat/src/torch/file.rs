@@ -16,7 +16,7 @@ type Question = fn(&File) -> bool;
 
 const BIG_ENDIAN: bool = cfg!(target_endian = "big");
 
-static CLASSES: [(&str, LazyLock<Library>); 4] = [
+pub static CLASSES: [(&str, LazyLock<Library>); 4] = [
     ("torch.File", library!(define_file, define_numbers)),
     ("torch.DiskFile", library!(define_disk_file, define_long_size)),
     ("torch.MemoryFile", library!(define_memory_file, define_long_size)),

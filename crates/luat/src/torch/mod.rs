@@ -7,13 +7,13 @@ mod maths;
 mod operators;
 mod random;
 mod records;
-mod sharing;
+pub mod sharing;
 mod storage;
 mod tensor;
 
 use crate::boundary::{self, Class, Exports, FUNCTION, LENIENT, METHOD};
 use mlua::{Lua, Table};
-use signature::{CallForm, Instance, Library, Value, args::*, define, library};
+use signature::{CallForm, Instance, Library, define, library};
 use std::sync::LazyLock;
 use th::cpu::threads;
 use th::random::Generator;
@@ -36,6 +36,19 @@ static STORAGE_METHODS: LazyLock<Library> = library!(storage::define_methods, sh
 static STORAGE_NEW: LazyLock<Library> = library!(storage::define_constructor);
 static GENERATOR_METHODS: LazyLock<Library> = library!(random::define_generator);
 static ALLOCATOR_METHODS: LazyLock<Library> = library!(storage::define_allocator);
+
+/// The libraries that C calls, each with the name that it knows them by.
+pub fn libraries() -> [(&'static str, &'static Library); 7] {
+    [
+        ("torch", &MATHS),
+        ("torch", &FUNCTIONS),
+        ("Tensor", &TENSOR_METHODS),
+        ("Tensor", &TENSOR_NEW),
+        ("Storage", &STORAGE_METHODS),
+        ("Storage", &STORAGE_NEW),
+        ("Generator", &GENERATOR_METHODS),
+    ]
+}
 
 pub fn open(lua: &Lua) -> mlua::Result<Table> {
     let functions = boundary::functions(lua, &MATHS, FUNCTION)?;
@@ -70,11 +83,6 @@ pub fn classes(lua: &Lua, cuda: bool) -> mlua::Result<Table> {
 
 fn define_settings(library: &mut Library) {
     define! { library, Family::All;
-        "pointer"(object: Any) => match object {
-            Value::Object(object) => Ok(object.identity()),
-            Value::Other(_, address) => Ok(*address),
-            other => Err(invalid!("expected an object, a table or a function, got a {}", other.type_name())),
-        };
         "setdefaulttensortype"(globals: signature::Globals, name: &str) => {
             let kind = Kind::of_tensor_class(name).ok_or_else(|| invalid!("'{name}' is not a tensor class"))?;
             th::device::for_kind(kind).map(|_| globals.default_kind.set(kind))

@@ -1,52 +1,59 @@
-//! Passing objects between Lua states, by the number that `torch.pointer` gives.
+//! Passing objects between Lua states, by a number.
 //!
-//! Torch7 took that number for an address. Here it is a key to the references that `retain` has set aside,
-//! so a wrong number or one `free` too many is an error.
+//! Scripts use the address that C knows, which gives a tensor a twin. Our own packages use its identity, which costs
+//! nothing. Both are keys of one registry, so a wrong number or one `free` too many is an error.
 
-use signature::{Library, Object, Output, Value, args::*, define};
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-use th::{Family, Result, invalid, lock};
+use capi::registry;
+use signature::{Library, Object, Output, Value, args::*, define, library};
+use std::sync::LazyLock;
+use th::{Family, Result, invalid};
 
-/// By identity: an object, and how many references to it are set aside.
-static RETAINED: Mutex<BTreeMap<usize, (Object, usize)>> = Mutex::new(BTreeMap::new());
+pub static FUNCTIONS: LazyLock<Library> = library!(define_internal);
 
-fn object_of<'a>(value: &Value<'a>) -> Result<&'a Object> {
+pub fn object_of<'a>(value: &Value<'a>) -> Result<&'a Object> {
     match value {
         Value::Object(object) => Ok(object),
         other => Err(invalid!("expected a tensor or a storage, got a {}", other.type_name())),
     }
 }
 
-/// Sets a reference aside, which any thread may then take.
-fn retain(object: &Object) -> Result<()> {
+fn number_of(value: &Value, of_object: fn(&Object) -> usize) -> Result<usize> {
+    match value {
+        Value::Object(object) => Ok(of_object(object)),
+        Value::Other(_, address) => Ok(*address),
+        other => Err(invalid!("expected an object, a table or a function, got a {}", other.type_name())),
+    }
+}
+
+/// Sets a reference aside, which any thread may then take by the key.
+fn retain(object: &Object, key: usize) -> Result<usize> {
     object.publish()?;
-    lock(&RETAINED).entry(object.identity()).or_insert_with(|| (object.clone(), 0)).1 += 1;
-    Ok(())
+    registry::count(registry::enrol(key, object), 1).map(|_| key)
 }
 
 /// Takes back one reference, to an object of this class.
-fn release(identity: usize, class: &str) -> Result<Object> {
-    let mut retained = lock(&RETAINED);
-    let found = retained.get_mut(&identity).filter(|(object, _)| Value::Object(object).type_name() == class);
-    let (object, count) = found.ok_or_else(|| invalid!("no {class} at {identity:#x} has been retained"))?;
-    let object = object.clone();
-    *count -= 1;
-    if *count == 0 {
-        retained.remove(&identity);
-    }
-    Ok(object)
+fn release(key: usize, class: &str) -> Result<Object> {
+    let found = registry::find(key).ok().filter(|object| Value::Object(object).type_name() == class);
+    found.and_then(|_| registry::release(key)).ok_or_else(|| invalid!("no {class} at {key:#x} has been retained"))
 }
 
 pub fn define_methods(library: &mut Library) {
     define! { library, Family::All;
-        "retain"(x: Any) => retain(object_of(x)?);
-        "free"(x: Any) => release(object_of(x)?.identity(), &x.type_name()).map(drop);
+        "retain"(x: Any) => object_of(x).and_then(|object| retain(object, capi::address(object))).map(drop);
+        "free"(x: Any) => release(capi::address(object_of(x)?), &x.type_name()).map(drop);
     }
 }
 
 pub fn define_functions(library: &mut Library) {
     define! { library, Family::All;
-        "pushudata"(pointer: usize, class: &str) => release(pointer, class).map(Output::Object);
+        "pointer"(x: Any) => number_of(x, capi::address);
+        "pushudata"(key: usize, class: &str) => release(key, class).map(Output::Object);
+    }
+}
+
+fn define_internal(library: &mut Library) {
+    define! { library, Family::All;
+        "identity"(x: Any) => number_of(x, Object::identity);
+        "retain"(x: Any) => object_of(x).and_then(|object| retain(object, object.identity()));
     }
 }

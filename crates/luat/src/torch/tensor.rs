@@ -28,7 +28,7 @@ pub fn define_constructor(library: &mut Library) {
             over_pairs(storage, offset, sizes_and_strides);
         "new"(kind: Kind, sizes: Longs<true>, strides: Option<Longs<false>>) => {
             let mut tensor = Tensor::empty(kind);
-            tensor.relay(layout(sizes, strides)?).map(|()| tensor)
+            tensor.relay(as_layout(sizes, strides)?).map(|()| tensor)
         };
     }
 }
@@ -63,7 +63,7 @@ pub fn define_methods(library: &mut Library) {
             ensure!(matches!(nothing, Value::Nil), "expected a {0}Tensor or a {0}Storage, got a {1}", x.kind(), nothing.type_name());
             replace(x, Ok(Tensor::empty(x.kind())))
         };
-        "resize"(x: Mut, sizes: Longs<false>, strides: Longs<false>) => x.relay(layout(sizes, Some(strides))?);
+        "resize"(x: Mut, sizes: Longs<false>, strides: Longs<false>) => x.relay(as_layout(sizes, Some(strides))?);
         "resize"(x: Mut, sizes: Sizes) => x.resize(sizes);
         "resizeAs"(x: Mut, other: In) => x.resize(other.sizes());
         "copy"(x: Chain<In>, source: AnyTensor) => ops::copy(x, source);
@@ -115,19 +115,12 @@ fn replace(x: &mut Tensor, with: Result<Tensor>) -> Result<()> {
     with.map(|tensor| *x = tensor)
 }
 
-/// A negative stride asks for the contiguous one.
-fn layout(sizes: &[i64], strides: Option<&[i64]>) -> Result<Layout> {
-    let count = strides.map_or(sizes.len(), <[_]>::len);
-    ensure!(count == sizes.len(), "expected as many strides as sizes, got {count} and {}", sizes.len());
-    Layout::new(&as_sizes(sizes), |dim| usize::try_from(strides?[dim]).ok())
-}
-
 /// A view of a storage, which grows if it is too small. Without sizes, it has all from `offset` on.
 fn over(storage: &Arc<th::Storage>, offset: usize, sizes: Option<&[i64]>, strides: Option<&[i64]>) -> Result<Tensor> {
     ensure!(offset <= isize::MAX as usize, "the storage offset must be at least 1");
     let rest = [storage.len().saturating_sub(offset) as i64];
     let mut tensor = Tensor::over(storage.clone(), offset, Layout::default());
-    tensor.relay(layout(sizes.unwrap_or(&rest), strides)?).map(|()| tensor)
+    tensor.relay(as_layout(sizes.unwrap_or(&rest), strides)?).map(|()| tensor)
 }
 
 /// Like [`over`], given a size and a stride for each dimension in turn; the last stride may be missing.

@@ -86,6 +86,17 @@ impl Memory for Foreign {
     }
 }
 
+pub(super) type Allocate = Box<dyn Fn(usize) -> Result<Box<dyn Memory>> + Send + Sync>;
+
+/// The size of the elements, if they could be at this address.
+fn bytes_at(address: usize, dtype: DType, len: usize) -> Result<usize> {
+    let bytes = super::bytes_in(dtype, len)?;
+    let fits = address.checked_add(bytes).is_some();
+    let plausible = fits && address >= LOWEST_ADDRESS && address.is_multiple_of(dtype.width());
+    ensure!(len == 0 || plausible, "{address} cannot be the address of {len} {dtype:?} elements");
+    Ok(bytes)
+}
+
 impl Storage {
     /// The contents of a file: `len` elements, or as many as it holds.
     pub fn mapped(dtype: DType, name: &Path, sharing: Sharing, len: Option<usize>) -> Result<Arc<Self>> {
@@ -98,10 +109,23 @@ impl Storage {
     /// # Safety
     /// The device has `len` elements at `address`, for as long as the storage is used.
     pub unsafe fn foreign(dtype: DType, device: Device, address: usize, len: usize) -> Result<Arc<Self>> {
-        let fits = address.checked_add(super::bytes_in(dtype, len)?).is_some();
-        let plausible = fits && address >= LOWEST_ADDRESS && address.is_multiple_of(dtype.width());
-        ensure!(len == 0 || plausible, "{address} cannot be the address of {len} {dtype:?} elements");
-        Ok(Self::borrowing(dtype, device, len, Foreign(address)))
+        bytes_at(address, dtype, len).map(|_| Self::borrowing(dtype, device, len, Foreign(address)))
+    }
+
+    /// A storage that owns this memory, and gets more from `allocate`.
+    ///
+    /// # Safety
+    /// The memory has `len` elements, on the device.
+    pub unsafe fn adopted(
+        dtype: DType,
+        device: Device,
+        memory: Box<dyn Memory>,
+        len: usize,
+        allocate: Allocate,
+    ) -> Result<Arc<Self>> {
+        let bytes = bytes_at(memory.address(), dtype, len)?;
+        let span = Span { buffer: Some(Buffer::new(device, memory, bytes)), start: 0, len };
+        Ok(Arc::new(Self::over(dtype, device, Source::Foreign(allocate), span)))
     }
 
     fn borrowing(dtype: DType, device: Device, len: usize, memory: impl Memory + 'static) -> Arc<Self> {

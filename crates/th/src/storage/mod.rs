@@ -10,14 +10,16 @@
 mod borrowed;
 mod derived;
 mod hidden;
+mod mirror;
 
 pub use borrowed::Sharing;
 pub use derived::Recipe;
 pub use hidden::Planes;
+pub use mirror::Mirror;
 
 use crate::{DType, Device, Kind, Layout, Place, Result, View, deferral, ensure, invalid, lock};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// An allocation, which is given back when dropped.
 pub trait Memory: Send + Sync {
@@ -77,10 +79,12 @@ pub(crate) struct Span {
 #[derive(Clone, Copy)]
 pub struct Allocator(pub fn(usize) -> Result<Box<dyn Memory>>);
 
-/// Where a storage's elements come from. Only the first two kinds can be resized.
+/// Where a storage's elements come from. Only the first three kinds can be resized.
 enum Source {
     Device,
     Allocator(Allocator),
+    /// An allocator of C's.
+    Foreign(borrowed::Allocate),
     /// A mapped file, or memory that is not ours.
     Borrowed,
     /// Part of another storage, which is no window itself. Each access goes through that one's accessor.
@@ -98,6 +102,7 @@ pub struct Storage {
     kind: Kind,
     device: Device,
     source: Source,
+    mirror: OnceLock<Arc<dyn Mirror>>,
     span: Mutex<Span>,
     private: AtomicBool,
     /// Spares the accessors a lock.
@@ -111,7 +116,7 @@ impl Storage {
         let kind = Kind { dtype, cuda: device.place() != Place::Host };
         let private = AtomicBool::new(kind.cuda && matches!(source, Source::Device) && !crate::plain());
         let (has_secrets, secrets) = Default::default();
-        Self { kind, device, source, span: Mutex::new(span), private, has_secrets, secrets }
+        Self { kind, device, source, mirror: OnceLock::new(), span: Mutex::new(span), private, has_secrets, secrets }
     }
 
     /// The elements start with unspecified values.
@@ -168,11 +173,11 @@ impl Storage {
 
     /// Keeps the elements that remain.
     pub fn resize(&self, len: usize) -> Result<()> {
-        self.resize_if(len, |old| old != len)
+        self.resize_mirrored(len, |old| old != len)
     }
 
     pub(crate) fn grow(&self, len: usize) -> Result<()> {
-        self.resize_if(len, |old| old < len)
+        self.resize_mirrored(len, |old| old < len)
     }
 
     fn resize_if(&self, len: usize, wanted: impl Fn(usize) -> bool) -> Result<()> {
@@ -201,6 +206,7 @@ impl Storage {
             _ if len == 0 => return Ok(None),
             Source::Device => self.device.allocate(bytes)?,
             Source::Allocator(Allocator(allocate)) => allocate(bytes)?,
+            Source::Foreign(ref allocate) => allocate(bytes)?,
         };
         Ok(Some(Buffer::new(self.device, memory, bytes)))
     }
