@@ -30,12 +30,15 @@ typedef enum { DONE, FAILED, SHORT_OF_MEMORY } THStatus;
 enum { MESSAGE_ROOM = 1024 };
 
 /* In the order of Rust's DType. Outside generic code `Real` stays as it is, which is no kind. */
-enum { KIND_Real = -1, KIND_Byte, KIND_Char, KIND_Short, KIND_Int, KIND_Long, KIND_Half, KIND_Float, KIND_Double, ON_GPU };
+enum { KIND_Byte, KIND_Char, KIND_Short, KIND_Int, KIND_Long, KIND_Half, KIND_Float, KIND_Double };
+enum { ON_GPU = 8, KIND_Real = -1 };
 #define KIND (TH_CONCAT_2(KIND_, Real) | THX_CUDA * ON_GPU)
 
-/* Rust sets `dispatch` and reads `hasCudaExtension`. libluaT sets the other two, which do nothing without a Lua state. */
+/* Rust sets `dispatch` and reads `hasCudaExtension`. libluaT sets the other two, which do nothing without a
+ * Lua state. */
 extern struct THBridge {
-    THStatus (*dispatch)(const char *row, int kind, const THValue *values, size_t count, THValue *result, char *message);
+    THStatus (*dispatch)(const char *row, int kind, const THValue *values, size_t count, THValue *result,
+                         char *message);
     int hasCudaExtension;
     void (*raise)(const char *message);
     void (*collect)(void);
@@ -44,7 +47,8 @@ extern struct THBridge {
 /* If this fails, THBridge_fail raises its message. */
 THStatus THBridge_try(int kind, THValue *result, const char *row, const THValue *values, size_t count);
 _Noreturn void THBridge_fail(const char *caller);
-THValue THBridge_call(const char *caller, int kind, int wantsResult, const char *row, const THValue *values, size_t count);
+THValue THBridge_call(const char *caller, int kind, int wantsResult, const char *row, const THValue *values,
+                      size_t count);
 _Noreturn void THBridge_raise(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Runs `body`, and tells whether it ended without an error. For code that Rust calls, which must not be unwound. */
 int THBridge_protect(void (*body)(void *), void *data);
@@ -65,13 +69,16 @@ static inline THValue objects(const void *items, int count) { return array(IS_OB
 static inline THValue bytesAt(const char *bytes, size_t count) { return array(IS_TEXT, 0, bytes, count); }
 static inline THValue string(const char *text) { return text ? bytesAt(text, strlen(text)) : nil; }
 /* Host memory, as a storage for the length of the call. */
-static inline THValue hostSpan(int kind, const void *items, size_t count) { return array(IS_SPAN, kind & ~ON_GPU, items, count); }
+static inline THValue hostSpan(int kind, const void *items, size_t count) {
+    return array(IS_SPAN, kind & ~ON_GPU, items, count);
+}
 static inline THValue longs(const long *items, int count) { return items ? hostSpan(KIND_Long, items, count) : nil; }
 #define LONGS(...) longs((long[]){__VA_ARGS__}, sizeof((long[]){__VA_ARGS__}) / sizeof(long))
 
-#define VALUE(x)                                                                                                  \
-    _Generic((x), THValue: same, THHalf: widened, const char *: string, unsigned char: number, char: number,        \
-             short: number, int: number, long: number, size_t: number, float: number, double: number, default: object)(x)
+#define VALUE(x)                                                                                             \
+    _Generic((x), THValue: same, THHalf: widened, const char *: string, unsigned char: number, char: number, \
+             short: number, int: number, long: number, size_t: number, float: number, double: number,        \
+             default: object)(x)
 #define VALUES_1(a) VALUE(a)
 #define VALUES_2(a, ...) VALUE(a), VALUES_1(__VA_ARGS__)
 #define VALUES_3(a, ...) VALUE(a), VALUES_2(__VA_ARGS__)

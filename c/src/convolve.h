@@ -35,7 +35,9 @@ static Grid swept(Grid in, Grid taps, const long *steps, Slide slide) {
     FOR(axis, 3) {
         long n = in.size[axis], k = taps.size[axis], step = steps[axis];
         if (step < 1) THBridge_raise("a convolution's steps must be positive, got %ld", step);
-        size[axis] = slide.full ? (n - 1) * step + k : slide.dilated ? n - (k - 1) * step : n < k ? 0 : (n - k) / step + 1;
+        if (slide.full) size[axis] = (n - 1) * step + k;
+        else if (slide.dilated) size[axis] = n - (k - 1) * step;
+        else size[axis] = n < k ? 0 : (n - k) / step + 1;
         if (size[axis] < 1) THBridge_raise("size mismatch: a kernel of %ld does not fit an input of %ld", k, n);
     }
     return packed(size);
@@ -91,10 +93,12 @@ static void THTensor_(convolve)(THTensor *r, real beta, real alpha, THTensor *x,
         int leading = leadingRank(planes, operand);
         THCheckStruct(t);
         if (t->nDimension != leading + spatial)
-            THBridge_raise("expected a %dD %s, got a %dD one", leading + spatial, operand ? "kernel" : "input", t->nDimension);
+            THBridge_raise("expected a %dD %s, got a %dD one", leading + spatial, operand ? "kernel" : "input",
+                           t->nDimension);
         FOR(dim, leading) {
             long *count = &counts[letterOf(planes, operand, dim)];
-            if (*count && *count != t->size[dim]) THBridge_raise("size mismatch: %ld and %ld planes", *count, t->size[dim]);
+            if (*count && *count != t->size[dim])
+                THBridge_raise("size mismatch: %ld and %ld planes", *count, t->size[dim]);
             *count = t->size[dim];
         }
     }

@@ -42,7 +42,8 @@ static THAllocator pinnedAllocator = {.malloc = pinnedMalloc, .free = pinnedFree
 
 static void *allocate(THCDeviceAllocator *allocator, void *context, ptrdiff_t bytes) {
     void *block = NULL;
-    cudaError_t status = bytes ? allocator->malloc(context, &block, bytes, THCState_getCurrentStream(theState)) : SUCCESS;
+    if (!bytes) return NULL;
+    cudaError_t status = allocator->malloc(context, &block, bytes, THCState_getCurrentStream(theState));
     if (status != SUCCESS) THBridge_raise("out of memory: CUDA error %d for %td bytes", status, bytes);
     return block;
 }

@@ -56,10 +56,10 @@ void THBridge_raise(const char *format, ...) {
 }
 
 /* Declares `text`, and fills it from the function's variable arguments. */
-#define FORMATTED(text, format)                              \
-    char text[MESSAGE_ROOM] = "";                            \
-    va_list values;                                          \
-    va_start(values, format);                                \
+#define FORMATTED(text, format)                               \
+    char text[MESSAGE_ROOM] = "";                             \
+    va_list values;                                           \
+    va_start(values, format);                                 \
     if (format) vsnprintf(text, sizeof text, format, values); \
     va_end(values)
 

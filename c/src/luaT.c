@@ -49,7 +49,8 @@ static void collect(void) {
 
 int luaT_typerror(lua_State *L, int index, const char *expected) {
     const char *name = luaT_typename(L, index);
-    return luaL_argerror(L, index, lua_pushfstring(L, "%s expected, got %s", expected, name ? name : luaL_typename(L, index)));
+    if (!name) name = luaL_typename(L, index);
+    return luaL_argerror(L, index, lua_pushfstring(L, "%s expected, got %s", expected, name));
 }
 
 /* Classes --------------------------------------------------------------------------------------------------------- */
@@ -302,7 +303,9 @@ static int cudaState(lua_State *L) { return lua_pushlightuserdata(L, &THBridge),
 
 /* Takes the helpers, and returns these functions. */
 int luaT_open(lua_State *L) {
-    static const luaL_Reg functions[] = {{"note", noteCoroutine}, {"box", box}, {"unbox", unbox}, {"cudaState", cudaState}, {0}};
+    static const luaL_Reg functions[] = {
+        {"note", noteCoroutine}, {"box", box}, {"unbox", unbox}, {"cudaState", cudaState}, {NULL, NULL},
+    };
     THBridge.raise = raiseInLua, THBridge.collect = collect;
     lua_setfield(L, LUA_REGISTRYINDEX, "luaT.helpers");
     lua_pushthread(L);

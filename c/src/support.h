@@ -22,7 +22,8 @@ static void rebase(const void *positions) {
 }
 
 static inline long within(const char *caller, long index, long size) {
-    if (index < 0 || index >= size) THBridge_raise("%s: index %ld is out of range of a size of %ld", caller, index, size);
+    if (index < 0 || index >= size)
+        THBridge_raise("%s: index %ld is out of range of a size of %ld", caller, index, size);
     return index;
 }
 
@@ -31,15 +32,16 @@ static inline int dimension(const char *caller, int dim, int rank) {
     return dim;
 }
 
-static ptrdiff_t offsetOf(const char *caller, int rank, const long *size, const long *stride, int given, const long *at) {
+static ptrdiff_t offsetOf(const char *caller, int rank, const long *size, const long *stride, int given,
+                          const long *at) {
     if (given != rank) THBridge_raise("%s: expected a %dD tensor, got a %dD one", caller, given, rank);
     FOR(dim, rank) within(caller, at[dim], size[dim]);
     return THX_locate(rank, stride, at);
 }
 
 /* Where an element lies in the tensor's storage. */
-#define POSITION(t, rank, ...)                                                   \
-    ((t)->storage || !(t)->nDimension ? (void)0 : THCheckStruct(t),              \
+#define POSITION(t, rank, ...)                                      \
+    ((t)->storage || !(t)->nDimension ? (void)0 : THCheckStruct(t), \
      (t)->storageOffset + offsetOf(__func__, THX_DIMS(t), rank, (long[]){__VA_ARGS__}))
 
 static int isContiguous(int rank, const long *size, const long *stride) {
@@ -108,9 +110,9 @@ static THMatrices matrix(char option, const void *data, long rows, long columns,
 static THValue raw(int kind, const THMatrices *matrices) { return array(IS_MATRICES, kind, matrices, 1); }
 
 static void gemm(const char *caller, int kind, THMatrices c, double beta, double alpha, THMatrices a, THMatrices b) {
-    THValue r = raw(kind, &c);
+    THValue r = raw(kind, &c), left = raw(kind, &a), right = raw(kind, &b);
     if (!c.size[0] || !c.size[1] || !c.size[2]) return;
-    if (a.size[2]) THBridge_call(caller, kind, 0, "torch.baddbmm", VALUES(r, beta, r, alpha, raw(kind, &a), raw(kind, &b)));
+    if (a.size[2]) THBridge_call(caller, kind, 0, "torch.baddbmm", VALUES(r, beta, r, alpha, left, right));
     else if (beta == 0) THBridge_call(caller, kind, 0, "torch.zero", VALUES(r));
     else THBridge_call(caller, kind, 0, "torch.mul", VALUES(r, r, beta));
 }

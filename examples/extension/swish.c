@@ -1,4 +1,5 @@
-/* The CPU's kernels. THGenerateFloatTypes.h includes this file again for floats and for doubles, and takes its second half. */
+/* The CPU's kernels. THGenerateFloatTypes.h includes this file again for floats and for doubles, and takes its
+ * second half. */
 #ifndef TH_GENERIC_FILE
 
 #include <TH.h>

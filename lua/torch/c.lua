@@ -1,5 +1,5 @@
---- The Lua side of the C interface: loads libTH and its kin, declares their types to the FFI, and has the functions that
--- give and take the addresses of objects.
+--- The Lua side of the C interface: loads libTH and its kin, declares their types to the FFI, and has the
+-- functions that give and take the addresses of objects.
 local class = require 'torch.class'
 local identity = require('torch7rs.sharing').identity
 local native = require 'torch7rs.c'

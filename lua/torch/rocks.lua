@@ -91,7 +91,8 @@ local function environment()
 end
 
 local VALUED = {
-   tree = 'place', to = 'place', server = 'source', from = 'source', ['only-server'] = 'source', ['only-from'] = 'source',
+   tree = 'place', to = 'place', server = 'source', from = 'source',
+   ['only-server'] = 'source', ['only-from'] = 'source',
    ['only-sources'] = 'other', ['deps-mode'] = 'other', branch = 'other', timeout = 'other', namespace = 'other',
    ['lua-version'] = 'other', ['lua-dir'] = 'other',
 }

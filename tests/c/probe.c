@@ -5,7 +5,8 @@
 #define FLOATS "torch.FloatTensor"
 
 #if LUA_VERSION_NUM == 501
-static void luaL_setfuncs(lua_State *L, const luaL_reg *functions, int upvalues) { luaT_setfuncs(L, functions, upvalues); }
+static void luaL_setfuncs(lua_State *L, const luaL_reg *functions,
+                          int upvalues) { luaT_setfuncs(L, functions, upvalues); }
 #endif
 
 static THFloatTensor *tensor(lua_State *L, int index) { return luaT_checkudata(L, index, FLOATS); }
@@ -34,7 +35,8 @@ static int search(lua_State *L) {
 static int lines(lua_State *L) {
     THFloatTensor *r = tensor(L, 1), *a = tensor(L, 2), *b = tensor(L, 3);
     int dim = (int)luaL_checkinteger(L, 4) - 1;
-    TH_TENSOR_DIM_APPLY3(float, r, float, a, float, b, dim, *r_data = THFloatBlas_dot(a_size, a_data, a_stride, b_data, b_stride);)
+    TH_TENSOR_DIM_APPLY3(float, r, float, a, float, b, dim,
+                         *r_data = THFloatBlas_dot(a_size, a_data, a_stride, b_data, b_stride);)
     TH_TENSOR_DIM_APPLY(float, r, dim, *r_data *= 2;)
     TH_TENSOR_DIM_APPLY2(float, r, float, a, dim, *r_data += *a_data;)
     return 0;

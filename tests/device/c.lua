@@ -63,7 +63,8 @@ for _, element in ipairs(ELEMENTS) do
       local file, values = torch.MemoryFile():binary(), torch[element .. 'Storage']{3, 4}
       local function method(verb, form) return C['THFile_' .. verb .. element .. form] end
       method('write', 'Scalar')(file, element == 'Half' and C.TH_float2half(2) or 2)
-      t.equal(tonumber(method('write', 'Raw')(file, ffi.cast('void*', values:data()), 2) + method('write', '')(file, values)), 4)
+      t.equal(tonumber(method('write', 'Raw')(file, ffi.cast('void*', values:data()), 2) + method('write', '')(file,
+         values)), 4)
       t.close(file:seek(1)['read' .. element](file, 5):totable(), {2, 3, 4, 3, 4})
       local first = method('read', 'Scalar')(file:seek(1))
       t.equal(element == 'Half' and C.TH_half2float(first) or tonumber(first), 2)
@@ -146,7 +147,8 @@ t.test('atomics, threads and halves', function()
    for suffix, type in pairs{[''] = 'int', Long = 'long', Ptrdiff = 'ptrdiff_t'} do
       local cell = ffi.new(type .. '[1]')
       local function run(name, ...) return tonumber(C['THAtomic' .. name .. suffix](cell, ...) or 0) end
-      t.close({run('Set', 2), run('Add', 3), run('CompareAndSwap', 4, 9), run('CompareAndSwap', 5, 1), run('Get')}, {0, 2, 0, 1, 1})
+      t.close({run('Set', 2), run('Add', 3), run('CompareAndSwap', 4, 9), run('CompareAndSwap', 5, 1), run('Get')},
+         {0, 2, 0, 1, 1})
    end
    local references = ffi.new('int[1]', 1)
    C.THAtomicIncrementRef(references)
@@ -154,13 +156,14 @@ t.test('atomics, threads and halves', function()
 
    C.THSetNumThreads(torch.getnumthreads())
    t.close({C.THGetNumThreads(), C.THGetNumCores()}, {torch.getnumthreads(), torch.getnumcores()})
-   t.equal(ffi.string(C.THLongStorage_sizeDesc(torch.LongStorage(40):fill(100)).str):match('^%[100 x .*%.%.%.%]$') ~= nil, true)
+   assert(ffi.string(C.THLongStorage_sizeDesc(torch.LongStorage(40):fill(100)).str):find('^%[100 x .*%.%.%.%]$'))
 
    -- Every finite half, and every point midway between two.
    local halves = torch.HalfTensor(0x7c00)
    for bits = 0, 0x7bff do halves:data()[bits] = bits end
    local exact = halves:float()
-   local floats = torch.cat{exact, (exact:sub(1, -2) + exact:sub(2, -1)) / -2, torch.FloatTensor{65519, 65520, math.huge}}
+   local floats = torch.cat{exact, (exact:sub(1, -2) + exact:sub(2, -1)) / -2,
+      torch.FloatTensor{65519, 65520, math.huge}}
    local rounded = floats:half()
    for i = 1, floats:size(1) do
       local half = ffi.C.TH_float2half(floats[i])
@@ -219,7 +222,8 @@ t.test('device and pinned memory are given out, adopted and taken back', functio
    t.raises(function() C.THCudaHostFree(state, bytes) end, 'no block')
    C.THCudaMemGetInfo(state, sizes, sizes + 1)
    assert(sizes[0] > 0 and sizes[0] <= sizes[1])
-   called.Storage_newWithData, called.Storage_newWithAllocator, called.Storage_newWithDataAndAllocator = true, true, true
+   called.Storage_newWithData, called.Storage_newWithAllocator, called.Storage_newWithDataAndAllocator = true, true,
+      true
 end)
 
 for letter, class in pairs{S = 'torch.CudaTensor', D = 'torch.CudaDoubleTensor', H = 'torch.CudaHalfTensor'} do
@@ -250,12 +254,14 @@ end
 
 t.test('every declared function is exported, and has been called', function()
    -- tests/c/probe.c calls the first four, and the rest do nothing.
-   local elsewhere = 'THAlloc THRealloc THCheckStruct THCudaAnnounceExtension THHeapUpdate THCHeapUpdate THCudaShutdown THCState_free'
+   local elsewhere = 'THAlloc THRealloc THCheckStruct THCudaAnnounceExtension '
+      .. 'THHeapUpdate THCHeapUpdate THCudaShutdown THCState_free'
    for name in elsewhere:gmatch('%S+') do called[name] = true end
    local missed = {}
    for name in pairs(declared) do
       assert(ffi.C[name])
-      local generic = name:match('Tensor_.*') or name:match('Storage_.*') or name:match('Blas_.*') or name:match('Vector_.*')
+      local generic = name:match('Tensor_.*') or name:match('Storage_.*')
+         or name:match('Blas_.*') or name:match('Vector_.*')
       if not called[name] and not called[generic] then missed[#missed + 1] = name end
    end
    t.equal(table.concat(missed, ' '), '')

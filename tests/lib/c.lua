@@ -26,7 +26,8 @@ return function(t)
       if not jit then t.skip('there is no FFI') end
       local ffi, names = require 'ffi', {}
       ffi.cdef [[
-         typedef struct THGenerator THGenerator; typedef struct THFile THFile; typedef struct { char str[64]; } THDescBuff;
+         typedef struct THGenerator THGenerator; typedef struct THFile THFile;
+         typedef struct { char str[64]; } THDescBuff;
          typedef int cudaError_t; typedef struct THCDeviceAllocator THCDeviceAllocator;
       ]]
       local header = succeed(c.compile('-E -P -DTHC_WITHOUT_CUDA ' .. t.quote(c.prefix .. '/include/THC/THC.h')))

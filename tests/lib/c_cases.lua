@@ -17,7 +17,8 @@ local function operands(class)
       a = own(A), b = own(B), c = own{A, B}, r = own{}, q = own{}, v = own{2, 1, 3, 1}, k = own{{1, 2}, {0, 1}},
       square = own{{4, 1, 0}, {1, 3, 1}, {0, 1, 2}}, distinct = own{{7, 2, 9, 4}, {1, 12, 5, 8}, {11, 3, 6, 10}},
       kernels = own{{{{1, 0}, {2, 1}}, {{0, 1}, {1, 1}}}, {{{1, 1}, {0, 0}}, {{2, 0}, {0, 1}}}},
-      mask = on('Byte', {{1, 0, 0, 1}, {0, 1, 0, 0}, {1, 1, 0, 1}}), order = on('Long', {2, 4, 1, 3}), ints = on('Int', {}),
+      mask = on('Byte', {{1, 0, 0, 1}, {0, 1, 0, 0}, {1, 1, 0, 1}}), order = on('Long', {2, 4, 1, 3}),
+      ints = on('Int', {}),
       at = on('Long', {{2, 4, 1, 3}, {1, 2, 4, 3}, {4, 3, 2, 1}}), T = ('t'):byte(), N = ('n'):byte(),
       torch = torch, unpack = unpack, address = address, host = host, on = on, base = class:find('Cuda') and 0 or 1,
    }
@@ -35,7 +36,7 @@ local function operands(class)
    function o.into(...) return o.raw(o.r:resize(...):zero()) end
    function o.chances(element) return on(element, A):div(7) end
    function o.aliases() return torch.multinomialAliasSetup(o.v / o.v:sum()) end
-   function o.list(...) return ffi.cast('void*', o.keep(ffi.new('void*[3]', o.a:cdata(), (select(2, ...)):cdata(), o.a:cdata()))) end
+   function o.list(x, y, z) return ffi.cast('void*', o.keep(ffi.new('void*[3]', x:cdata(), y:cdata(), z:cdata()))) end
    -- With a column of zeros between each two.
    function o.spread(x)
       local wide = x.new(x:size(1), 2 * x:size(2) - 1):zero()
@@ -66,7 +67,7 @@ end
 
 local function agree(got, want, tolerance)
    if got == want then return true end
-   if type(got) == 'number' and type(want) == 'number' then return math.abs(got - want) <= tolerance * math.abs(want) end
+   if type(got) == 'number' and type(want) == 'number' then return math.abs(got / want - 1) <= tolerance end
    if type(got) ~= 'table' or type(want) ~= 'table' or #got ~= #want then return false end
    for i = 1, #want do
       if not agree(got[i], want[i], tolerance) then return false end

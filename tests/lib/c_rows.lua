@@ -4,7 +4,7 @@
 local rows = {all = {}, numbers = {}, integers = {}, bytes = {}, floats = {}, host = {}, lapack = {}, cuda = {}}
 
 local function add(family, text)
-   for line in text:gmatch('%S[^\n]*') do
+   for line in text:gsub('\n *%->', ' ->'):gmatch('%S[^\n]*') do
       local call, expected, got = line:match('^(.-) +%-> ([^|]*)|?(.*)$')
       table.insert(rows[family], {call = call, expected = expected, got = got ~= '' and got or nil})
    end
@@ -75,7 +75,8 @@ add('all', [[
    newSizeOf(newWithSize4d(2, 3, 4, 5))             -> L(2, 3, 4, 5)
    newSizeOf(newWithSize5d(2, 3, 4, 5, 6))          -> L(2, 3, 4, 5, 6)
    setStorageNd(r, s, 1, 2, raw(L(2, 3)), raw(L(1, 2))) -> a.new(s, 2, 2, 1, 3, 2)
-   {get1d(v, 1), get2d(a:t(), 3, 1), get3d(c, 1, 2, 3), get4d(c:view(2, 3, 2, 2), 1, 2, 0, 1)} -> {v[2], a[2][4], c[2][3][4], c[2][3][2]}
+   {get1d(v, 1), get2d(a:t(), 3, 1), get3d(c, 1, 2, 3), get4d(c:view(2, 3, 2, 2), 1, 2, 0, 1)}
+      -> {v[2], a[2][4], c[2][3][4], c[2][3][2]}
    set1d(v, 1, real(9)), set2d(a:t(), 3, 1, real(8)) -> {9, 8} | {v[2], a[2][4]}
    set3d(c, 1, 2, 3, real(9)), set4d(c:view(2, 3, 2, 2), 1, 2, 0, 1, real(8)) -> {9, 8} | {c[2][3][4], c[2][3][2]}
    narrow(a, nil, 1, 1, 2)                          -> a:narrow(2, 2, 2)
@@ -97,7 +98,8 @@ for name, arguments in pairs{
    add('all', ('newWith%s(%s) -> %s'):format(name, unpack(arguments)))
 end
 for name, arguments in pairs{
-   Narrow = {'a, 1, 1, 2', 'a:narrow(2, 2, 2)'}, Select = {'a, 1, 2', 'a:select(2, 3)'}, Transpose = {'a, 0, 1', 'a:t()'},
+   Narrow = {'a, 1, 1, 2', 'a:narrow(2, 2, 2)'}, Select = {'a, 1, 2', 'a:select(2, 3)'},
+   Transpose = {'a, 0, 1', 'a:t()'},
    Unfold = {'a, 1, 2, 2', 'a:unfold(2, 2, 2)'}, Expand = {'v, L(2, 4)', 'v:view(1, 4):expand(2, 4)'},
 } do
    add('all', ('%s(r, %s) -> %s'):format(name:lower(), unpack(arguments)))
@@ -108,9 +110,10 @@ each('all', TYPES, "copy@(a, b:type('torch.@Tensor')) -> b")
 each('all', TYPES, "S.copy@(s, b:type('torch.@Tensor'):storage()) -> b:storage()")
 
 each('numbers', 'neg sign', '@(r, a) -> a:clone():@()')
-each('floats', [[abs acos asin atan ceil cinv cos cosh exp floor frac log log1p round rsqrt sigmoid sin sinh sqrt tan tanh
-   trunc]], '@(r, a / 8) -> (a / 8):@()')
-each('numbers', 'add sub:csub mul div fmod remainder cmaxValue:cmax cminValue:cmin', '@(r, a, real(2)) -> a:clone():@(2)')
+each('floats', [[abs acos asin atan ceil cinv cos cosh exp floor frac log log1p round rsqrt sigmoid sin sinh sqrt tan
+   tanh trunc]], '@(r, a / 8) -> (a / 8):@()')
+each('numbers', 'add sub:csub mul div fmod remainder cmaxValue:cmax cminValue:cmin',
+   '@(r, a, real(2)) -> a:clone():@(2)')
 each('numbers', 'cmul cdiv cfmod cremainder cmax cmin', '@(r, a, b) -> a:clone():@(b)')
 each('floats', 'cpow atan2', '@(r, a, b) -> a:clone():@(b)')
 each('integers', 'lshift rshift bitand bitor bitxor', '@(r, a, 2) -> a:clone():@(2)')
@@ -186,7 +189,8 @@ add('floats', [[
    addmm(r, real(2), a, real(3), square, b)         -> a * 2 + square * b * 3
    addr(r, real(2), a, real(3), square[1], v)       -> a * 2 + torch.ger(square[1], v) * 3
    addbmm(r, real(2), square, real(3), c, c:transpose(2, 3)) -> square * 2 + (c[1] * c[1]:t() + c[2] * c[2]:t()) * 3
-   baddbmm(r, real(2), c, real(3), square:repeatTensor(2, 1, 1), c) -> c * 2 + torch.bmm(square:repeatTensor(2, 1, 1), c) * 3
+   baddbmm(r, real(2), c, real(3), square:repeatTensor(2, 1, 1), c)
+      -> c * 2 + torch.bmm(square:repeatTensor(2, 1, 1), c) * 3
    match(r, a, b, real(2))                          -> torch.match(a.new(3, 3), a, b, 2)
    pow(r, a, real(3))                               -> torch.pow(a, 3)
    tpow(r, real(2), a)                              -> torch.pow(2, a)
@@ -223,7 +227,8 @@ add('lapack', [[
    orgqr(r, torch.geqrf(square))                    -> (torch.orgqr(torch.geqrf(square)))
    ormqr(r, square, square[1] / 9, a, 'L', 'T')     -> (torch.ormqr(square, square[1] / 9, a, 'L', 'T'))
    multinomialAliasSetup(v / v:sum(), at, r)        -> torch.multinomialAliasSetup(v / v:sum()) | {at + base, r}
-   multinomialAliasDraw(at, g, aliases()[1] - base, aliases()[2]) -> torch.multinomialAlias(at:clone(), aliases()) - base
+   multinomialAliasDraw(at, g, aliases()[1] - base, aliases()[2])
+      -> torch.multinomialAlias(at:clone(), aliases()) - base
 ]])
 
 each('host', 'adds:add muls:mul divs:div', 'V.@(raw(b), raw(a), 2, 12) -> a:clone():@(2) | b')
@@ -232,7 +237,8 @@ add('host', [[
    V.fill(raw(a), 9, 12)                            -> after(a, 'fill', 9) | a
    V.copy(raw(a), raw(b), 12)                       -> b | a
    V.cadd(raw(a), raw(a), raw(b), 2, 12)            -> a + b * 2 | a
-   B.swap(3, raw(a), 4, raw(v), 1)                  -> {a:t()[1]:clone(), v:narrow(1, 1, 3):clone()} | {v:narrow(1, 1, 3), a:t()[1]}
+   B.swap(3, raw(a), 4, raw(v), 1)
+      -> {a:t()[1]:clone(), v:narrow(1, 1, 3):clone()} | {v:narrow(1, 1, 3), a:t()[1]}
    B.scal(3, 2, raw(a), 4)                          -> a:t()[1] * 2 | a:t()[1]
    B.copy(3, raw(a), 4, raw(v), 1)                  -> a:t()[1] | v:narrow(1, 1, 3)
    B.axpy(3, 2, raw(a), 4, raw(v), 1)               -> v:narrow(1, 1, 3) + a:t()[1] * 2 | v:narrow(1, 1, 3)
@@ -256,10 +262,12 @@ add('host', [[
    conv3Dmv(r, 0, 1, twice(c), twice(kernels), 1, 1, 1, 'V', 'C') -> torch.conv3(twice(c), twice(kernels))
    conv3DRevger(r, 0, 1, twice(c), kernels, 1, 1, 1) -> torch.xcorr3(c, kernels[2]) | r[2][1]
    validXCorr2DRevptr(into(2, 2), 1, raw(a), 3, 4, raw(k), 2, 2, 1, 2) -> torch.xcorr2(a, spread(k)) | r
-   validXCorr3DRevptr(into(1, 2, 3), 1, raw(c), 2, 3, 4, raw(kernels), 2, 2, 2, 1, 1, 1) -> torch.xcorr3(c, kernels[1]) | r
+   validXCorr3DRevptr(into(1, 2, 3), 1, raw(c), 2, 3, 4, raw(kernels), 2, 2, 2, 1, 1, 1)
+      -> torch.xcorr3(c, kernels[1]) | r
 ]])
 for extent, sizes in pairs{valid = {'V', '2, 3', '1, 2, 3'}, full = {'F', '4, 5', '3, 4, 5'}} do
-   each('host', 'XCorr:xcorr Conv:conv', ("%s@2Dptr(into(%s), 2, raw(a), 3, 4, raw(k), 2, 2, 1, 1) -> torch.@2(a, k, '%s') * 2 | r")
+   each('host', 'XCorr:xcorr Conv:conv',
+      ("%s@2Dptr(into(%s), 2, raw(a), 3, 4, raw(k), 2, 2, 1, 1) -> torch.@2(a, k, '%s') * 2 | r")
       :format(extent, sizes[2], sizes[1]))
    each('host', 'XCorr:xcorr Conv:conv', ('%s@3Dptr(into(%s), 1, raw(c), 2, 3, 4, raw(kernels), 2, 2, 2, 1, 1, 1) -> '
       .. "torch.@3(c, kernels[1], '%s') | r"):format(extent, sizes[3], sizes[1]))

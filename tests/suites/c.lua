@@ -135,7 +135,8 @@ withFfi('cdata and torch.pointer are the structs, which follow their objects', f
    local struct = x:cdata()
    assert(ffi.istype('THFloatTensor*', struct) and struct == ffi.cast('void*', torch.pointer(x)))
    assert(struct.storage == x:storage():cdata() and struct.storage.data + struct.storageOffset == x:data())
-   t.close({struct.nDimension, tonumber(struct.size[1]), tonumber(struct.stride[0]), struct.storage.data[5]}, {2, 2, 4, 6})
+   t.close({struct.nDimension, tonumber(struct.size[1]), tonumber(struct.stride[0])}, {2, 2, 4})
+   t.equal(struct.storage.data[5], 6)
    x:resize(torch.LongStorage(12):fill(2))
    t.close({struct.nDimension, tonumber(struct.stride[0]), tonumber(struct.storage.size)}, {12, 2048, 4097})
    struct.nDimension, struct.stride[0] = 1, 2

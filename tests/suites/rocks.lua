@@ -65,7 +65,8 @@ t.test('an old rock installs with its dependencies, where th looks or into anoth
          {['moses.lua'] = ('return %q'):format(version)})
    end
    local index = publish('old', 'scm-1', OLD_ROCKSPEC,
-      {['CMakeLists.txt'] = OLD_CMAKE, ['old.c'] = OLD_C, ['init.lua'] = "print(require('libold')[1], require 'moses')"})
+      {['CMakeLists.txt'] = OLD_CMAKE, ['old.c'] = OLD_C,
+         ['init.lua'] = "print(require('libold')[1], require 'moses')"})
    succeed(index, 'luarocks-admin make-manifest .')
 
    succeed('/', th .. '--rocks install old --only-server %s', index)
@@ -100,7 +101,9 @@ t.test('the example builds against the archive, and runs cleanly under valgrind'
    t.contains(succeed(example, '../../bin/th test.lua'), 'torch.DoubleTensor: ok')
 
    installing.need('valgrind')
-   local valgrind = 'valgrind -q --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite '
-      .. '--show-leak-kinds=definite --undef-value-errors=no '
-   t.contains(succeed(example, 'CUDA_VISIBLE_DEVICES= CUTORCH_DEVICE= ' .. valgrind .. '../../bin/th test.lua'), 'ok')
+   -- The names of rows are made once, and never freed.
+   local kept = t.writeFile(t.temporary('kept'), '{\nonce\nMemcheck:Leak\n...\nfun:*Once*call*\n}\n')
+   local valgrind = 'CUDA_VISIBLE_DEVICES= CUTORCH_DEVICE= valgrind -q --error-exitcode=9 --num-callers=40 '
+      .. '--leak-check=full --errors-for-leak-kinds=definite --show-leak-kinds=definite --suppressions=%s '
+   t.contains(succeed(example, valgrind .. '../../bin/th test.lua', kept), 'torch.DoubleTensor: ok')
 end)

@@ -37,7 +37,8 @@
 #define THX_JOIN(a, b, c, d) a##b##c##d
 #define THX_QUOTE(a, b, c, d) #a #b #c #d
 
-/* An error does not return: it becomes a Lua error, unless a handler is set. Free what you hold before you raise one. */
+/* An error does not return: it becomes a Lua error, unless a handler is set. Free what you hold before you
+ * raise one. */
 #define THError(...) _THError(__FILE__, __LINE__, __VA_ARGS__)
 #define THArgCheck(...) _THArgCheck(__FILE__, __LINE__, __VA_ARGS__)
 #define THAssert(claim) THAssertMsg(claim, "%s", "")

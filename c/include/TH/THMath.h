@@ -4,10 +4,10 @@
 
 #include "THGeneral.h"
 
-#define THX_SCALARS(type, f)                                                          \
-    static inline type TH_sigmoid##f(type x) { return 1 / (1 + exp##f(-x)); }         \
-    static inline type TH_frac##f(type x) { return x - trunc##f(x); }                 \
-    static inline type TH_rsqrt##f(type x) { return 1 / sqrt##f(x); }                 \
+#define THX_SCALARS(type, f)                                                  \
+    static inline type TH_sigmoid##f(type x) { return 1 / (1 + exp##f(-x)); } \
+    static inline type TH_frac##f(type x) { return x - trunc##f(x); }         \
+    static inline type TH_rsqrt##f(type x) { return 1 / sqrt##f(x); }         \
     static inline type TH_lerp##f(type from, type to, type part) { return from + part * (to - from); }
 THX_SCALARS(double, )
 THX_SCALARS(float, f)

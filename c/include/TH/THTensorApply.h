@@ -128,11 +128,12 @@ static inline int THX_alike(int rank, const long *size, int otherRank, const lon
 
 #define THX_LINE(t) t##_data = THX_FIRST(t) + THX_locate((t)->nDimension, (t)->stride, TH_TENSOR_DIM_APPLY_counter);
 
-#define THX_EACH_LINE(t, dim)                                                       \
-    long TH_TENSOR_DIM_APPLY_counter[THX_MAX_RANK];                                 \
-    memset(TH_TENSOR_DIM_APPLY_counter, 0, sizeof(long) * (size_t)(t)->nDimension); \
-    for (int TH_TENSOR_DIM_APPLY_hasFinished = 0; !TH_TENSOR_DIM_APPLY_hasFinished; \
-         TH_TENSOR_DIM_APPLY_hasFinished |= !THX_advance((t)->nDimension, (t)->size, dim, TH_TENSOR_DIM_APPLY_counter))
+#define THX_EACH_LINE(t, dim)                                                             \
+    long TH_TENSOR_DIM_APPLY_counter[THX_MAX_RANK];                                       \
+    memset(TH_TENSOR_DIM_APPLY_counter, 0, sizeof(long) * (size_t)(t)->nDimension);       \
+    for (int TH_TENSOR_DIM_APPLY_hasFinished = 0; !TH_TENSOR_DIM_APPLY_hasFinished;       \
+         TH_TENSOR_DIM_APPLY_hasFinished |= !THX_advance((t)->nDimension, (t)->size, dim, \
+                                                         TH_TENSOR_DIM_APPLY_counter))
 
 #define TH_TENSOR_DIM_APPLY(type, x, dim, ...)             \
     {                                                      \

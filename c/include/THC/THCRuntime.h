@@ -37,22 +37,22 @@ static inline struct cudaDeviceProp *THCState_getCurrentDeviceProperties(THCStat
 }
 
 /* A getter of one library's handles. Each thread has its own, which are set to the current stream when asked for. */
-#define THX_HANDLES(Name, library)                                                                            \
+#define THX_HANDLES(Name, library)                                                                             \
     static inline library##Handle_t THCState_getDevice##Name##Handle(THCState *state, int device, int index) { \
-        static __thread library##Handle_t made[THX_MAX_DEVICES][THX_MAX_HANDLES];                             \
-        library##Handle_t *handle = made[THX_slot(device, THX_MAX_DEVICES, "device")];                        \
-        cudaStream_t stream = THCState_getCurrentStreamOnDevice(state, device);                               \
-        int status = 0;                                                                                       \
-        handle += THX_slot(index, THX_MAX_HANDLES, "handle");                                                 \
-        THCudaCheck(cudaSetDevice(device));                                                                   \
-        if (!*handle) status = library##Create(handle);                                                       \
-        if (!status) status = library##SetStream(*handle, stream);                                            \
-        THCudaCheck(cudaSetDevice(THCState_getCurrentDevice(state)));                                         \
-        THX_checkStatus(#library, status, __FILE__, __LINE__);                                                \
-        return *handle;                                                                                       \
-    }                                                                                                         \
-    static inline library##Handle_t THCState_getCurrent##Name##Handle(THCState *state) {                      \
-        return THCState_getDevice##Name##Handle(state, THCState_getCurrentDevice(state), 1);                  \
+        static __thread library##Handle_t made[THX_MAX_DEVICES][THX_MAX_HANDLES];                              \
+        library##Handle_t *handle = made[THX_slot(device, THX_MAX_DEVICES, "device")];                         \
+        cudaStream_t stream = THCState_getCurrentStreamOnDevice(state, device);                                \
+        int status = 0;                                                                                        \
+        handle += THX_slot(index, THX_MAX_HANDLES, "handle");                                                  \
+        THCudaCheck(cudaSetDevice(device));                                                                    \
+        if (!*handle) status = library##Create(handle);                                                        \
+        if (!status) status = library##SetStream(*handle, stream);                                             \
+        THCudaCheck(cudaSetDevice(THCState_getCurrentDevice(state)));                                          \
+        THX_checkStatus(#library, status, __FILE__, __LINE__);                                                 \
+        return *handle;                                                                                        \
+    }                                                                                                          \
+    static inline library##Handle_t THCState_getCurrent##Name##Handle(THCState *state) {                       \
+        return THCState_getDevice##Name##Handle(state, THCState_getCurrentDevice(state), 1);                   \
     }
 
 static inline void THX_checkStatus(const char *library, int status, const char *file, int line) {

@@ -12,6 +12,8 @@ use th::{Error, Family, Kind, Layout, Memory, Result, Tensor, cpu, ensure, inval
 /// The blocks that `THCudaMalloc` and `THCudaHostAlloc` have given out, by address.
 static BLOCKS: Mutex<BTreeMap<usize, Box<dyn Memory>>> = Mutex::new(BTreeMap::new());
 
+type MaybeLongs = Option<Longs<false>>;
+
 unsafe extern "C" {
     safe fn lgamma(x: f64) -> f64;
 }
@@ -59,22 +61,25 @@ fn objects(library: &mut Library) {
 /// Each makes a new tensor, or changes the one that it is given.
 fn views(library: &mut Library) {
     define! { library, Family::All;
-        "resize"(x: Mut, sizes: Option<Longs<false>>, strides: Option<Longs<false>>) => match strides {
+        "resize"(x: Mut, sizes: MaybeLongs, strides: MaybeLongs) => match strides {
             Some(_) => x.relay(as_layout(sizes.unwrap_or_default(), strides)?),
             None => x.resize(&as_sizes(sizes.unwrap_or_default())),
         };
-        "over"(out: Out, storage: Option<Storage>, offset: usize, sizes: Option<Longs<false>>, strides: Option<Longs<false>>) => {
+        "over"(out: Out, storage: Option<Storage>, offset: usize, sizes: MaybeLongs, strides: MaybeLongs) => {
             let layout = as_layout(sizes.unwrap_or_default(), strides)?;
-            *out = storage.map_or_else(|| Tensor::empty(out.kind()), |all| Tensor::over(all.clone(), offset, Layout::default()));
+            let start = storage.map(|storage| Tensor::over(storage.clone(), offset, Layout::default()));
+            *out = start.unwrap_or_else(|| Tensor::empty(out.kind()));
             out.relay(layout)
         };
-        "narrow"(out: Out, x: In, dim: usize, first: usize, len: usize) => x.narrow(dim, first, len).map(|view| *out = view);
+        "narrow"(out: Out, x: In, dim: usize, first: usize, len: usize) =>
+            x.narrow(dim, first, len).map(|view| *out = view);
         "select"(out: Out, x: In, dim: usize, index: usize) => {
             ensure!(x.rank() > 1, "cannot select on a vector");
             x.select(dim, index).map(|view| *out = view)
         };
         "transpose"(out: Out, x: In, a: usize, b: usize) => x.transpose(a, b).map(|view| *out = view);
-        "unfold"(out: Out, x: In, dim: usize, len: usize, step: usize) => x.unfold(dim, len, step).map(|view| *out = view);
+        "unfold"(out: Out, x: In, dim: usize, len: usize, step: usize) =>
+            x.unfold(dim, len, step).map(|view| *out = view);
         "unsqueeze"(out: Out, x: In, dim: usize) => x.unsqueeze(dim).map(|view| *out = view);
         "expand"(out: Out, x: In, sizes: Sizes) => {
             let padded = (x.rank()..sizes.len()).try_fold(x.clone(), |x, _| x.unsqueeze(0))?;
@@ -90,8 +95,10 @@ fn devices(library: &mut Library) {
             card(index)?.map_or(Ok(0), |gpu| Ok::<_, Error>(gpu.stream(number)?.raw().addr()))
         };
         "allocate"(bytes: usize) => device::accelerator(device::current())?.allocate(bytes).map(hand_out);
-        "allocatePinned"(bytes: usize) =>
-            card(device::current())?.map_or_else(|| cpu::HOST.allocate(bytes), |_| thc::memory::pinned(bytes)).map(hand_out);
+        "allocatePinned"(bytes: usize) => match card(device::current())? {
+            Some(_) => thc::memory::pinned(bytes).map(hand_out),
+            None => cpu::HOST.allocate(bytes).map(hand_out),
+        };
         "deallocate"(address: usize) => take_back(address);
     }
 }

@@ -20,7 +20,7 @@ Usage: th [options] [script.lua [arguments]]  with no script and no -e, a prompt
   -h, --help  show this text
 ]=]
 
--- Our own modules come first, then those of LUA_PATH and LUA_CPATH or LuaJIT's defaults, then the user's and the system's.
+-- Our own modules come first, then LUA_PATH's and LUA_CPATH's or LuaJIT's defaults, then the user's and the system's.
 -- Projects count on the working directory, which Torch7's installer put on LUA_PATH.
 local function setModulePaths()
    if not terminal then return end

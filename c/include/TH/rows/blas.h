@@ -16,7 +16,8 @@ THX_BLAS(void, ger, (long m, long n, real alpha, real *x, long dx, real *y, long
 THX_BLAS(void, gemm,
          (char transA, char transB, long m, long n, long k, real alpha, real *a, long lda, real *b, long ldb, real beta,
           real *c, long ldc),
-         gemm(__func__, KIND, matrix('n', c, m, n, ldc), beta, alpha, matrix(transA, a, m, k, lda), matrix(transB, b, k, n, ldb));)
+         gemm(__func__, KIND, matrix('n', c, m, n, ldc), beta, alpha, matrix(transA, a, m, k, lda),
+              matrix(transB, b, k, n, ldb));)
 
 /* name(r, ..., n) stores the formula in each of `n` elements. */
 #define THX_VECTOR(name, parameters, formula) \

@@ -4,14 +4,14 @@
  * forms, which give the gradient of a kernel, the steps are between the taps of `k`. The letters of a row name the
  * leading dimensions of x, k and r; one that r lacks is summed over. */
 
-#define THX_CONVOLUTION_2D(name, planes)                                                                          \
-    THX_TENSOR(void, conv2D##name, (THTensor *r, real beta, real alpha, THTensor *x, THTensor *k, long down,      \
-                                    long across, const char *extent, const char *how),                            \
+#define THX_CONVOLUTION_2D(name, planes)                                                                     \
+    THX_TENSOR(void, conv2D##name, (THTensor *r, real beta, real alpha, THTensor *x, THTensor *k, long down, \
+                                    long across, const char *extent, const char *how),                       \
                THTensor_(convolve)(r, beta, alpha, x, k, planes, 2, STEPS(1, down, across), slideOf(extent, how));)
-#define THX_CONVOLUTION(name, planes)                                                                             \
-    THX_CONVOLUTION_2D(name, planes)                                                                              \
-    THX_TENSOR(void, conv3D##name, (THTensor *r, real beta, real alpha, THTensor *x, THTensor *k, long deep,      \
-                                    long down, long across, const char *extent, const char *how),                 \
+#define THX_CONVOLUTION(name, planes)                                                                        \
+    THX_CONVOLUTION_2D(name, planes)                                                                         \
+    THX_TENSOR(void, conv3D##name, (THTensor *r, real beta, real alpha, THTensor *x, THTensor *k, long deep, \
+                                    long down, long across, const char *extent, const char *how),            \
                THTensor_(convolve)(r, beta, alpha, x, k, planes, 3, STEPS(deep, down, across), slideOf(extent, how));)
 THX_CONVOLUTION(mul, ",,")
 THX_CONVOLUTION(cmul, "i,i,i")
@@ -28,14 +28,14 @@ THX_TENSOR(void, conv3DRevger,
            THTensor_(convolve)(r, beta, alpha, x, k, "i,o,oi", 3, STEPS(deep, down, across), DILATED);)
 
 /* validXCorr2Dptr, fullConv3Dptr and so on add to one contiguous plane or volume. */
-#define THX_SLIDE(name, suffix, manner)                                                                           \
-    THX_TENSOR(void, name##3D##suffix, (real *r, real alpha, real *x, long depth, long height, long width,        \
-                                        real *k, long kd, long kh, long kw, long deep, long down, long across),   \
-               Grid in = packed(STEPS(depth, height, width)), taps = packed(STEPS(kd, kh, kw));                   \
-               long *steps = STEPS(deep, down, across);                                                           \
-               THTensor_(slide)(r, swept(in, taps, steps, manner), alpha, x, in, k, taps, steps, manner);)          \
-    THX_TENSOR(void, name##2D##suffix, (real *r, real alpha, real *x, long height, long width, real *k, long kh,  \
-                                        long kw, long down, long across),                                         \
+#define THX_SLIDE(name, suffix, manner)                                                                          \
+    THX_TENSOR(void, name##3D##suffix, (real *r, real alpha, real *x, long depth, long height, long width,       \
+                                        real *k, long kd, long kh, long kw, long deep, long down, long across),  \
+               Grid in = packed(STEPS(depth, height, width)), taps = packed(STEPS(kd, kh, kw));                  \
+               long *steps = STEPS(deep, down, across);                                                          \
+               THTensor_(slide)(r, swept(in, taps, steps, manner), alpha, x, in, k, taps, steps, manner);)       \
+    THX_TENSOR(void, name##2D##suffix, (real *r, real alpha, real *x, long height, long width, real *k, long kh, \
+                                        long kw, long down, long across),                                        \
                THTensor_(name##3D##suffix)(r, alpha, x, 1, height, width, k, 1, kh, kw, 1, down, across);)
 THX_SLIDE(validXCorr, ptr, slideOf("V", "X"))
 THX_SLIDE(validConv, ptr, slideOf("V", "C"))

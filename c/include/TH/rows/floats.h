@@ -9,8 +9,8 @@ THX_TENSOR(void, tpow, (THXTensor *r, real base, THXTensor *t), RUN("torch.pow",
 THX_TENSOR(void, lerp, (THXTensor *r, THXTensor *a, THXTensor *b, real weight), RUN("torch.lerp", r, a, b, weight);)
 
 /* var(r, t, dim, biased, keep) and varall(t, biased); the same for std. */
-#define THX_SPREAD(name)                                                                \
-    THX_TENSOR(void, name, (THXTensor *r, THXTensor *t, int dim, int biased, int keep), \
+#define THX_SPREAD(name)                                                                     \
+    THX_TENSOR(void, name, (THXTensor *r, THXTensor *t, int dim, int biased, int keep),      \
                RUN("torch." #name, r, t, dim + 1, truth(biased)); dropUnless(keep, dim, r);) \
     THX_TENSOR(accreal, name##all, (THXTensor *t, int biased), return NUMBER("torch." #name, t, truth(biased));)
 THX_SPREAD(var) THX_SPREAD(std) THX_REDUCTION(mean)
@@ -21,10 +21,14 @@ THX_TENSOR(void, norm, (THXTensor *r, THXTensor *t, real p, int dim, int keep),
            RUN("torch.norm", r, t, p, dim + 1); dropUnless(keep, dim, r);)
 THX_TENSOR(void, renorm, (THXTensor *r, THXTensor *t, real p, int dim, real limit),
            RUN("torch.renorm", r, t, p, dim + 1, limit);)
-THX_TENSOR(void, histc, (THXTensor *r, THXTensor *t, long bins, real low, real high), RUN("torch.histc", r, t, bins, low, high);)
-THX_TENSOR(void, bhistc, (THXTensor *r, THXTensor *t, long bins, real low, real high), RUN("torch.bhistc", r, t, bins, low, high);)
-THX_TENSOR(void, linspace, (THXTensor *r, real first, real last, long count), RUN("torch.linspace", r, first, last, count);)
-THX_TENSOR(void, logspace, (THXTensor *r, real first, real last, long count), RUN("torch.logspace", r, first, last, count);)
+THX_TENSOR(void, histc, (THXTensor *r, THXTensor *t, long bins, real low, real high),
+           RUN("torch.histc", r, t, bins, low, high);)
+THX_TENSOR(void, bhistc, (THXTensor *r, THXTensor *t, long bins, real low, real high),
+           RUN("torch.bhistc", r, t, bins, low, high);)
+THX_TENSOR(void, linspace, (THXTensor *r, real first, real last, long count),
+           RUN("torch.linspace", r, first, last, count);)
+THX_TENSOR(void, logspace, (THXTensor *r, real first, real last, long count),
+           RUN("torch.logspace", r, first, last, count);)
 
 /* name(r, generator, a, b) */
 #define THX_DISTRIBUTION(name) \
@@ -39,7 +43,8 @@ THX_TENSOR(void, normal_stddevs, (THXTensor *r, THX_GENERATOR double mean, THXTe
            TENSOR(resizeAs, r, deviations); RUN("torch.normal", r, generator);
            RUN("torch.cmul", r, r, deviations); RUN("torch.add", r, r, mean);)
 THX_TENSOR(void, normal_means_stddevs, (THXTensor *r, THX_GENERATOR THXTensor *means, THXTensor *deviations),
-           TENSOR(resizeAs, r, means); RUN("torch.normal", r, generator); RUN("torch.addcmul", r, means, r, deviations);)
+           TENSOR(resizeAs, r, means); RUN("torch.normal", r, generator);
+           RUN("torch.addcmul", r, means, r, deviations);)
 THX_TENSOR(void, multinomial, (THXIndices *r, THX_GENERATOR THXTensor *weights, int count, int replace),
            RUN("torch.multinomial", r, generator, weights, count, truth(replace)); rebase(r);)
 THX_TENSOR(void, multinomialAliasSetup, (THXTensor *weights, THXIndices *aliases, THXTensor *keep),
@@ -56,7 +61,8 @@ THX_TENSOR(void, gesv, (THXTensor *x, THXTensor *lu, THXTensor *b, THXTensor *a)
 THX_TENSOR(void, gels, (THXTensor *x, THXTensor *qr, THXTensor *b, THXTensor *a),
            RUN("torch.gels", x, qr, b ? b : x, a ? a : qr);)
 THX_TENSOR(void, trtrs,
-           (THXTensor *x, THXTensor *r, THXTensor *b, THXTensor *a, const char *uplo, const char *trans, const char *diag),
+           (THXTensor *x, THXTensor *r, THXTensor *b, THXTensor *a, const char *uplo, const char *trans,
+            const char *diag),
            RUN("torch.trtrs", x, r, b ? b : x, a ? a : r, uplo, trans, diag);)
 THX_TENSOR(void, getri, (THXTensor *r, THXTensor *a), RUN("torch.inverse", r, a ? a : r);)
 THX_TENSOR(void, potrf, (THXTensor *r, THXTensor *a, const char *uplo), RUN("torch.potrf", r, a ? a : r, uplo);)
@@ -76,6 +82,7 @@ THX_TENSOR(void, gesvd2, (THXTensor *u, THXTensor *s, THXTensor *v, THXTensor *w
 THX_TENSOR(void, qr, (THXTensor *q, THXTensor *r, THXTensor *a), RUN("torch.qr", q, r, a);)
 THX_TENSOR(void, geqrf, (THXTensor *r, THXTensor *scales, THXTensor *a), RUN("torch.geqrf", r, scales, a ? a : r);)
 THX_TENSOR(void, orgqr, (THXTensor *r, THXTensor *a, THXTensor *scales), RUN("torch.orgqr", r, a ? a : r, scales);)
-THX_TENSOR(void, ormqr, (THXTensor *r, THXTensor *a, THXTensor *scales, THXTensor *c, const char *side, const char *trans),
+THX_TENSOR(void, ormqr,
+           (THXTensor *r, THXTensor *a, THXTensor *scales, THXTensor *c, const char *side, const char *trans),
            RUN("torch.ormqr", r, a, scales, c, side, trans);)
 #endif

@@ -8,11 +8,12 @@ THX_ROW(void, THHeapUpdate, (ptrdiff_t bytes), )
 THX_ROW(THDescBuff, THLongStorage_sizeDesc, (const THLongStorage *sizes), return _THSizeDesc(sizes->data, sizes->size);)
 
 /* THAtomicAdd, THAtomicAddLong, THAtomicAddPtrdiff and so on. Add returns the value before. */
-#define THX_ATOMICS(Suffix, type)                                                                                     \
-    THX_ROW(void, THAtomicSet##Suffix, (volatile type *at, type value), __atomic_store_n(at, value, __ATOMIC_SEQ_CST);) \
-    THX_ROW(type, THAtomicGet##Suffix, (volatile type *at), return __atomic_load_n(at, __ATOMIC_SEQ_CST);)            \
-    THX_ROW(type, THAtomicAdd##Suffix, (volatile type *at, type value), return __sync_fetch_and_add(at, value);)      \
-    THX_ROW(type, THAtomicCompareAndSwap##Suffix, (volatile type *at, type expected, type value),                     \
+#define THX_ATOMICS(Suffix, type)                                                                                \
+    THX_ROW(void, THAtomicSet##Suffix, (volatile type *at, type value),                                          \
+            __atomic_store_n(at, value, __ATOMIC_SEQ_CST);)                                                      \
+    THX_ROW(type, THAtomicGet##Suffix, (volatile type *at), return __atomic_load_n(at, __ATOMIC_SEQ_CST);)       \
+    THX_ROW(type, THAtomicAdd##Suffix, (volatile type *at, type value), return __sync_fetch_and_add(at, value);) \
+    THX_ROW(type, THAtomicCompareAndSwap##Suffix, (volatile type *at, type expected, type value),                \
             return __sync_bool_compare_and_swap(at, expected, value);)
 THX_ATOMICS(, int) THX_ATOMICS(Long, long) THX_ATOMICS(Ptrdiff, ptrdiff_t)
 THX_ROW(void, THAtomicIncrementRef, (volatile int *references), THAtomicAdd(references, 1);)
@@ -46,7 +47,8 @@ THX_ROW(THFile *, THDiskFile_new, (const char *name, const char *mode, int quiet
 THX_ROW(THFile *, THPipeFile_new, (const char *command, const char *mode, int quiet),
         return OBJECT("PipeFile.new", command, mode, truth(quiet));)
 THX_ROW(THFile *, THMemoryFile_new, (const char *mode), return OBJECT("MemoryFile.new", mode);)
-THX_ROW(THFile *, THMemoryFile_newWithStorage, (THCharStorage *s, const char *mode), return OBJECT("MemoryFile.new", s, mode);)
+THX_ROW(THFile *, THMemoryFile_newWithStorage, (THCharStorage *s, const char *mode),
+        return OBJECT("MemoryFile.new", s, mode);)
 /* The reference stays the file's. */
 THX_ROW(THCharStorage *, THMemoryFile_storage, (THFile *file),
         THCharStorage *s = OBJECT("MemoryFile.storage", file); THCharStorage_free(s); return s;)

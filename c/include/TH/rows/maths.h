@@ -15,7 +15,8 @@ THX_BY_VALUE(bitor, "torch.bitor") THX_BY_VALUE(bitxor, "torch.bitxor")
 THX_BY_VALUE(cmaxValue, "torch.cmax") THX_BY_VALUE(cminValue, "torch.cmin")
 
 /* name(r, a, b) */
-#define THX_BINARY(name) THX_TENSOR(void, name, (THXTensor *r, THXTensor *a, THXTensor *b), RUN("torch." #name, r, a, b);)
+#define THX_BINARY(name) \
+    THX_TENSOR(void, name, (THXTensor *r, THXTensor *a, THXTensor *b), RUN("torch." #name, r, a, b);)
 THX_BINARY(cmul) THX_BINARY(cdiv) THX_BINARY(cpow) THX_BINARY(cfmod) THX_BINARY(cremainder) THX_BINARY(cmax)
 THX_BINARY(cmin) THX_BINARY(clshift) THX_BINARY(crshift) THX_BINARY(cbitand) THX_BINARY(cbitor) THX_BINARY(cbitxor)
 
@@ -41,7 +42,7 @@ THX_TENSOR(int, logicalany, (THXTensor *t), return NUMBER("torch.any", t);)
 #endif
 
 /* name(r, beta, t, alpha, a, b) gives beta * t + alpha * a * b. */
-#define THX_PRODUCT(name)                                                                                  \
+#define THX_PRODUCT(name)                                                                                   \
     THX_TENSOR(void, name, (THXTensor *r, real beta, THXTensor *t, real alpha, THXTensor *a, THXTensor *b), \
                RUN("torch." #name, r, beta, t, alpha, a, b);)
 THX_PRODUCT(addmv) THX_PRODUCT(addmm) THX_PRODUCT(addr) THX_PRODUCT(addbmm) THX_PRODUCT(baddbmm)
@@ -59,12 +60,12 @@ THX_TENSOR(real, maxall, (THXTensor *t), return REAL("torch.max", t);)
 THX_TENSOR(real, medianall, (THXTensor *t), return REAL("c.medianall", t);)
 
 /* name(r, t, dim, keep) and name(r, positions, t, dim, keep). Unless `keep`, the result loses that dimension. */
-#define THX_REDUCTION(name)                                               \
+#define THX_REDUCTION(name)                                                 \
     THX_TENSOR(void, name, (THXTensor *r, THXTensor *t, int dim, int keep), \
                RUN("torch." #name, r, t, dim + 1); dropUnless(keep, dim, r);)
-#define THX_SELECTION(name)                                                                      \
+#define THX_SELECTION(name)                                                                        \
     THX_TENSOR(void, name, (THXTensor *r, THXIndices *positions, THXTensor *t, int dim, int keep), \
-               RUN("torch." #name, r, positions, t, dim + 1); rebase(positions); \
+               RUN("torch." #name, r, positions, t, dim + 1); rebase(positions);                   \
                dropUnless(keep, dim, r); dropUnless(keep, dim, positions);)
 THX_REDUCTION(sum) THX_REDUCTION(prod)
 THX_SELECTION(min) THX_SELECTION(max) THX_SELECTION(median) THX_SELECTION(mode)
@@ -108,7 +109,8 @@ THX_TENSOR(void, ones, (THXTensor *r, THLongStorage *sizes), RUN("torch.ones", r
 THX_TENSOR(void, zerosLike, (THXTensor *r, THXTensor *t), TENSOR(resizeAs, r, t); RUN("torch.zero", r);)
 THX_TENSOR(void, onesLike, (THXTensor *r, THXTensor *t), TENSOR(resizeAs, r, t); RUN("torch.fill", r, 1);)
 THX_TENSOR(void, eye, (THXTensor *r, long rows, long columns), RUN("torch.eye", r, rows, THMax(columns, 0));)
-THX_TENSOR(void, range, (THXTensor *r, accreal first, accreal last, accreal step), RUN("torch.range", r, first, last, step);)
+THX_TENSOR(void, range, (THXTensor *r, accreal first, accreal last, accreal step),
+           RUN("torch.range", r, first, last, step);)
 THX_TENSOR(void, arange, (THXTensor *r, accreal first, accreal end, accreal step),
            TENSOR(range, r, first, fmod(end - first, step) == 0 ? end - step : end, step);)
 

@@ -9,8 +9,9 @@ THX_TENSOR(void, clampedRandom, (THXTensor *r, THX_GENERATOR long first, long en
            RUN("torch.random", r, generator, first, end - 1);)
 THX_TENSOR(void, cappedRandom, (THXTensor *r, THX_GENERATOR long end), RUN("torch.random", r, generator, 0, end - 1);)
 
-#define THX_TOSS(Name, Probabilities) \
-    THX_TENSOR(void, bernoulli_##Name, (THXTensor *r, THX_GENERATOR Probabilities *p), RUN("torch.bernoulli", r, generator, p);)
+#define THX_TOSS(Name, Probabilities)                                                  \
+    THX_TENSOR(void, bernoulli_##Name, (THXTensor *r, THX_GENERATOR Probabilities *p), \
+               RUN("torch.bernoulli", r, generator, p);)
 #if THX_CUDA
 THX_TOSS(FloatTensor, THCudaTensor) THX_TOSS(DoubleTensor, THCudaDoubleTensor)
 THX_TENSOR(void, random, (THXTensor *r), RUN("torch.random", r);)

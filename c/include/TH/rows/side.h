@@ -41,7 +41,7 @@
     THX_ROW(type, THXStorage_(name), (THX_STATE THX_LIST parameters), __VA_ARGS__)
 
 /* Each element type: its names on the host and on a GPU. */
-#define THX_EACH_TYPE(row)                                                                           \
+#define THX_EACH_TYPE(row)                                                                              \
     row(Byte, CudaByte) row(Char, CudaChar) row(Short, CudaShort) row(Int, CudaInt) row(Long, CudaLong) \
     row(Half, CudaHalf) row(Float, Cuda) row(Double, CudaDouble)
 #endif

@@ -25,7 +25,8 @@ THX_STORAGE(THXStorage *, newWithAllocator, (ptrdiff_t size, THXAllocator *alloc
 #if THX_CUDA
 THX_STORAGE(THXStorage *, newWithSize, (ptrdiff_t size), return OBJECT("Storage.new", size);)
 #else
-THX_STORAGE(THXStorage *, newWithSize, (ptrdiff_t size), return STORAGE(newWithAllocator, size, DEFAULT_ALLOCATOR, NULL);)
+THX_STORAGE(THXStorage *, newWithSize, (ptrdiff_t size),
+            return STORAGE(newWithAllocator, size, DEFAULT_ALLOCATOR, NULL);)
 #endif
 THX_ROW(THXStorage *, THXStorage_(new), THX_NO_PARAMETERS, return STORAGE(newWithSize, 0);)
 THX_STORAGE(THXStorage *, newWithMapping, (const char *file, ptrdiff_t size, int flags),

@@ -48,7 +48,7 @@ THX_TENSOR(THXTensor *, newWithSize, (THLongStorage *sizes, THLongStorage *strid
            return TENSOR(newWithStorage, NULL, 0, sizes, strides);)
 
 /* resize2d(t, rows, columns), newWithSize2d(rows, columns), and so on. */
-#define THX_SIZED(rank, parameters, ...)                                                                       \
+#define THX_SIZED(rank, parameters, ...)                                                                          \
     THX_TENSOR(void, resize##rank##d, (THXTensor *t, THX_LIST parameters), RUN("Tensor.resize", t, __VA_ARGS__);) \
     THX_TENSOR(THXTensor *, newWithSize##rank##d, parameters, return OBJECT("Tensor.new", __VA_ARGS__);)
 THX_SIZED(1, (long a), a)
@@ -69,10 +69,10 @@ THX_STRIDED(3, (long a, long da, long b, long db, long c, long dc), (a, b, c), (
 THX_STRIDED(4, (long a, long da, long b, long db, long c, long dc, long d, long dd), (a, b, c, d), (da, db, dc, dd))
 
 /* get2d(t, row, column), set2d(t, row, column, value), and so on. */
-#define THX_ELEMENTS(rank, parameters, ...)                                              \
-    THX_TENSOR(real, get##rank##d, (const THXTensor *t, THX_LIST parameters),            \
-               return STORAGE(get, t->storage, POSITION(t, rank, __VA_ARGS__));)         \
-    THX_TENSOR(void, set##rank##d, (THXTensor *t, THX_LIST parameters, real value),      \
+#define THX_ELEMENTS(rank, parameters, ...)                                         \
+    THX_TENSOR(real, get##rank##d, (const THXTensor *t, THX_LIST parameters),       \
+               return STORAGE(get, t->storage, POSITION(t, rank, __VA_ARGS__));)    \
+    THX_TENSOR(void, set##rank##d, (THXTensor *t, THX_LIST parameters, real value), \
                STORAGE(set, t->storage, POSITION(t, rank, __VA_ARGS__), value);)
 THX_ELEMENTS(1, (long i), i)
 THX_ELEMENTS(2, (long i, long j), i, j)
@@ -80,9 +80,11 @@ THX_ELEMENTS(3, (long i, long j, long k), i, j, k)
 THX_ELEMENTS(4, (long i, long j, long k, long l), i, j, k, l)
 
 /* narrow(r, t, ...) makes `r` a view of `t`, or of itself if that is NULL. newNarrow(t, ...) is a new view. */
-#define THX_VIEW(name, Name, parameters, ...)                                                                      \
-    THX_TENSOR(void, name, (THXTensor *r, THXTensor *t, THX_LIST parameters), RUN("c." #name, r, t ? t : r, __VA_ARGS__);) \
-    THX_TENSOR(THXTensor *, new##Name, (THXTensor *t, THX_LIST parameters), return OBJECT("c." #name, t, __VA_ARGS__);)
+#define THX_VIEW(name, Name, parameters, ...)                                 \
+    THX_TENSOR(void, name, (THXTensor *r, THXTensor *t, THX_LIST parameters), \
+               RUN("c." #name, r, t ? t : r, __VA_ARGS__);)                   \
+    THX_TENSOR(THXTensor *, new##Name, (THXTensor *t, THX_LIST parameters),   \
+               return OBJECT("c." #name, t, __VA_ARGS__);)
 THX_VIEW(narrow, Narrow, (int dim, long first, long size), dim, first, size)
 THX_VIEW(select, Select, (int dim, long index), dim, index)
 THX_VIEW(transpose, Transpose, (int dim, int other), dim, other)
@@ -97,7 +99,7 @@ THX_TENSOR(void, copy, (THXTensor *r, THXTensor *t), RUN("Tensor.copy", r, t);)
 THX_TENSOR(void, freeCopyTo, (THXTensor *t, THXTensor *r), if (t != r) TENSOR(copy, r, t); TENSOR(free, t);)
 
 /* copyByte(r, bytes) and so on convert from the host, for tensors and for storages. */
-#define THX_COPIES(Host, Cuda)                                                                     \
+#define THX_COPIES(Host, Cuda)                                                                   \
     THX_TENSOR(void, copy##Host, (THXTensor *r, TH##Host##Tensor *t), RUN("Tensor.copy", r, t);) \
     THX_STORAGE(void, copy##Host, (THXStorage *r, TH##Host##Storage *s), RUN("Storage.copy", r, s);)
 THX_EACH_TYPE(THX_COPIES)
