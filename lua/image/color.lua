@@ -11,6 +11,9 @@ local function define(name, body)
       if not (torch.isTensor(source) and source:dim() == 3 and source:size(1) >= 3) then
          common.fail(name, 'expected a tensor of 3 x height x width')
       end
+      if result and common.holdsBytes(result) and not common.holdsBytes(source) then
+         common.fail(name, 'a result of bytes needs a source of bytes, got a %s', source:type())
+      end
       return body(result, source)
    end
 end
@@ -24,6 +27,9 @@ for name, matrix in pairs{
    yuv2rgb = {{1, 0, 1.13983}, {1, -0.39465, -0.58060}, {1, 2.03211, 0}},
 } do
    define(name, function(result, source)
+      if name ~= 'rgb2y' and common.holdsBytes(source) then
+         common.fail(name, 'U and V are signed, and do not fit in bytes: use floats')
+      end
       local planes = common.floating(source)
       local mixed = planes.new():resize(#matrix, source:size(2), source:size(3)):zero()
       for plane, shares in ipairs(matrix) do

@@ -35,9 +35,10 @@ end
 local load = reader(native.load)
 files.decompress, files.getSize = reader(native.decompress), native.getSize
 
+local function saver(format) return function(path, picture) native.save(path, asBytes(picture), format) end end
+
 for name, format in pairs{PNG = 'png', JPG = 'jpeg', PPM = 'pnm'} do
-   files['load' .. name] = load
-   files['save' .. name] = function(path, picture) native.save(path, asBytes(picture), format) end
+   files['load' .. name], files['save' .. name] = load, saver(format)
    files['get' .. name .. 'size'] = function(path) return unpack(native.getSize(path):totable()) end
 end
 files.savePGM = files.savePPM
@@ -49,8 +50,11 @@ function files.compressJPG(picture, quality) return native.compress(asBytes(pict
 
 -- By suffix. Scripts may add formats of their own.
 local handlers = {}
-for suffix, name in pairs{png = 'PNG', jpg = 'JPG', jpeg = 'JPG', ppm = 'PPM', pgm = 'PGM'} do
-   handlers[suffix] = {loader = load, saver = files['save' .. name]}
+for suffix, format in pairs{
+   png = 'png', jpg = 'jpeg', jpeg = 'jpeg', ppm = 'pnm', pgm = 'pnm',
+   webp = 'webp', bmp = 'bmp', tif = 'tiff', tiff = 'tiff', gif = 'gif',
+} do
+   handlers[suffix] = {loader = load, saver = saver(format)}
    handlers[suffix:upper()] = handlers[suffix]
 end
 files.supported_filetypes = handlers
@@ -66,7 +70,8 @@ function files.load(path, ...) return ((handlerOf(suffixOf(path)) or {}).loader 
 function files.save(path, picture)
    local save = (handlerOf(suffixOf(path)) or {}).saver
    if not save then
-      error(('image.save: %s: expected a name that ends in .png, .jpg, .jpeg, .ppm or .pgm'):format(tostring(path)), 2)
+      local suffixes = '.png, .jpg, .webp, .bmp, .tif, .gif, .ppm or .pgm'
+      error(('image.save: %s: expected a name that ends in %s'):format(tostring(path), suffixes), 2)
    end
    return save(path, picture)
 end

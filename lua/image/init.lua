@@ -12,6 +12,6 @@ for _, part in ipairs{'color', 'geometry', 'files', 'kernels', 'filters', 'drawi
 end
 
 --- Runs the project's own tests of this package, or those whose names hold the text `only`.
-function image.test(only) require('torch.selftest')({'suites/image'}, 'cpu:2', only) end
+function image.test(only) require('torch.selftest')({'suites/image', 'suites/codecs'}, 'cpu:2', only) end
 
 return image

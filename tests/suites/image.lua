@@ -1,172 +1,8 @@
---- The image package: files, geometry, colours, filters, drawing and display.
+--- The image package: geometry, colours, filters, drawing and display.
 local t = ...
 require 'image'
 
--- A PNG encoder of our own, for the depths and colour types that image.save does not write.
-
-local function bigEndian(number, width)
-   return width == 0 and '' or bigEndian(math.floor(number / 256), width - 1) .. string.char(number % 256)
-end
-
-local function xor(a, b) return a + b > 0 and 2 * xor(math.floor(a / 2), math.floor(b / 2)) + (a + b) % 2 or 0 end
-
-local function chunk(body)
-   local crc = 2^32 - 1
-   for position = 1, #body do
-      crc = xor(crc, body:byte(position))
-      for _ = 1, 8 do crc = xor(math.floor(crc / 2), crc % 2 * 0xedb88320) end
-   end
-   return bigEndian(#body - 4, 4) .. body .. bigEndian(2^32 - 1 - crc, 4)
-end
-
-local function stored(bytes)
-   local sum, sumOfSums = 1, 0
-   for position = 1, #bytes do
-      sum = sum + bytes:byte(position)
-      sumOfSums = sumOfSums + sum
-   end
-   return string.char(0x78, 1, 1, #bytes, 0, 255 - #bytes, 255) .. bytes .. bigEndian(sumOfSums, 2) .. bigEndian(sum, 2)
-end
-
-local function png(width, height, bits, colorType, row, extra)
-   local header = chunk('IHDR' .. bigEndian(width, 4) .. bigEndian(height, 4) .. string.char(bits, colorType, 0, 0, 0))
-   local body = (extra and chunk(extra) or '') .. chunk('IDAT' .. stored('\0' .. row)) .. chunk('IEND')
-   return t.writeFile(t.temporary('picture.png'), '\137PNG\r\n\26\n' .. header .. body)
-end
-
--- Files ---------------------------------------------------------------------------------------------------------------
-
--- Two pixels each: bits, colour type, row, the planes as bytes, and a further chunk.
-for name, row in pairs{
-   ['1-bit grey'] = {1, 0, '\64', {{{0, 255}}}},
-   ['2-bit grey'] = {2, 0, '\96', {{{85, 170}}}},
-   ['4-bit grey'] = {4, 0, '\31', {{{17, 255}}}},
-   ['8-bit grey'] = {8, 0, '\3\200', {{{3, 200}}}},
-   ['grey and alpha'] = {8, 4, '\10\20\30\40', {{{10, 30}}, {{20, 40}}}},
-   ['RGBA'] = {8, 6, '\90\90\90\1\7\7\7\2', {{{90, 7}}, {{90, 7}}, {{90, 7}}, {{1, 2}}}},
-   ['palette'] = {1, 3, '\128', {{{9, 5}}, {{9, 5}}, {{9, 5}}}, 'PLTE\5\5\5\9\9\9'},
-   ['grey with a colour profile'] = {8, 0, '\3\200', {{{3, 200}}}, 'iCCPown\0\0' .. stored('a profile')},
-   ['grey with a gamma'] = {8, 0, '\3\200', {{{3, 200}}}, 'gAMA' .. bigEndian(100000, 4)},
-} do
-   t.test(name .. ' loads at each depth and type', function()
-      local path, planes = png(2, 1, row[1], row[2], row[3], row[5]), torch.Tensor(row[4])
-      for typeName, unit in pairs{byte = 1, float = 255, double = 255} do
-         t.equal(image.load(path, nil, typeName):type():lower(), 'torch.' .. typeName .. 'tensor')
-         t.close(image.load(path, nil, typeName), planes / unit, 1e-6)
-         t.close(image.load(path, 1, typeName):view(2), planes[1][1] / unit, 1e-6)
-         t.close(image.load(path, 3, typeName), planes[1]:repeatTensor(3, 1, 1) / unit, 1e-6)
-      end
-   end)
-end
-
-t.test('16 bits are scaled by 65,535, or cut to their high byte', function()
-   local path = png(2, 1, 16, 0, '\1\2\255\255')
-   t.close(image.load(path), {{{258 / 65535, 1}}}, 1e-15)
-   t.close(image.load(path, 1, 'byte'), {{{1, 255}}})
-end)
-
 local function gradient() return torch.linspace(0, 1, 3 * 16 * 24):view(3, 16, 24) end
-
-for suffix, tolerance in pairs{png = 1 / 255, ppm = 1 / 255, JPG = 0.03} do
-   t.test(suffix .. ' is saved by its suffix, and loaded by its content', function()
-      local path, misnamed = t.temporary('picture.' .. suffix), t.temporary('misnamed.jpeg')
-      image.save(path, gradient())
-      t.close(image.loadPNG(t.writeFile(misnamed, t.readFile(path))), gradient(), tolerance)
-      t.close(image.getSize(path), {3, 16, 24})
-   end)
-
-   t.test(suffix .. ' that is cut off is an error naming the file', function()
-      local path = t.temporary('picture.' .. suffix)
-      image.save(path, gradient())
-      local bytes = t.readFile(path)
-      for length = 0, #bytes - 21, 3 do -- the last 20 bytes of a PNG hold no pixels
-         t.raises(function() image.load(t.writeFile(path, bytes:sub(1, length))) end, path)
-      end
-   end)
-end
-
-local function segment(marker, body) return string.char(255, marker) .. bigEndian(#body + 2, 2) .. body end
-
-t.test('a CMYK JPEG loads as RGB', function()
-   -- One flat block for each ink. Adobe stores them inverted: the byte 0 codes for 2, and 126 for 254.
-   local oneCode = '\1' .. ('\0'):rep(15)
-   local path = t.writeFile(t.temporary('cyan.jpg'), table.concat{
-      '\255\216', segment(0xee, 'Adobe\0\100\0\0\0\0\0'), segment(0xdb, '\0' .. ('\16'):rep(64)),
-      segment(0xc0, '\8\0\8\0\8\4\1\17\0\2\17\0\3\17\0\4\17\0'),
-      segment(0xc4, '\0' .. oneCode .. '\6'), segment(0xc4, '\16' .. oneCode .. '\0'),
-      segment(0xda, '\4\1\0\2\0\3\0\4\0\0\63\0'), '\0\126\126\126\255\217',
-   })
-   t.close(image.load(path, nil, 'byte'), torch.Tensor{2, 253, 253}:view(3, 1, 1):expand(3, 8, 8), 1)
-end)
-
-for name, header in pairs{
-   ['an EXIF rotation'] = segment(0xe1, 'Exif\0\0MM\0*\0\0\0\8\0\1\1\18\0\3\0\0\0\1\0\6\0\0\0\0\0\0'),
-   ['a colour profile'] = segment(0xe2, 'ICC_PROFILE\0\1\1' .. ('a profile'):rep(7000)):rep(2),
-} do
-   t.test(name .. ' leaves the pixels of a JPEG as they are', function()
-      local path = t.temporary('picture.jpg')
-      image.save(path, gradient())
-      local plain = image.load(path)
-      t.close(image.load(t.writeFile(path, '\255\216' .. header .. t.readFile(path):sub(3))), plain)
-   end)
-end
-
-t.test('the limit on pixels is checked before a file is read, and can be changed', function()
-   local path = t.writeFile(t.temporary('vast.pgm'), 'P5 1000000 100000 255\n' .. ('x'):rep(200000))
-   local output = t.shell(('cat %s | (%s -e "require(\'image\').load(\'/dev/stdin\')"; wc -c)'):format(
-      t.quote(path), t.interpreter()))
-   t.contains(output, '1000000x100000; the limit is 268435456 pixels, which IMAGE_MAX_PIXELS')
-   assert(tonumber(output:match('(%d+)%s*$')) > 100000, output)
-
-   image.save(path, torch.zeros(3, 4))
-   local function loads(limit, script)
-      script = ("require 'image' %s print(image.load(%q):nElement())"):format(script or '', path)
-      return (t.shell(('IMAGE_MAX_PIXELS=%s %s -e %s'):format(limit, t.interpreter(), t.quote(script))))
-   end
-   t.contains(loads('11'), 'the limit is 11 pixels')
-   t.equal(tonumber(loads('11', 'image.maxPixels = 12')), 12)
-   t.equal(tonumber(loads('11', 'image.maxPixels = nil')), 12)
-   t.contains(loads('many'), 'IMAGE_MAX_PIXELS: expected a number')
-end)
-
-t.test('a script may add a format', function()
-   local path = t.temporary('picture.own')
-   image.supported_filetypes.own = {saver = torch.save, loader = torch.load}
-   image.save(path, gradient())
-   t.close(image.load(path), gradient())
-   image.supported_filetypes.own = nil
-   assert(not image.is_supported('own') and image.is_supported('Png'))
-end)
-
-t.test('the sample pictures have the sizes of Torch7, and survive a PNG', function()
-   for name, sizes in pairs{lena = {3, 512, 512}, fabio = {257, 271}} do
-      local picture = image[name]()
-      t.close(picture:size():totable(), sizes)
-      t.close(image.decompress(image.compressPNG(picture)):viewAs(picture), picture, 1e-12)
-      assert(picture:std() > 0.1)
-   end
-end)
-
-t.test('pictures pass through ByteTensors', function()
-   local picture = torch.ByteTensor(4, 5, 3):random():transpose(2, 3)
-   t.close(image.decompress(image.compressPNG(picture), nil, 'byte'), picture)
-   assert(image.compressJPG(gradient(), 10):nElement() < image.compressJPG(gradient(), 100):nElement())
-end)
-
-t.test('what is not a picture is an error naming the file', function()
-   local path = t.temporary('picture.png')
-   t.raises(function() image.load(path) end, path, 'No such file')
-   t.raises(function() image.load(t.writeFile(path, '<html>')) end, path, 'not a PNG, JPEG or PNM')
-   t.raises(function() image.load(t.writeFile(path, 'GIF89a')) end, path, 'image/gif')
-   t.raises(function() image.load(png(20000, 20000, 8, 0, '')) end, path, 'the limit is 268435456 pixels')
-end)
-
-t.test('a save that fails leaves the earlier file', function()
-   local path = t.writeFile(t.temporary('picture.jpg'), 'earlier')
-   t.raises(function() image.save(path, torch.zeros(4, 2, 2)) end, path, '1 or 3 channels')
-   t.raises(function() image.save(path .. '.xyz', gradient()) end, 'ends in .png')
-   t.equal(t.readFile(path), 'earlier')
-end)
 
 -- Geometry ------------------------------------------------------------------------------------------------------------
 
@@ -246,6 +82,9 @@ for name, row in pairs{
    ['an unknown reach'] = {function() image.polar(gradient(), 'simple', 'all') end, "'valid' or 'full'"},
    ['a move without a distance'] = {function() image.translate(gradient(), 1) end, 'expected a distance'},
    ['a matrix of 3 x 3'] = {function() image.affinetransform(gradient(), torch.eye(3)) end, '2 x 2'},
+   ['YUV into bytes'] = {function() image.rgb2yuv(gradient():byte()) end, 'do not fit in bytes'},
+   ['YUV from bytes'] = {function() image.yuv2rgb(gradient():byte()) end, 'do not fit in bytes'},
+   ['floats converted into bytes'] = {function() image.rgb2y(torch.ByteTensor(), gradient()) end, 'a source of bytes'},
    ['Lab in bytes'] = {function() image.rgb2lab(gradient():byte()) end, 'do not fit in bytes'},
    ['a level of 0'] = {function() image.y2jet(torch.range(0, 3)) end, 'levels from 1 up'},
    ['an even kernel'] = {function() image.erode(gradient(), torch.ones(2, 3)) end, 'odd sides'},
@@ -286,6 +125,13 @@ for space, orange in pairs{hsv = {1 / 12, 1, 1}, hsl = {1 / 12, 1, 0.5}, lab = {
       local picture = colors:cuda()
       image[space .. '2rgb'](picture, image['rgb2' .. space](picture, picture))
       t.close(picture, colors, space == 'lab' and 1e-3 or 1e-6)
+   end)
+end
+
+for _, name in ipairs{'rgb2y', 'rgb2hsv', 'hsv2rgb', 'rgb2hsl', 'hsl2rgb', 'rgb2nrgb'} do
+   t.test(name .. ' of bytes is that of floats, rounded', function()
+      local bytes = torch.ByteTensor(3, 40, 50):random()
+      t.close(image[name](bytes), image[name](bytes:double() / 255) * 255, 0.51)
    end)
 end
 
