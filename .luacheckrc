@@ -2,7 +2,7 @@ std = 'luajit'
 max_line_length = 120
 self = false
 include_files = {
-   'lua', 'tests/**/*.lua', 'examples/**/*.lua', 'bench/**/*.lua', 'fuzz/*.lua', 'scripts/*.lua',
+   'lua/**/*.lua', 'tests/**/*.lua', 'examples/**/*.lua', 'bench/**/*.lua', 'fuzz/*.lua', 'scripts/*.lua',
    'rockspecs', '.luacheckrc',
 }
 

@@ -42,7 +42,7 @@ endif
 build:
 	cargo build --release --locked --no-default-features --features luat/lua$(subst .,,$(LUA_VERSION))
 	install -CD "$(RELEASE)/th" build/bin/th
-	install -CD scripts/qlua build/bin/qlua
+	install -CD -t build/bin scripts/qlua scripts/th-upscale
 	install -CD "$(RELEASE)/libtorch7rs.so" build/lib/lua/$(LUA_VERSION)/torch7rs.so
 	mkdir -p build/share/lua
 	ln -sfn ../../../lua build/share/lua/$(LUA_VERSION)
@@ -52,9 +52,9 @@ install: build
 	install -D build/lib/lua/$(LUA_VERSION)/torch7rs.so "$(LIBDIR)/torch7rs.so"
 	mkdir -p "$(LUADIR)" "$(SDKDIR)"
 	(cd build && tar -cf - include lib/lib* share/cmake) | tar -xf - -C "$(SDKDIR)" --no-same-owner
-	cp -R lua/. "$(LUADIR)"
+	cp -RL lua/. "$(LUADIR)"
 	cp -R tests "$(LUADIR)/torch"
-	install -D scripts/qlua "$(BINDIR)/qlua"
+	install -D -t "$(BINDIR)" scripts/qlua scripts/th-upscale
 ifeq ($(LUA_VERSION),5.1)
 	install -D build/bin/th "$(BINDIR)/th"
 else

@@ -3,7 +3,7 @@
 -- PEER is the path of the other Torch7's interpreter. The two sides take turns, each turn in a new process that runs
 -- this script with -sample, so both meet the same noise. Times and ratios are medians over the rounds.
 local here = arg[0]:match('^(.*)/') or '.'
-package.path = ('%s/?.lua;%s/../examples/?.lua;%s'):format(here, here, package.path)
+package.path = here .. '/?.lua;' .. package.path
 
 local startedAt = os.clock()
 require 'torch'

@@ -5,7 +5,7 @@
 --    time      writes the milliseconds, the peak bytes and the timed steps' peak bytes to STEM.PRECISION.ours
 -- usage: th bench/measure.lua STEM JOB PRECISION, where STEM is a path that ends in the workload's name
 local here = arg[0]:match('^(.*)/') or '.'
-package.path = ('%s/?.lua;%s/../examples/?.lua;%s'):format(here, here, package.path)
+package.path = here .. '/?.lua;' .. package.path
 
 require 'cunn'
 local stem, job, precision = unpack(arg)

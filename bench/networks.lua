@@ -1,6 +1,6 @@
 --- The benchmark's feed-forward networks, for any Torch7. networks.py lists the same parameters in the same order.
 require 'nngraph'
-local w2nn = require 'upscaler.w2nn'
+local w2nn = require 'upscale.w2nn'
 
 local function filled(container, ...)
    for _, layer in ipairs{...} do container:add(layer) end

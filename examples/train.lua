@@ -2,16 +2,16 @@
 -- usage: th examples/train.lua FOLDER [-output FILE.t7] [-seconds N] ...     FOLDER holds train/ and test/
 -- The network learns only what bicubic interpolation misses, so a short run is enough.
 local here = arg[0]:match('^(.*)/') or '.'
-package.path = here .. '/?.lua;' .. package.path
+package.path = package.path .. ';' .. here .. '/?.lua' -- last, or `upscale` would find the example
 
 require 'nn'
 require 'optim'
 require 'paths'
-local Model = require 'upscaler.model'
 local cutPatches = require 'upscaler.patches'
 local picture = require 'upscaler.picture'
 local resample = require 'upscaler.resample'
 local script = require 'upscaler.script'
+local upscale = require 'upscale'
 
 local PLANES, DEPTH = 64, 6
 local MARGIN = DEPTH + 1 -- input pixels that the network uses up on each side
@@ -138,5 +138,5 @@ script.run('train', function()
    print('Wrote ' .. options.output)
 
    if cutorch then cutorch.setPrecision('fp32') end
-   printScores(Model.load(options.output, tensorType), heldOut, names)
+   printScores(upscale.new{model = options.output}, heldOut, names)
 end)

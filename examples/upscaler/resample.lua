@@ -18,8 +18,8 @@ local function resized(x, dim, length)
    return x.new(size)
 end
 
---- `length` positions of `dim`, starting at `first`. Positions outside `x` repeat its edge; some must be inside.
-function resample.window(x, dim, first, length)
+-- `length` positions of `dim`, starting at `first`. Positions outside `x` repeat its edge; some must be inside.
+local function window(x, dim, first, length)
    local before, after = math.max(1 - first, 0), math.max(first + length - 1 - x:size(dim), 0)
    local inside = x:narrow(dim, first + before, length - before - after)
    if before + after == 0 then return inside end
@@ -43,16 +43,9 @@ local function bothWays(alongOne)
    return function(x) return alongOne(alongOne(x, x:dim()), x:dim() - 1) end
 end
 
-resample.nearest = bothWays(function(x, dim)
-   local length = x:size(dim)
-   local result = resized(x, dim, 2 * length)
-   for phase = 1, 2 do everyOther(result, dim, phase, length):copy(x) end
-   return result
-end)
-
 resample.bicubic = bothWays(function(x, dim)
    local length = x:size(dim)
-   local result, source = resized(x, dim, 2 * length):zero(), resample.window(x, dim, -1, length + 4)
+   local result, source = resized(x, dim, 2 * length):zero(), window(x, dim, -1, length + 4)
    for i, tap in ipairs(resample.TAPS) do
       everyOther(result, dim, 1 + i % 2, length):add(tap, source:narrow(dim, 5 - math.floor(i / 2), length))
    end
@@ -62,7 +55,7 @@ end)
 --- Halves even sizes. The cubic is stretched to the coarse grid, which filters out detail that would alias.
 resample.shrink = bothWays(function(x, dim)
    local length = x:size(dim) / 2
-   local result, source = resized(x, dim, length):zero(), resample.window(x, dim, -2, 2 * length + 6)
+   local result, source = resized(x, dim, length):zero(), window(x, dim, -2, 2 * length + 6)
    for i, tap in ipairs(resample.TAPS) do result:add(tap / 2, everyOther(source, dim, i, length)) end
    return result
 end)

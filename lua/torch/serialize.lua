@@ -115,4 +115,7 @@ local function survey(path)
    return values, savedNames
 end
 
-return {survey = survey}
+--- For tools: torch.loadData with no notice.
+local function loadDataQuietly(path) return load(records.open(path), nil, nil, {dataOnly = true, silent = true}) end
+
+return {survey = survey, loadDataQuietly = loadDataQuietly}

@@ -28,11 +28,12 @@ return function(t)
       return command:format(t.quote(t.temporary('')), t.quote(tree)), tree
    end
 
-   --- Runs the upscaler of `examples` away from the sources, with no variables.
+   --- Runs th-upscale and the upscaler of `examples` away from the sources, with no variables.
    function installing.checkUpscales(th, examples)
       local small, large = t.temporary('small.png'), t.temporary('large.png')
       require('image').save(small, torch.rand(3, 6, 8))
       t.contains(installing.succeed('/', 'env -i %s %s %s %s', th, examples .. '/upscale.lua', small, large), '16x12')
+      t.contains(installing.succeed('/', 'env -i %s -i %s -o %s -s 3', th .. '-upscale', small, large), '24x18')
    end
 
    --- The rock that is in the tree upscales, and leaves no file but the tree's own manifest when it is removed.

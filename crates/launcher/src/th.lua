@@ -9,6 +9,7 @@ Usage: th [options] [script.lua [arguments]]  with no script and no -e, a prompt
        th --export FILE OUT.safetensors    write its weights for PyTorch and others
        th --rocks ARGUMENTS                run luarocks for this installation
        th --prefix                         print the folder that has the headers and libraries for C
+       th --upscale ARGUMENTS              enlarge pictures and videos; the same as th-upscale
        th --doctor                         check the GPU, its driver and CUDA's libraries
        th --fetch-cuda[=VERSION] [FOLDER]  download the CUDA libraries that suit the driver
 
@@ -68,6 +69,11 @@ local function main()
       if words[1] == '--rocks' then return require 'torch.rocks'{unpack(words, 2)} end
       io.write(require('torch.installation').prefix, '\n')
       return 0
+   end
+
+   if words[1] == '--upscale' then
+      setModulePaths()
+      return require 'upscale.command'{unpack(words, 2)}
    end
 
    local operands = ({['--inspect'] = 1, ['--export'] = 2})[words[1]]

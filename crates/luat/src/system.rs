@@ -4,6 +4,7 @@
 use signature::{Library, Output, args::*, define, library};
 use std::ffi::{CStr, OsString};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, fs};
@@ -24,6 +25,8 @@ fn define(library: &mut Library) {
         "cwd"() => Ok(name(env::current_dir()?));
         "list"(folder: Path) => Ok(fs::read_dir(folder).ok().map(|entries| entries.flatten().map(|entry| name(entry.file_name())).collect::<Vec<_>>()));
         "kind"(path: Path) => Ok(path.metadata().ok().map(|about| if about.is_dir() { "directory" } else { "file" }));
+        "identity"(path: Path) => Ok(path.metadata().ok().map(|about| format!("{}:{}", about.dev(), about.ino())));
+        "changed"(path: Path) => Ok(path.metadata().ok().map(|about| about.ctime() as f64 + about.ctime_nsec() as f64 / 1e9));
         "mkdir"(folder: Path) => Ok(fs::create_dir_all(folder).is_ok());
         "rmdir"(folder: Path) => Ok(fs::remove_dir(folder).is_ok());
     }

@@ -14,6 +14,8 @@ fn define_sources(library: &mut Library) {
     define! { library, Family::All;
         "open"(path: Path) => File::open(path, Access::READ).map(Shared::new);
         "replace"(path: Path) => File::replace(path).map(Shared::new);
+        "draftPath"(file: Open) =>
+            Ok(file.draft_path.clone().map(|path| Output::Text(path.into_os_string().into_encoded_bytes())));
         "over"(bytes: Bytes) => File::holding(bytes, Access::READ).map(Shared::new);
         "over"(storage: AnyStorage) => File::in_memory(storage.clone(), storage.len(), Access::READ).map(Shared::new);
         "recognize"(file: Open) => t7::recognize(file);

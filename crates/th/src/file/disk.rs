@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex, Once, Weak};
 
@@ -73,6 +73,10 @@ impl Disk {
     pub fn replace(path: &Path) -> io::Result<Self> {
         let (file, replacement) = Replacement::begin(path)?;
         Ok(Self { replacement: Some(replacement), ..Self::new(file, Access::WRITE) })
+    }
+
+    pub fn draft_path(&self) -> Option<PathBuf> {
+        self.replacement.as_ref()?.draft_path()
     }
 
     pub fn pipe(command: &OsStr, access: Access) -> io::Result<Self> {

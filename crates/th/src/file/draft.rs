@@ -57,6 +57,12 @@ impl Draft {
         format!("/proc/self/fd/{}", self.file.as_raw_fd()).into()
     }
 
+    /// A path by which a child process can open the draft.
+    pub fn path(&self) -> PathBuf {
+        let link = || format!("/proc/{}/fd/{}", std::process::id(), self.file.as_raw_fd()).into();
+        self.name.as_deref().map_or_else(link, Path::to_owned)
+    }
+
     /// Gives the draft the name `target`, which is in `folder`. If that fails, it is left with no name.
     pub fn rename(&mut self, folder: &Path, target: &Path) -> io::Result<()> {
         let link = self.link();

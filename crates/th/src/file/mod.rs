@@ -19,7 +19,7 @@ use disk::Disk;
 use memory::Buffer;
 use std::fmt::Display;
 use std::io::{self, BufRead, Read, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use stream::{Medium, Stream};
 
@@ -65,6 +65,8 @@ pub struct File {
     pub encoding: Encoding,
     pub quiet: bool,
     pub failed: bool,
+    /// See [`Replacement::draft_path`].
+    pub draft_path: Option<PathBuf>,
     name: String,
     origin: Origin,
     access: Access,
@@ -79,6 +81,7 @@ impl File {
             encoding: Encoding { binary: false, spaced: true, swapped: false, short_longs: false },
             quiet: false,
             failed: false,
+            draft_path: None,
             name: name.to_string(),
             origin,
             access,
@@ -95,7 +98,7 @@ impl File {
     /// A file that takes the place of `path` when it is closed, and vanishes if it is dropped instead.
     pub fn replace(path: &Path) -> Result<Self> {
         let disk = Disk::replace(path).map_err(|error| cannot_open(path.display(), Access::WRITE, error))?;
-        Ok(Self::new(path.display(), Origin::Disk, Access::WRITE, disk))
+        Ok(Self { draft_path: disk.draft_path(), ..Self::new(path.display(), Origin::Disk, Access::WRITE, disk) })
     }
 
     /// The output or the input of a shell command.

@@ -49,6 +49,11 @@ impl Replacement {
         Ok((draft.file.try_clone()?, Self(Some(Pending { draft, target, folder }))))
     }
 
+    /// Where another program can write in place of the caller. None if that is the target itself.
+    pub fn draft_path(&self) -> Option<PathBuf> {
+        self.0.as_ref().map(|pending| pending.draft.path())
+    }
+
     /// Call this once all is written to the file.
     pub fn commit(self) -> io::Result<()> {
         let Some(Pending { mut draft, target, folder }) = self.0 else { return Ok(()) };

@@ -1,13 +1,13 @@
---- The layer classes that waifu2x's model files name, for inference only.
+--- The layer classes that waifu2x's model files name, for inference only. A script that has waifu2x's own keeps them.
 require 'nn'
 
 local w2nn = {}
 
 local function define(name, updateOutput)
+   if torch.getmetatable('w2nn.' .. name) then return end
    local class = torch.class('w2nn.' .. name, 'nn.Module', w2nn)
    class.updateOutput = updateOutput
    function class:updateGradInput() error(torch.type(self) .. ' has no backward pass here', 0) end
-   return class
 end
 
 define('InplaceClip01', function(self, input) return self.output:set(input:clamp(0, 1)) end)
@@ -15,11 +15,14 @@ define('InplaceClip01', function(self, input) return self.output:set(input:clamp
 -- {N x C x H x W, N x C x 1 x 1}: scales each plane by its gate.
 define('ScaleTable', function(self, input) return self.output:cmul(input[1], input[2]:expandAs(input[1])) end)
 
+-- Outside training, the plain sum of two branches.
+define('ShakeShakeTable', function(self, input) return self.output:add(input[1], input[2]) end)
+
 -- Of the pictures that training scores, entry `i` is the result.
 define('AuxiliaryLossTable', function(self, input)
-   self.output = input[self.i]
+   self.output = input[self.i or 1]
    return self.output
-end).i = 1
+end)
 
 -- The oldest models predate nn.LeakyReLU.
 define('LeakyReLU', function(self, input)
