@@ -10,6 +10,8 @@ require 'torch'
 local checks = require 'lib.checks'
 
 local Skip = {}
+function checks.skip(reason) error(setmetatable({reason = reason}, Skip)) end
+
 local counts = {passed = 0, failed = 0, skipped = 0}
 local suites, only = {unpack(arg)}, {}
 while suites[1] == '--only' do only[#only + 1] = table.remove(suites, 2) table.remove(suites, 1) end
@@ -41,7 +43,6 @@ end
 for _, path in ipairs(suites) do
    local t, tests = setmetatable({root = here .. '/..'}, {__index = checks}), {}
    function t.test(name, body) tests[#tests + 1] = {name = path:match('([^/]*)%.lua$') .. ': ' .. name, body = body} end
-   function t.skip(reason) error(setmetatable({reason = reason}, Skip)) end
    function t.launcher() return t.interpreter():find("%f[%w]th'$") and t.interpreter() or t.skip('this is not th') end
    attempt(path, function() assert(loadfile(path))(t) end)
    for _, test in ipairs(tests) do

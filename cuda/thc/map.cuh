@@ -1,52 +1,15 @@
-// out = f(inputs...) over operands with equal element counts and any layouts. `out` may be an input.
-// A thread takes LANES neighbouring positions, with one wide access for each operand that allows it.
-// Reference: crates/th/src/cpu/map.rs.
+// Runs a program of program.cuh by itself. A thread takes N neighbouring positions.
 
-// Where the elements of every pack of an operand lie.
-enum Access { Adjacent, Repeated, Scattered };
+template <int N> struct Map {
+    Long len;
+    FastDivmod columns;
 
-template <class T, int RANK, Access ACCESS> struct Operand {
-    using Element = T;
-    Elements<T, RANK> at;
-
-    template <class Index> __device__ Pack<T> load(Index first) const {
-        if constexpr (ACCESS == Adjacent) {
-            return *reinterpret_cast<const Pack<T>*>(&at[first]);
-        } else {
-            Pack<T> pack;
-#pragma unroll
-            for (int i = 0; i < LANES; ++i) pack.lane[i] = at[ACCESS == Repeated ? first : first + i];
-            return pack;
-        }
-    }
-
-    template <class Index> __device__ void store(Index first, const Pack<T>& pack) const {
-        if constexpr (ACCESS == Adjacent) {
-            *reinterpret_cast<Pack<T>*>(&at[first]) = pack;
-        } else {
-#pragma unroll
-            for (int i = 0; i < LANES; ++i) at[first + i] = pack.lane[i];
-        }
+    template <class Program> __device__ void run(const Program& program) const {
+        using Index = typename Program::Index;
+        const auto column = [&](Index position) { return columns.split(position); };
+        const Index first = thread_number<Index>() * N;
+        if (first + N <= Index(len)) return run_program<N>(program, first, column(first));
+#pragma unroll 1
+        for (Index position = first; position < Index(len); ++position) run_program<1>(program, position, column(position));
     }
 };
-
-template <class Out, class F, class... In> __device__ Pack<Out> lanewise(F f, const Pack<In>... inputs) {
-    Pack<Out> result;
-#pragma unroll
-    for (int i = 0; i < LANES; ++i) result.lane[i] = convert<Out>(f(value_of(inputs.lane[i])...));
-    return result;
-}
-
-template <class Index, class F, class Out, class... In>
-__device__ void map(Index count, F f, const Out& out, const In&... inputs) {
-    using Result = typename Out::Element;
-    const Index first = thread_number<Index>() * LANES;
-    if (first + LANES <= count) {
-        out.store(first, lanewise<Result>(f, inputs.load(first)...));
-    } else {
-#pragma unroll 1
-        for (Index position = first; position < count; ++position) {
-            out.at[position] = convert<Result>(f(value_of(inputs.at[position])...));
-        }
-    }
-}

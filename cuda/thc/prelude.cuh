@@ -15,6 +15,7 @@ using Long = long long;
 using Float = float;
 using Double = double;
 struct Half { unsigned short bits; };
+struct BFloat16 { unsigned short bits; };
 
 template <class T> constexpr bool is_float = false;
 template <> constexpr bool is_float<Float> = true;
@@ -23,12 +24,16 @@ template <> constexpr bool is_float<Double> = true;
 template <class T> constexpr bool is_half = false;
 template <> constexpr bool is_half<Half> = true;
 
+// A float of 16 bits.
+template <class T> constexpr bool is_narrow = is_half<T>;
+template <> constexpr bool is_narrow<BFloat16> = true;
+
 template <bool FIRST, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
 template <bool FIRST, class A, class B> using Choose = typename Choice<FIRST, A, B>::Type;
 
 // The type that arithmetic on a T is done in, and the one that long sums are kept in.
-template <class T> using Value = Choose<is_half<T>, Float, T>;
+template <class T> using Value = Choose<is_narrow<T>, Float, T>;
 template <class T> using Wide = Choose<is_float<Value<T>>, Double, Long>;
 
 // Positions and offsets are 32 bits wide when all those of a launch fit.
@@ -40,11 +45,20 @@ template <class Job> constexpr int resident_blocks = 0;
 // Qualifies the argument. A kernel that gives the hardware the address of a field makes it __grid_constant__.
 #define IN_PLACE
 
+// Every kernel starts with this. In a graph, it may then be launched while the one before it still runs.
+__device__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 template <class Index> __device__ Index thread_number() { return Index(blockIdx.x) * THREADS + threadIdx.x; }
 
 template <class To, class From> __device__ To convert(From value) {
-    if constexpr (is_half<From> && is_half<To>) {
+    if constexpr (is_narrow<From> && is_narrow<To> && is_half<From> == is_half<To>) {
         return value;
+    } else if constexpr (is_narrow<From> && !is_half<From>) {
+        return convert<To>(__uint_as_float(unsigned(value.bits) << 16));
     } else if constexpr (is_half<From>) {
         float wide;
         asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
@@ -52,6 +66,12 @@ template <class To, class From> __device__ To convert(From value) {
     } else if constexpr (is_half<To>) {
         Half narrow;
         asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(float(value)));
+        return narrow;
+    } else if constexpr (is_narrow<To>) {
+        BFloat16 narrow = {};
+#if __CUDA_ARCH__ >= 800
+        asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(float(value)));
+#endif
         return narrow;
     } else if constexpr (is_float<From> && !is_float<To>) {
         return value == value ? To(Long(value)) : To(0);
@@ -66,9 +86,6 @@ template <class T> __device__ T magnitude(T x) {
     if constexpr (is_float<T>) return fabs(x);
     else return x > 0 ? x : -x;
 }
-
-// See `Slope` in crates/th/src/deferral.rs.
-template <class T> __device__ T activated(T x, T slope) { return x <= 0 ? (slope == 0 ? 0 : x * slope) : x; }
 
 template <class T> __device__ T over(T x, T y) {
     if constexpr (is_float<T>) return x / y;
@@ -122,9 +139,31 @@ struct Fault {
     }
 };
 
-// Neighbouring elements that one access moves.
+// An aligned vector: N elements, of which each access moves up to 16 bytes.
+template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vec {
+    T lane[N];
+
+    __device__ static Vec load(const T* first) { return *reinterpret_cast<const Vec*>(first); }
+    __device__ void store(T* first) const { *reinterpret_cast<Vec*>(first) = *this; }
+};
+
+// The usual length of one.
 constexpr int LANES = 4;
-template <class T> struct alignas(LANES * sizeof(T)) Pack { T lane[LANES]; };
+template <class T> using Pack = Vec<T, LANES>;
+template <class T, int N> using Bundle = Vec<T, N>;
+
+// A size, and the reciprocal that divides 31-bit numbers by it. Reference: crates/thc/src/arguments.rs.
+struct FastDivmod {
+    Long size, reciprocal, shift;
+
+    // Leaves the quotient in `number`, and returns the remainder.
+    template <class Index> __device__ Index split(Index& number) const {
+        const Index whole = number;
+        if constexpr (sizeof(Index) == 4) number = (__umulhi(whole, unsigned(reciprocal)) + whole) >> int(shift);
+        else number = whole / Index(size);
+        return whole - number * Index(size);
+    }
+};
 
 // Sizes and strides, in elements.
 template <int RANK> struct Layout {

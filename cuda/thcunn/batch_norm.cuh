@@ -1,4 +1,4 @@
-// Batch normalisation of contiguous [outer, channels, inner] tensors. Needs bundle.cuh.
+// Batch normalisation of contiguous [outer, channels, inner] tensors.
 // A thread stays in one column: a bundle of WIDTH channels if they run ACROSS memory (inner is 1), or else a single
 // channel in bundles along `inner`. A block has a few columns, and the grid's rows take slices of their items.
 // Sums are in doubles beyond one thread, in an order fixed by the sizes. Reference: crates/thnn/src/batch_norm/cpu.rs.
@@ -92,18 +92,6 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
         }
     }
 
-    // out = f(x, y, own channel) for each of the thread's elements.
-    template <bool PAIRED, class F> __device__ void map(T* out, const T* x, const T* y, F f) const {
-        each<false, PAIRED>(x, y, [&](Index offset, const Item& xs, const Item& ys) {
-            Item result;
-#pragma unroll
-            for (int i = 0; i < WIDTH; ++i) {
-                result.lane[i] = convert<T>(f(value_of(xs.lane[i]), value_of(ys.lane[i]), own(i)));
-            }
-            result.store(out + offset);
-        });
-    }
-
     // Adds up the threads' sums. With one slice that concludes a channel; with more, `finish` does.
     template <class Job> __device__ void total(const Job& job, Sums (&sums)[CHANNELS]) const {
         __shared__ Sums of_warp[THREADS / WARP][ACROSS ? MOST_CHANNELS : 1];
@@ -187,32 +175,6 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BatchStatistics 
     }
 };
 
-template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Normalise {
-    using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
-    using V = Value<T>;
-
-    Walk walk;
-    T* out;
-    const T* x;
-    Scaling<T> scaling;
-    Vector<T> bias;
-    double slope;
-
-    __device__ void run() const {
-        if (!walk.has_column()) return;
-        V means[Walk::CHANNELS], factors[Walk::CHANNELS], biases[Walk::CHANNELS];
-#pragma unroll
-        for (int i = 0; i < Walk::CHANNELS; ++i) {
-            const Long channel = walk.channel(i);
-            means[i] = scaling.mean.get(channel), factors[i] = scaling.factor(channel), biases[i] = bias.get(channel);
-        }
-        const V leak = slope;
-        walk.template map<false>(out, x, x, [&](V value, V, int i) {
-            return activated((value - means[i]) * factors[i] + biases[i], leak);
-        });
-    }
-};
-
 // Sums the gradient, and its product with x - mean.
 template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
     using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
@@ -221,7 +183,7 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
     Walk walk;
     const T *x, *gradient;
     Scaling<T> scaling;
-    Vector<T> grad_weight, grad_bias, intercept, slope;
+    Vector<T> grad_weight, grad_bias, intercept, slope, factor;
     double scale;
 
     __device__ void run() const {
@@ -253,30 +215,6 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
         grad_bias.set(channel, old_bias + scale * sums.first);
         intercept.set(channel, sums.first / walk.count);
         slope.set(channel, sums.second * inverse * inverse / walk.count);
-    }
-};
-
-template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardElementwise {
-    using Walk = Columns<T, INDEX32, WIDTH, ACROSS>;
-    using V = Value<T>;
-
-    Walk walk;
-    T* out;
-    const T *x, *gradient;
-    Scaling<T> scaling;
-    Vector<T> intercept, slope;
-
-    __device__ void run() const {
-        if (!walk.has_column()) return;
-        V means[Walk::CHANNELS], factors[Walk::CHANNELS], intercepts[Walk::CHANNELS], slopes[Walk::CHANNELS];
-#pragma unroll
-        for (int i = 0; i < Walk::CHANNELS; ++i) {
-            const Long channel = walk.channel(i);
-            means[i] = scaling.mean.get(channel), factors[i] = scaling.factor(channel);
-            intercepts[i] = intercept.get(channel), slopes[i] = slope.get(channel);
-        }
-        walk.template map<true>(out, x, gradient, [&](V value, V g, int i) {
-            return (g - intercepts[i] - (value - means[i]) * slopes[i]) * factors[i];
-        });
+        factor.set(channel, scaling.factor(channel));
     }
 };

@@ -38,8 +38,8 @@ template <class T, bool INDEX32> struct Im2col {
         const Index x0 = across.corner(position % Index(across.output));
         const Index depth = deep.input, height = down.input, width = across.input;
 
-        const T* __restrict__ image = images + plane * volume();
-        T* __restrict__ out = columns + plane * taps() * Index(len) + column;
+        const T* image = images + plane * volume();
+        T* out = columns + plane * taps() * Index(len) + column;
         for (Index i = 0, z = z0; i < Index(deep.taps); ++i, z += Index(deep.dilation)) {
             for (Index j = 0, y = y0; j < Index(down.taps); ++j, y += Index(down.dilation)) {
                 const bool line = z >= 0 && z < depth && y >= 0 && y < height;

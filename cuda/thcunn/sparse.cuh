@@ -117,7 +117,7 @@ template <class T> struct PickEntries {
         const unsigned tiles = room / WARP;
         const Long first = Long(blockIdx.x / tiles) * SPAN;
         const int entry = order[blockIdx.x % tiles * WARP + lane] - 1, len = min(Long(SPAN), width - first);
-        const T* __restrict__ row = source + wanted[entry] * down + first * across;
+        const T* row = source + wanted[entry] * down + first * across;
         Value<T> read[SPAN / WARPS];
 #pragma unroll
         for (int k = 0; k < SPAN / WARPS; ++k) read[k] = value_of(row[min(k * WARPS + warp, len - 1) * across]);

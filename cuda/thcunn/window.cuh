@@ -1,4 +1,4 @@
-// Pooling, resampling and padding of contiguous [outer, depth, height, width, inner] tensors. Needs bundle.cuh.
+// Pooling, resampling and padding of contiguous [outer, depth, height, width, inner] tensors.
 // A thread owns one position in WIDTH planes, so it works out a window once for all of them. The planes are
 // ADJACENT along `inner`, or else follow each other along `outer`; either way a warp's accesses coalesce.
 // Backward passes gather. Reference: crates/thnn/src/window/cpu.rs.

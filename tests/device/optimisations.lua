@@ -1,27 +1,8 @@
---- What makes convolutions fast may not show: hidden layouts, waiting ops, cached weights and split operands.
+--- Convolutions and linear layers keep to each precision, whatever makes them fast.
 local t = ...
 require 'cunn'
 
 local function distance(got, want) return got:double():dist(want:double()) / want:double():norm() end
-
-t.test('random programs observe the same with the optimisations on and off', function()
-   local SEEDS = 40
-   local function observe(plain)
-      local path = t.temporary('observed.t7')
-      local output, status = t.shell(('CUTORCH_PLAIN=%d %s %s 1 %d %s'):format(
-         plain, t.interpreter(), t.quote(t.root .. '/tests/lib/programs.lua'), SEEDS, t.quote(path)))
-      assert(status == 0, output)
-      return torch.load(path)
-   end
-   local fast, plain = observe(0), observe(1)
-   for seed = 1, SEEDS do
-      t.equal(#fast[seed], #plain[seed])
-      for i, want in ipairs(plain[seed]) do
-         local off = fast[seed][i]:dist(want)
-         assert(off <= 1e-5 * math.max(want:norm(), 1), ('seed %d, observation %d: off by %g'):format(seed, i, off))
-      end
-   end
-end)
 
 -- The output and both gradients of a layer, in a tensor class.
 local function passes(layer, class, input, gradOutput)

@@ -8,7 +8,7 @@ local function run(options, script)
    return t.shell(('%s %s %s'):format(TH, options, t.quote(t.writeFile(t.temporary('script.lua'), script))))
 end
 
--- A row's calls, its two times, its share, and its MiB on the host and the GPU.
+-- A row's calls, its two times, its share, its MiB on the host, and its time on the GPU.
 local function row(output, name)
    local numbers, line = {}, output:match('\n' .. name:gsub('%p', '%%%0') .. '  +([^\n]*)')
    for number in assert(line, output):gmatch('[%d.]+') do numbers[#numbers + 1] = tonumber(number) end
@@ -39,26 +39,34 @@ t.test('layers are counted and timed apart from their containers, and results st
    end
    assert(row(output, 'nn.Slow')[2] >= 60 and row(output, 'nn.Sequential')[2] < 60, output)
    assert(row(output, 'nn.Tanh')[3] > 0, output)
-   t.equal(row(output, 'nn.Tanh')[6], 1)
+   t.equal(row(output, 'nn.Tanh')[6] > 0, not cutorch.isStandIn())
    t.equal(row(output, 'Tanh_updateOutput (GPU)')[1], 3)
 end)
 
-t.test('an op has the time that the device takes, and the memory that it needed', function()
-   local side = cutorch.isStandIn() and 512 or 8192
-   local output = run('--profile', ([[
+t.test('an op has the memory that it needed', function()
+   local output = run('--profile', 'print(torch.ones(2 ^ 18)[1])')
+   t.equal(row(output, 'ones')[5], 2)
+   t.equal(row(output, 't[...]')[1], 1)
+end)
+
+t.test('an op has the time of its kernels, and a fused kernel is named by its formulas', function()
+   if cutorch.isStandIn() then t.skip('the stand-in has no kernels') end
+   local output = run('--profile', [[
       require 'cutorch'
-      local x, timer = torch.CudaTensor(%d, %d):fill(1), torch.Timer()
+      local x, timer = torch.CudaTensor(8192, 8192):fill(1), torch.Timer()
       local square = torch.mm(x, x)
       cutorch.synchronize()
       timer:reset()
       for _ = 1, 4 do square:addmm(x, x) end
       cutorch.synchronize()
-      print('took', 1000 * timer:time().real, square[1][1], torch.ones(2 ^ 18)[1])
-   ]]):format(side, side))
-   t.close(row(output, 'addmm (GPU)')[2] / output:match('took%s+(%S+)'), 1, 0.25)
-   t.close({unpack(row(output, 'mm (GPU)'), 5)}, {0, side ^ 2 / 2 ^ 18})
-   t.close({unpack(row(output, 'ones'), 5)}, {2, 0})
-   t.equal(row(output, 't[...] (GPU)')[1], 2)
+      print('took', 1000 * timer:time().real)
+      for _ = 1, 3 do
+         x:exp():tanh()
+         cutorch.synchronize()
+      end
+   ]])
+   t.close(row(output, 'addmm (GPU)')[6] / output:match('took%s+(%S+)'), 1, 0.25)
+   assert(row(output, 'exp | Map: exp + tanh')[1] >= 2, output)
 end)
 
 for ending, status in pairs{[''] = 0, ['os.exit(7)'] = 7, ['x:add(torch.ones(9))'] = 1} do

@@ -108,7 +108,7 @@ t.test('a kernel is compiled by the first process only', function()
    local environment = 'CUTORCH_LOG=1 CUTORCH_CACHE=' .. t.quote(t.temporary('kernels'))
    local code = 'print(torch.CudaTensor(3):fill(14):sum())'
    local first, second = run(environment, code), run(environment, code)
-   t.contains(first, 'compiling FILL')
+   t.contains(first, 'compiling Map: fill')
    t.contains(second, '42')
    t.equal(second:find('compiling'), nil)
 end)

@@ -39,6 +39,9 @@ function checks.raises(body, ...)
 end
 
 function checks.withPrecision(mode, body)
+   if mode == 'bf16' and not cutorch.isStandIn() and cutorch.getDeviceProperties(1).major < 8 then
+      checks.skip('this card has no bf16')
+   end
    cutorch.setPrecision(mode)
    local finished, problem = pcall(body)
    cutorch.setPrecision('fp32')

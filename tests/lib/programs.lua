@@ -1,10 +1,14 @@
---- Runs seeded random programs of layers and meddling on Cuda tensors, and saves all that they observe.
--- usage: th programs.lua FIRST_SEED LAST_SEED OUT.t7
+--- Runs seeded random programs of layers and meddling, and saves all that they observe.
+-- usage: th programs.lua FIRST_SEED LAST_SEED CLASS OUT.t7
 require 'cunn'
+require 'optim'
 local hasFFI, ffi = pcall(require, 'ffi')
 
+local class = arg[3]
+local Tensor, Storage = torch.getconstructortable(class), torch.getconstructortable((class:gsub('Tensor', 'Storage')))
+
 local function pick(list) return list[torch.random(#list)] end
-local function random(...) return torch.FloatTensor(...):uniform(-1, 1):cuda() end
+local function random(...) return torch.FloatTensor(...):uniform(-1, 1):type(class) end
 local function chain(...)
    local layers = nn.Sequential()
    for _, layer in ipairs{...} do layers:add(layer) end
@@ -33,6 +37,12 @@ local LAYERS = {
    function() return chain(nn.SpatialAdaptiveMaxPooling(2, 3), nn.SpatialUpSamplingBilinear(2)) end,
    function() return chain(nn.Transpose{3, 4}, nn.Tanh()) end,
    function()
+      local function unit() return chain(convolution(PLANES, PLANES):noBias(), nn.SpatialBatchNormalization(PLANES)) end
+      return chain(fork(chain(unit(), nn.ReLU(true), unit()), pick{unit, nn.Identity}()), nn.CAddTable(), nn.ReLU(true))
+   end,
+   function() return chain(fork(nn.Sigmoid(), chain(nn.MulConstant(0.5), nn.Tanh())), nn.CMulTable()) end,
+   function() return chain(nn.Concat(2):add(nn.ELU()):add(convolution(PLANES, PLANES)), nn.Narrow(2, 5, PLANES)) end,
+   function()
       local dense = chain(nn.Linear(PLANES, 16), nn.ReLU(true), nn.Linear(16, PLANES), nn.LeakyReLU(0.1, true))
       return chain(nn.Transpose{2, 4}, nn.Bottle(dense), nn.Transpose{2, 4})
    end,
@@ -55,7 +65,7 @@ local function run(seed, note)
    torch.manualSeed(seed)
    local net = chain(convolution(PLANES, PLANES))
    for _ = 1, 4 do net:add(pick(LAYERS)()) end
-   net:cuda()
+   net:type(class)
    local function newInput() return random(torch.random(2), PLANES, 2 * torch.random(2, 3), 2 * torch.random(2, 3)) end
    local input = newInput()
    net:backward(input, net:forward(input):clone())
@@ -77,37 +87,70 @@ local function run(seed, note)
       local view = someView()
       return view:storage():size() == view:nElement() and view:dim() == 1 and view:fill(0.25) or view
    end
-   local function observe(x) note(x:float()) end
-   -- Runs a layer, which is left waiting for an activation, then `meanwhile`, and then the activation.
+   local function observe(x) note(torch.FloatTensor(x:size()):copy(x)) end
+   -- Runs a layer, which is left waiting in the queue, then `meanwhile`, and then the activation.
    local function between(meanwhile)
-      local layer, x = unpack(pick{{net:get(1), input}, {nn.Linear(PLANES, 4):cuda(), input:view(-1, PLANES)}})
+      local layer, x = unpack(pick{{net:get(1), input}, {nn.Linear(PLANES, 4):type(class), input:view(-1, PLANES)}})
       local output = layer:forward(x)
       meanwhile(layer)
-      observe(nn.ReLU(true):cuda():forward(output))
+      observe(nn.ReLU(true):type(class):forward(output))
    end
    local function train()
       net:zeroGradParameters()
       observe(net:backward(input, random(net:forward(input):size())))
       -- As one vector, since that of a bias before batch norm is nothing but rounding errors.
       local gradients = {}
-      for i, gradient in ipairs(select(2, net:parameters())) do gradients[i] = gradient:float():view(-1) end
+      for i, gradient in ipairs(select(2, net:parameters())) do
+         gradients[i] = torch.FloatTensor(gradient:nElement()):copy(gradient)
+      end
       note(torch.cat(gradients, 1))
       net:updateParameters(0.001)
    end
    -- Edits a weight through a pointer that was taken before the last forward pass.
    local function throughPointer(weight)
       local address = tonumber(ffi.cast('intptr_t', weight:data()))
-      local alias = torch.CudaTensor(torch.CudaStorage(weight:nElement(), address))
+      local alias = Tensor(Storage(weight:nElement(), address))
       net:forward(input)
       alias:mul(-1)
    end
 
+   -- Steps that nobody looks into, so that the queue learns which results it may drop.
+   local function optimise()
+      local values, gradients = net:getParameters()
+      local state, rule = {learningRate = 1e-3, momentum = 0.9, epsilon = 1}, pick{optim.sgd, optim.adam, optim.rmsprop}
+      for _ = 1, torch.random(6) do
+         input:copy(random(input:size()))
+         gradients:zero()
+         net:backward(input, random(net:forward(input):size()))
+         rule(function() return 0, gradients end, values, state)
+      end
+   end
+   local function infer()
+      net:evaluate()
+      for _ = 1, torch.random(7) do net:forward(input:mul(-1)) end
+      net:training()
+   end
+   -- Another thread gets a result, and edits it.
+   local function inThread()
+      local x, threads = someResult(), require 'threads'
+      threads.Threads.serialization('threads.sharedserialize')
+      local pool = threads.Threads(1, function() require 'cutorch' end)
+      cutorch.synchronize()
+      pool:addjob(function() x:mul(2):add(x:clone()) cutorch.synchronize() end)
+      pool:terminate()
+      observe(x)
+   end
+
    local ACTIONS = {
+      optimise, optimise, infer, infer, inThread,
+      function() observe(someResult()) observe(someResult()) end,
+      function() input:resize(newInput():size()):copy(random(input:size())) infer() train() end,
+      function() between(function() assert(not pcall(Tensor, 2 ^ 45)) end) end,
       train, train,
       function() net:forward(input) end,
       function() observe(net:forward(input)) end,
       function() input = newInput() train() end,
-      function() input:copy(input:float():uniform(-1, 1)) end,
+      function() input:copy(torch.FloatTensor(input:size()):uniform(-1, 1)) end,
       function() observe(definedView()) end,
       function() observe(definedView():clone():add(1)) end,
       function() local view = definedView() observe(view:sum(torch.random(view:dim()))) end,
@@ -116,7 +159,7 @@ local function run(seed, note)
       function() local x = someResult() x:narrow(2, 2, 2):copy(x:narrow(2, 1, 2)) observe(x) end,
       function() local x = someResult() observe(x:copy(x:transpose(3, 4))) end,
       function() local x = someResult() x[{1, 2, 1, 2}] = 3 note(torch.FloatTensor{x[{1, 1, 2, 1}]}) observe(x) end,
-      function() local x = someResult() observe(torch.CudaTensor(torch.CudaStorage(x:storage(), 2, 9))) end,
+      function() local x = someResult() observe(Tensor(Storage(x:storage(), 2, 9))) end,
       function() someView():fill(0.5) end,
       function()
          local x, y = random(6, 24), random(6, 8)
@@ -139,7 +182,7 @@ local function run(seed, note)
       function() if hasFFI then throughPointer(someLayer('weight').weight) end end,
       function() if hasFFI then someResult():data() end end,
       function() net = torch.deserialize(torch.serialize(net)) observe(net.output) end,
-      function() net:float():cuda() train() end,
+      function() net:double():type(class) train() end,
       function() net:clearState() train() end,
       function() assert(not pcall(net.forward, net, random(1, 3, 4, 4))) end,
       function() between(function(layer) layer.weight:mul(-1) layer.bias:add(0.1) end) end,
@@ -164,12 +207,9 @@ local function run(seed, note)
    cutorch.setStream(0)
 end
 
--- A GPU gathers small ops into one launch only once it has seen many.
-for _ = 1, 300 do random(4):add(1) end
-
 local observations = {}
 for seed = tonumber(arg[1]), tonumber(arg[2]) do
    observations[seed] = {}
    run(seed, function(x) table.insert(observations[seed], x) end)
 end
-torch.save(arg[3], observations)
+torch.save(arg[4], observations)

@@ -5,7 +5,7 @@ local t = ...
 local fake = require 'lib.fake_cuda'(t)
 local paths = require 'paths'
 
-local KERNEL = "require 'cutorch' torch.CudaByteTensor(1):fill(1)"
+local KERNEL = "require 'cutorch' torch.CudaByteTensor(1):fill(1) cutorch.synchronize()"
 local DOCTOR = "os.exit(require 'cutorch.doctor'() and 0 or 1)"
 
 local function withDriver(settings) return ('CUTORCH_DRIVER=%s %s'):format(t.quote(fake.driver('driver')), settings) end

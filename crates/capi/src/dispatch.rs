@@ -10,7 +10,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
-use th::{DType, Error, Kind, Layout, Result, Storage, Tensor, device, ensure, invalid};
+use th::{DType, Error, Kind, Layout, Result, Storage, Tensor, ensure, invalid};
 
 const NIL: c_int = 0;
 const BOOLEAN: c_int = 1;
@@ -95,7 +95,7 @@ impl Word {
         unsafe {
             let borrow = |address, len| {
                 let kind = kind_of(self.kind).expect("raw memory has a kind");
-                Storage::foreign(kind.dtype, device::for_kind(kind)?, address, len)
+                Storage::foreign(kind.dtype, kind.device()?, address, len)
             };
             match self.tag {
                 OBJECT => objects.push(known(self.bits)?),
@@ -178,7 +178,7 @@ unsafe fn run(name: &CStr, kind: Option<Kind>, words: &[Word], result: Option<&m
         // SAFETY: passed on from the caller.
         args.push(unsafe { word.value(&mut rest) }?);
     }
-    th::origin::set_function(builtin.name);
+    th::context::set_function(builtin.name);
     with_globals(|globals| builtin.call(CallForm { kind, ..CallForm::default() }, globals, &args, &mut outputs))?;
     // A Cuda result may have a new storage, or not have been launched yet.
     for (word, arg) in words.iter().zip(&args) {

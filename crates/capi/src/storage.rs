@@ -6,7 +6,7 @@ use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ffi::{c_char, c_int};
 use std::sync::{Arc, Mutex};
-use th::{Error, Kind, Memory, Mirror, Place, Result, Storage, Tensor, device, ensure, lock};
+use th::{Error, Kind, Memory, Mirror, Place, Result, Storage, Tensor, ensure, lock};
 
 const REFCOUNTED: c_char = 1;
 const RESIZABLE: c_char = 2;
@@ -117,7 +117,8 @@ struct Block {
     callbacks: Callbacks,
 }
 
-impl Memory for Block {
+// SAFETY: C vouches for its allocator, and the block is freed only when it is dropped.
+unsafe impl Memory for Block {
     fn address(&self) -> usize {
         self.address
     }
@@ -136,7 +137,7 @@ impl Drop for Block {
 /// # Safety
 /// The current device of that kind has `len` elements at `address`, which the allocator gave.
 pub unsafe fn adopt(kind: Kind, address: usize, len: usize, callbacks: Callbacks) -> Result<Arc<Storage>> {
-    let device = device::for_kind(kind)?;
+    let device = kind.device()?;
     let twin = StorageTwin::new(device.place());
     let owner = twin.clone();
     let block = move |address| Box::new(Block { address, twin: owner.clone(), callbacks }) as Box<dyn Memory>;

@@ -14,10 +14,13 @@ pub static FUNCTIONS: LazyLock<Library> = library!(define);
 
 fn define(library: &mut Library) {
     define! { library, Family::All;
-        "setCulprit"(layer: &str = "") => { th::origin::set_layer(layer); Ok(()) };
+        "setCulprit"(layer: &str = "") => { th::context::set_layer(layer); Ok(()) };
         "clock"() => Ok(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64());
         "cputime"() => Ok(processor_time());
         "sleep"(seconds: f64) => { sleep(Duration::try_from_secs_f64(seconds).unwrap_or_default()); Ok(()) };
+        "setLabel"(label: usize) => Ok(th::context::set_label(label as u32) as usize);
+        "startTrace"() => { thc::trace::start(); Ok(()) };
+        "kernelTimes"() => kernel_times();
         "tensorBytes"(cuda: bool) => Ok((th::live_bytes(cuda), th::take_peak_bytes(cuda)));
         "isatty"(descriptor: i64) => Ok(is_terminal(descriptor));
         "uname"() => Ok(system_name());
@@ -76,4 +79,18 @@ pub fn memory() -> (usize, usize) {
     // SAFETY: sysconf accepts any name.
     let value = |name| unsafe { libc::sysconf(name) } as usize;
     (value(libc::_SC_AVPHYS_PAGES) * value(libc::_SC_PAGESIZE), value(libc::_SC_PHYS_PAGES) * value(libc::_SC_PAGESIZE))
+}
+
+/// A record for each kernel, and each layer and function that it ran for.
+fn kernel_times() -> th::Result<Output> {
+    let record = |((label, function, name), (launches, milliseconds)): (thc::trace::Origin, (usize, f64))| {
+        let names = [("call", function.into()), ("name", name.into())];
+        let numbers = [
+            ("label", (label as usize).into()),
+            ("launches", launches.into()),
+            ("seconds", (milliseconds / 1e3).into()),
+        ];
+        Output::Record(names.into_iter().chain(numbers).collect())
+    };
+    Ok(Output::List(thc::trace::totals()?.into_iter().map(record).collect()))
 }

@@ -12,17 +12,24 @@ pub enum DType {
     Half,
     Float,
     Double,
+    /// Only a memory format of floats: no Lua class has it.
+    BFloat16,
 }
 
 impl DType {
     pub const ALL: [Self; 8] =
         [Self::Byte, Self::Char, Self::Short, Self::Int, Self::Long, Self::Half, Self::Float, Self::Double];
 
+    /// Whether it is a float of 16 bits, which is computed in 32.
+    pub const fn is_narrow(self) -> bool {
+        matches!(self, Self::Half | Self::BFloat16)
+    }
+
     /// Bytes in one element.
     pub const fn width(self) -> usize {
         match self {
             Self::Byte | Self::Char => 1,
-            Self::Short | Self::Half => 2,
+            Self::Short | Self::Half | Self::BFloat16 => 2,
             Self::Int | Self::Float => 4,
             Self::Long | Self::Double => 8,
         }
@@ -43,7 +50,7 @@ pub enum Family {
 impl Family {
     pub const fn contains(self, dtype: DType) -> bool {
         let float = matches!(dtype, DType::Float | DType::Double);
-        let half = matches!(dtype, DType::Half);
+        let half = dtype.is_narrow();
         match self {
             Self::All => true,
             Self::Numbers => !half,
@@ -71,11 +78,14 @@ impl Family {
 }
 
 /// Evaluates `$body`, a `Result`, with `$T` standing for the Rust type of `$dtype`.
-/// A type outside the [`Family`] gives an error.
+/// A type outside the [`Family`] gives an error. `Stored` is `All` and bfloat16.
 #[macro_export]
 macro_rules! with_dtype {
     (All, $($rest:tt)+) => {
         $crate::with_dtype!(@ All [Byte u8, Char i8, Short i16, Int i32, Long i64, Half $crate::f16, Float f32, Double f64] $($rest)+)
+    };
+    (Stored, $($rest:tt)+) => {
+        $crate::with_dtype!(@ All [Byte u8, Char i8, Short i16, Int i32, Long i64, Half $crate::f16, Float f32, Double f64, BFloat16 $crate::bf16] $($rest)+)
     };
     (Numbers, $($rest:tt)+) => {
         $crate::with_dtype!(@ Numbers [Byte u8, Char i8, Short i16, Int i32, Long i64, Float f32, Double f64] $($rest)+)
@@ -115,7 +125,7 @@ impl Kind {
 
     /// The type that arithmetic is done in: a GPU widens halves.
     pub const fn arithmetic(self) -> DType {
-        if self.cuda && matches!(self.dtype, DType::Half) { DType::Float } else { self.dtype }
+        if self.cuda && self.dtype.is_narrow() { DType::Float } else { self.dtype }
     }
 
     /// The kinds of one side.

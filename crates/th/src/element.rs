@@ -4,7 +4,7 @@
 //! type is truncated, saturated to 64 bits (NaN to 0) and then wrapped. `cuda/thc/prelude.cuh`
 //! gives kernels the same rules.
 
-use crate::{DType, f16};
+use crate::{DType, bf16, f16};
 use std::fmt::Debug;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
@@ -153,21 +153,27 @@ macro_rules! floats {
 
 floats!(acos asin atan ceil cos cosh floor fract ln ln_1p recip round sin sinh sqrt tan trunc; exp tanh);
 
-impl Element for f16 {
-    const DTYPE: DType = DType::Half;
-    const IS_FLOAT: bool = true;
+macro_rules! narrow_floats {
+    ($($type:ident $dtype:ident),+) => {$(
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+            const IS_FLOAT: bool = true;
 
-    // Through float, as Torch7 and the kernels round.
-    fn from_f64(value: f64) -> Self {
-        f16::from_f32(value as f32)
-    }
-    fn from_i64(value: i64) -> Self {
-        f16::from_f32(value as f32)
-    }
-    fn to_f64(self) -> f64 {
-        f16::to_f64(self)
-    }
-    fn to_i64(self) -> i64 {
-        self.to_f32() as i64
-    }
+            // Through float, as Torch7 and the kernels round.
+            fn from_f64(value: f64) -> Self {
+                Self::from_f32(value as f32)
+            }
+            fn from_i64(value: i64) -> Self {
+                Self::from_f32(value as f32)
+            }
+            fn to_f64(self) -> f64 {
+                $type::to_f64(self)
+            }
+            fn to_i64(self) -> i64 {
+                self.to_f32() as i64
+            }
+        }
+    )+};
 }
+
+narrow_floats!(f16 Half, bf16 BFloat16);

@@ -4,7 +4,7 @@ use crate::cpu::simd::{prefetch, vectorised};
 use crate::{DType, Element, Family, Result};
 
 /// The most inputs that a formula takes.
-pub const MAX_INPUTS: usize = 3;
+pub const MAX_INPUTS: usize = 6;
 
 /// One stretch of contiguous elements, for a [`Loop`].
 pub struct Run<'a> {
@@ -25,18 +25,33 @@ pub struct Formula {
     pub inputs: &'static [(&'static str, Option<DType>)],
     pub scalars: &'static [&'static str],
     pub output: Option<DType>,
+    /// Whether its result may be held in 16 bits where its inputs are: it is a step that networks take on activations.
+    pub suits_16_bits: bool,
     /// A C++ expression of the inputs and scalars, and of what `cuda/thc/prelude.cuh` defines.
     pub cuda: &'static str,
     /// The loop for an element type.
     pub cpu: fn(DType) -> Result<Loop>,
 }
 
+/// A copy on a Cuda device, which converts to the type of its output. The host copies with loops of its own.
+pub static IDENTITY: Formula = Formula {
+    name: "COPY",
+    family: Family::All,
+    inputs: &[("x", None)],
+    scalars: &[],
+    output: None,
+    suits_16_bits: true,
+    cuda: "x",
+    cpu: |dtype| Err(Family::All.rejects(dtype)),
+};
+
 /// Declares formulas, and `ALL`, the list of them. A row reads
-/// `NAME(inputs; scalars) -> output: Family => rust, "cuda";`, where types other than `T` are optional.
+/// `NAME(inputs; scalars) -> output: Family, narrow => rust, "cuda";`. Types other than `T` are optional, and so is
+/// `narrow`, for [`Formula::suits_16_bits`].
 #[macro_export]
 macro_rules! formulas {
     ($($(#[$doc:meta])* $name:ident($($input:ident $(: $type:ty)?),* $(; $($scalar:ident),+)?) $(-> $output:ty)?:
-       $family:ident => $rust:expr, $cuda:literal;)+) => {
+       $family:ident $(, $narrow:ident)? => $rust:expr, $cuda:literal;)+) => {
         $($(#[$doc])* #[allow(unsafe_code)]
         pub static $name: $crate::formula::Formula = $crate::formula::Formula {
             name: stringify!($name),
@@ -44,6 +59,7 @@ macro_rules! formulas {
             inputs: &[$((stringify!($input), $crate::formulas!(@dtype $($type)?))),*],
             scalars: &[$($(stringify!($scalar)),+)?],
             output: $crate::formulas!(@dtype $($output)?),
+            suits_16_bits: $crate::formulas!(@narrow $($narrow)?),
             cuda: $cuda,
             cpu: |dtype| $crate::with_dtype!($family, dtype, T => Ok::<$crate::formula::Loop, _>(|run| {
                 #[allow(unused_imports)]
@@ -64,6 +80,8 @@ macro_rules! formulas {
 
         pub static ALL: &[&$crate::formula::Formula] = &[$(&$name),+];
     };
+    (@narrow) => { false };
+    (@narrow narrow) => { true };
     (@dtype) => { None };
     (@dtype $type:ty) => { Some(<$type as $crate::Element>::DTYPE) };
     (@type $default:ty) => { $default };

@@ -65,6 +65,12 @@ impl Layout {
         Self::new(sizes, |_| None)
     }
 
+    /// `len` adjacent elements, at least one.
+    #[inline]
+    pub(crate) fn vector(len: usize) -> Self {
+        Self { sizes: Dims::from_buf_and_len([len; _], 1), strides: Dims::from_buf_and_len([1; _], 1) }
+    }
+
     pub fn strided(sizes: &[usize], strides: &[usize]) -> Result<Self> {
         Self::new(sizes, |dim| Some(strides[dim]))
     }
@@ -130,8 +136,23 @@ impl Layout {
         dims.into_iter().try_fold(0, clears).is_none()
     }
 
+    /// Whether this layout from `start` on, and another from its own, may have an element in common.
+    #[inline]
+    pub(crate) fn may_overlap(&self, start: usize, other: &Self, other_start: usize) -> bool {
+        // They may keep to different parts of one period, as columns of one matrix do.
+        let interleave = || {
+            self.period().zip(other.period()).is_some_and(|((period, width), (other_period, other_width))| {
+                let gap = (other_start % period + period - start % period) % period;
+                period == other_period && width <= gap && other_width <= period - gap
+            })
+        };
+        start.saturating_add(self.extent()) > other_start
+            && other_start.saturating_add(other.extent()) > start
+            && !interleave()
+    }
+
     /// The largest stride of a dimension that is longer than 1, and the extent of a slice along it.
-    pub(crate) fn period(&self) -> Option<(usize, usize)> {
+    fn period(&self) -> Option<(usize, usize)> {
         let (size, stride) = self.dims().filter(|&(size, _)| size > 1).max_by_key(|&(_, stride)| stride)?;
         (stride > 0).then(|| (stride, self.extent() - (size - 1) * stride))
     }
@@ -151,8 +172,32 @@ impl Layout {
         merged
     }
 
+    #[inline]
     pub fn merged(&self) -> Self {
-        Self::merge(self.dims())
+        self.packed_len().map_or_else(|| Self::merge(self.dims()), Self::vector)
+    }
+
+    /// Dimension `i` of the result is dimension `order[i]` of this.
+    pub(crate) fn permuted(&self, order: &[usize]) -> Self {
+        let permuted = |from: &[usize]| order.iter().map(|&dim| from[dim]).collect();
+        Self { sizes: permuted(&self.sizes), strides: permuted(&self.strides) }
+    }
+
+    /// The first `count` dimensions from the largest stride to the smallest, and then the others. `None` if they are so.
+    pub(crate) fn memory_order(&self, count: usize) -> Option<Dims> {
+        let steps = || self.dims().take(count).filter(|&(size, _)| size > 1).map(|(_, stride)| stride);
+        (!steps().is_sorted_by(|outer, inner| outer >= inner)).then(|| {
+            let mut order: Dims = (0..self.rank()).collect();
+            order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides[dim]));
+            order
+        })
+    }
+
+    /// Whether neighbours along the last dimension are far apart, while those along another are adjacent. If the last
+    /// is short, a warp still uses all of the memory that it fetches, and that does not count.
+    pub(crate) fn is_transposed(&self) -> bool {
+        let mut dims = self.dims().rev().filter(|&(size, _)| size > 1);
+        dims.next().is_some_and(|(size, stride)| size > 32 && stride > 1) && dims.any(|(_, stride)| stride == 1)
     }
 
     /// The first `count` dimensions and the rest, each merged.

@@ -2,36 +2,42 @@
 //!
 //! A [`Tensor`] is a strided view of a [`Storage`]; its element type and device are run-time values.
 //! Each function in [`ops`] is a contract: it checks its operands, sizes its result, and then asks
-//! the device's [`Backend`] for one or more primitives. [`cpu`] is the reference backend.
+//! the device's [`Backend`] for one or more primitives, by way of the [op queue](exec) if they are Cuda tensors.
+//! [`cpu`] is the reference backend.
 
+mod buffer;
+pub mod context;
 pub mod cpu;
-pub mod deferral;
 pub mod device;
 mod dtype;
 mod element;
 mod error;
+pub mod exec;
 mod exponential;
 pub mod file;
 pub mod formula;
 mod layout;
-mod numerics;
 pub mod ops;
-pub mod origin;
+pub mod program;
 pub mod random;
 mod storage;
 pub mod t7;
 mod tensor;
+mod view;
 
+pub use buffer::{Memory, Packing, live_bytes, take_peak_bytes};
 pub use device::{Backend, Device, Place};
 pub use dtype::{DType, Family, Kind};
 pub use element::{Element, Float, Number};
 pub use error::{Error, Result};
-pub use half::f16;
+pub use half::{bf16, f16};
 pub use layout::{Cursor, Dims, Layout, MAX_RANK, Shape};
-pub use storage::{Allocator, Memory, Mirror, Planes, Recipe, Sharing, Storage, live_bytes, take_peak_bytes};
-pub use tensor::{Tensor, View, ViewMut};
+pub use storage::{Allocator, Mirror, Sharing, Storage};
+pub use tensor::Tensor;
+pub use view::{View, ViewMut};
 
-/// Whether `CUTORCH_PLAIN` has turned off the optimisations that a script should not be able to see.
+/// Whether `CUTORCH_PLAIN` asks for each op to be launched as it comes, with nothing fused, dropped, cached or replayed.
+#[inline]
 pub fn plain() -> bool {
     static PLAIN: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| switch("CUTORCH_PLAIN"));
     *PLAIN

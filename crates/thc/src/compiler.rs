@@ -4,7 +4,7 @@
 use crate::catalog::NVRTC;
 use crate::library::{Found, Library, Once};
 use cudarc::nvrtc::sys::nvrtcProgram;
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
 use std::sync::LazyLock;
@@ -61,6 +61,13 @@ pub struct Job {
     /// Whether to make machine code. Otherwise it is PTX, which the driver finishes for a newer card.
     native: bool,
     version: (c_int, c_int),
+}
+
+impl Job {
+    /// Whether the prelude's `await_earlier_kernels` is more than nothing.
+    pub(crate) fn awaits_earlier_kernels(&self) -> bool {
+        self.architecture >= 90
+    }
 }
 
 pub fn get() -> Result<&'static Compiler> {
@@ -130,7 +137,9 @@ impl Compiler {
         let hopper = job.architecture == 90 && self.knows_hopper() && job.source.contains("__CUDA_ARCH_FEAT_SM90_ALL");
         let (kind, suffix) = (if job.native { "sm" } else { "compute" }, if hopper { "a" } else { "" });
         let target = terminated(&format!("--gpu-architecture={kind}_{}{suffix}", job.architecture))?;
-        let options = [target.as_ptr(), c"--std=c++17".as_ptr(), c"--device-as-default-execution-space".as_ptr()];
+        // With no contraction, a formula rounds alike alone and fused. Kernels write `fma` where they want it.
+        let options =
+            [&*target, c"--std=c++17", c"--device-as-default-execution-space", c"--fmad=false"].map(CStr::as_ptr);
         let (api, mut program) = (&self.api, null_mut());
         // SAFETY: the strings are terminated and outlive the program, and each buffer has the size that NVRTC gave.
         unsafe {

@@ -35,9 +35,17 @@ fn write(folder: &Path, path: &Path, image: &[u8]) -> std::io::Result<()> {
     Ok(())
 }
 
+fn path(folder: &Path, key: impl Hash) -> PathBuf {
+    folder.join(format!("{:016x}", digest((env!("CARGO_PKG_VERSION"), key))))
+}
+
+pub fn has(folder: Option<&Path>, key: impl Hash) -> bool {
+    folder.is_some_and(|folder| path(folder, key).exists())
+}
+
 pub fn get_or_make(folder: Option<&Path>, key: impl Hash, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
     let Some(folder) = folder else { return make() };
-    let path = folder.join(format!("{:016x}", digest((env!("CARGO_PKG_VERSION"), key))));
+    let path = path(folder, key);
     if let Some(image) = read(&path) {
         return Ok(image);
     }

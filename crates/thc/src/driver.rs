@@ -56,6 +56,13 @@ crate::api! {
         fn cuLaunchKernel(
             CUfunction, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, CUstream, *mut *mut c_void, *mut *mut c_void,
         ) -> c_int;
+        fn cuGraphCreate(*mut CUgraph, c_uint) -> c_int;
+        fn cuGraphAddKernelNode(*mut CUgraphNode, CUgraph, *const CUgraphNode, usize, *const KernelNode) -> c_int;
+        fn cuGraphInstantiate_v2(*mut CUgraphExec, CUgraph, *mut CUgraphNode, *mut c_char, usize) -> c_int;
+        fn cuGraphExecKernelNodeSetParams(CUgraphExec, CUgraphNode, *const KernelNode) -> c_int;
+        fn cuGraphLaunch(CUgraphExec, CUstream) -> c_int;
+        fn cuGraphExecDestroy(CUgraphExec) -> c_int;
+        fn cuGraphDestroy(CUgraph) -> c_int;
         fn cuEventCreate(*mut CUevent, c_uint) -> c_int;
         fn cuEventRecord(CUevent, CUstream) -> c_int;
         fn cuEventElapsedTime(*mut f32, CUevent, CUevent) -> c_int;
@@ -73,8 +80,27 @@ crate::api! {
     }
 }
 
+crate::api! {
+    /// What the driver has from 12.3 on. An edge's data is 8 bytes: its two ports, its type, and zeros.
+    pub struct GraphEdges {
+        fn cuGraphAddDependencies_v2(CUgraph, *const CUgraphNode, *const CUgraphNode, *const [u8; 8], usize) -> c_int;
+    }
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v1`.
+#[repr(C)]
+pub struct KernelNode {
+    pub function: CUfunction,
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub arguments: *mut *mut c_void,
+    pub extra: *mut *mut c_void,
+}
+
 pub struct Driver {
     pub api: Api,
+    pub graph_edges: Option<GraphEdges>,
     pub tensor_maps: Option<TensorMaps>,
     /// The newest CUDA that it runs, as in 12040 for 12.4.
     pub version: c_int,
@@ -124,9 +150,9 @@ impl Driver {
             return Err(stub);
         }
         crate::log!("NVIDIA's driver is {}", path.display());
-        let tensor_maps = TensorMaps::resolve(&library).ok();
+        let (graph_edges, tensor_maps) = (GraphEdges::resolve(&library).ok(), TensorMaps::resolve(&library).ok());
         library.keep();
-        Ok(Self { api, tensor_maps, version, path, started })
+        Ok(Self { api, graph_edges, tensor_maps, version, path, started })
     }
 
     /// The major and minor version of the newest CUDA that it runs.

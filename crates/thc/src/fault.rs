@@ -1,13 +1,13 @@
 //! Bad indices. A kernel records one in pinned memory, and the host reports it at its next synchronisation.
 //!
-//! A launch that checks indices carries the number of its [`origin`]. A card keeps one text for each function
+//! A launch that checks indices carries the number of its [origin](context::origin). A card keeps one text for each function
 //! and place in a model that has launched such a kernel.
 #![allow(unsafe_code)]
 
 use crate::Gpu;
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
-use th::{Backend, Memory, Result, invalid, lock, origin};
+use th::{Backend, Memory, Result, context, invalid, lock};
 
 /// The prelude's `Fault::Record`: a position, its bound (0 while there is no fault), and the origin's number.
 type Record = [i64; 3];
@@ -32,7 +32,7 @@ impl Gpu {
         };
         let mut origins = lock(&self.faults.origins);
         let next = origins.len();
-        Ok([record.address(), *origins.entry(origin::describe()).or_insert(next)])
+        Ok([record.address(), *origins.entry(context::origin()).or_insert(next)])
     }
 
     /// Gives the error for the first fault since the last call.

@@ -3,8 +3,8 @@
 
 use crate::driver::{self, Driver, call};
 use crate::fault::Faults;
-use crate::kernel::Kernels;
 use crate::library::{Handle, Once, text};
+use crate::loader::Kernels;
 use crate::memory::Pool;
 use crate::peers::Peers;
 use crate::stream::Streams;

@@ -1,71 +1,15 @@
-//! Loads kernels at first use, and launches them.
-//!
-//! A card's loaded kernels are keyed by [`Key`], and kept for the life of the process;
-//! there are as many as a program has combinations of op, type and layout.
+//! Names kernels, and launches them.
 #![allow(unsafe_code)]
 
-use crate::driver::call;
-use crate::library::Handle;
-use crate::stream::Stream;
-use crate::{Gpu, compiler, disk_cache};
-use cudarc::driver::sys::CUfunc_st;
-use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-use rustc_hash::FxHashMap;
+use crate::Gpu;
+use crate::arguments::Argument;
+use crate::codegen::Fused;
 use smallvec::SmallVec;
-use std::collections::hash_map::Entry;
-use std::ffi::c_void;
-use std::ptr::null_mut;
-use std::sync::Mutex;
-use th::{DType, Layout, Result, View, ensure, lock};
+use std::hash::{Hash, Hasher};
+use th::{DType, Layout, Result, View};
 
 /// The threads of every block, as in the prelude.
 pub const THREADS: usize = 256;
-
-/// The address of something static that stands for a family of kernels, then numbers that tell them apart.
-pub type Key = [usize; 8];
-
-/// A kernel, before it is compiled.
-pub trait Source {
-    /// Equal keys mean equal text.
-    fn key(&self) -> Key;
-
-    /// What the log calls it.
-    fn name(&self) -> &'static str;
-
-    /// CUDA source that defines `extern "C" __global__ void kernel(const Job job)`, for some struct.
-    fn text(&self) -> String;
-
-    /// The bytes of a block's `extern __shared__` array.
-    fn shared_bytes(&self) -> usize {
-        0
-    }
-}
-
-/// A kernel with this many bytes of shared memory, which may be more than it could declare.
-pub struct Sharing(pub Template, pub usize);
-
-impl Source for Sharing {
-    fn key(&self) -> Key {
-        self.0.key()
-    }
-
-    fn name(&self) -> &'static str {
-        self.0.name()
-    }
-
-    fn text(&self) -> String {
-        self.0.text()
-    }
-
-    fn shared_bytes(&self) -> usize {
-        self.1
-    }
-}
-
-type Function = Handle<CUfunc_st>;
-
-#[derive(Default)]
-pub struct Kernels(Mutex<FxHashMap<Key, Function>>);
 
 /// 32-bit arithmetic is enough below this many elements, with room for a thread that steps past the end.
 pub const INDEX32_LIMIT: usize = 1 << 30;
@@ -74,8 +18,33 @@ pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
     views.into_iter().all(|view| view.len().max(view.extent()) < INDEX32_LIMIT)
 }
 
+/// The source of a family of kernels. It is a `static`, and is known by its identity. See [`module!`](crate::module).
+pub struct Module(pub &'static [&'static str]);
+
+/// A [`Module`] of files in `cuda/`, each after those that it needs.
+#[macro_export]
+macro_rules! module {
+    ($($file:literal),+) => {
+        $crate::kernel::Module(&[$(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../cuda/", $file))),+])
+    };
+}
+
+impl PartialEq for Module {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Module {}
+
+impl Hash for Module {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
 /// A template argument.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Parameter {
     Type(DType),
     Number(usize),
@@ -106,41 +75,37 @@ impl From<&'static str> for Parameter {
     }
 }
 
-/// A method of a struct template in `cuda/`, whose fields are the kernel's one argument. See
-/// [`template!`](crate::template).
+/// A kernel: a method of a struct template, whose fields are its argument. See [`template!`](crate::template).
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Template {
-    pub file: &'static str,
-    /// As in `Sort::count`. Its address is the kernel's key, so files that share a name must differ in parameters.
+    pub module: &'static Module,
+    /// As in `Sort::count`. With no method named, it is `run`.
     pub path: &'static str,
     pub parameters: SmallVec<[Parameter; 7]>,
+    /// The bytes of a block's `extern __shared__` array.
+    pub shared_bytes: usize,
 }
 
-/// `template!(FILE, "Struct::method", parameters...)`.
+/// `template!(MODULE, "Struct::method", parameters...)`.
 #[macro_export]
 macro_rules! template {
-    ($file:expr, $path:expr $(, $parameter:expr)+ $(,)?) => {
-        $crate::kernel::Template { file: $file, path: $path, parameters: [$($parameter.into()),+].into_iter().collect() }
+    ($module:expr, $path:expr $(, $parameter:expr)+ $(,)?) => {
+        $crate::kernel::Template {
+            module: &$module,
+            path: $path,
+            parameters: [$($parameter.into()),+].into_iter().collect(),
+            shared_bytes: 0,
+        }
     };
 }
 
-impl Source for Template {
-    fn name(&self) -> &'static str {
-        self.path
+impl Template {
+    pub fn sharing(self, shared_bytes: usize) -> Self {
+        Self { shared_bytes, ..self }
     }
 
-    fn key(&self) -> Key {
-        let number = |parameter: &Parameter| match *parameter {
-            Parameter::Type(dtype) => dtype as usize,
-            Parameter::Number(number) => number,
-            Parameter::Name(name) => name.as_ptr().addr(),
-        };
-        let mut key = Key::default();
-        key[0] = self.path.as_ptr().addr();
-        self.parameters.iter().zip(1..).for_each(|(parameter, at)| key[at] = number(parameter));
-        key
-    }
-
-    fn text(&self) -> String {
+    /// The source of `kernel`, which does not compile unless its argument has `bytes`. A method is given its program.
+    pub fn text(&self, bytes: Option<usize>, program: Option<&Fused>) -> String {
         let show = |parameter: &Parameter| match parameter {
             Parameter::Type(dtype) => format!("{dtype:?}"),
             Parameter::Number(number) => number.to_string(),
@@ -148,9 +113,19 @@ impl Source for Template {
         };
         let parameters = self.parameters.iter().map(show).collect::<Vec<_>>().join(", ");
         let (name, method) = self.path.split_once("::").unwrap_or((self.path, "run"));
-        let job = format!("{name}<{parameters}>");
-        let entry = format!("extern \"C\" __global__ void __launch_bounds__(THREADS, (resident_blocks<{job}>)) kernel");
-        format!("{}\n{entry}(const IN_PLACE {job} job) {{ job.{method}(); }}", self.file)
+        let check =
+            bytes.map(|bytes| format!("static_assert(sizeof(Job) == {bytes}, \"the launcher's argument differs\");"));
+        let (declared, passed) = if program.is_some() { (", const Program program", "program") } else { ("", "") };
+        format!(
+            "{}\n{}\nusing Job = {name}<{parameters}>;\n{}
+            extern \"C\" __global__ void __launch_bounds__(THREADS, resident_blocks<Job>) kernel(const IN_PLACE Job job{declared}) {{
+                await_earlier_kernels();
+                job.{method}({passed});
+            }}",
+            self.module.0.concat(),
+            program.map(Fused::text).unwrap_or_default(),
+            check.unwrap_or_default(),
+        )
     }
 }
 
@@ -203,82 +178,41 @@ impl Arguments {
     }
 }
 
-impl Gpu {
-    #[inline]
-    fn function(&self, source: &impl Source) -> Result<Function> {
-        match lock(&self.kernels.0).entry(source.key()) {
-            Entry::Occupied(known) => Ok(*known.get()),
-            Entry::Vacant(place) => Ok(*place.insert(self.load(source)?)),
-        }
-    }
-
-    /// Loads kernels that are likely to be wanted side by side, if there are cores for that. One that fails is left
-    /// for its first launch to report.
-    pub fn load_ahead(&self, sources: &[&(dyn Source + Sync)]) {
-        if std::thread::available_parallelism().is_ok_and(|cores| 2 * cores.get() >= sources.len()) {
-            let load = |source: &dyn Source| {
-                let function = self.bind().and_then(|()| self.load(source));
-                function.map(|function| lock(&self.kernels.0).insert(source.key(), function))
-            };
-            std::thread::scope(|scope| sources.iter().for_each(|&source| drop(scope.spawn(move || load(source)))));
-        }
-    }
-
-    #[cold]
-    fn load(&self, source: &dyn Source) -> Result<Function> {
-        let compiler = compiler::get()?;
-        // Profilers show this name.
-        let symbol = format!("th_{}", source.name().replace("::", "_"));
-        let job = compiler.job(&format!("#define kernel {symbol}\n{}", source.text()), self.capability()?)?;
-        let symbol = symbol + "\0";
-        let image = disk_cache::get_or_make(disk_cache::folder().as_deref(), &job, || {
-            crate::log!("compiling {}", source.name());
-            compiler.run(&job)
-        })?;
-        let (mut module, mut function) = (null_mut(), null_mut());
-        // SAFETY: the image is whole, as NVRTC made it, and the module is never unloaded. The name is terminated.
-        unsafe {
-            call!(self.driver, cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            call!(self.driver, cuModuleGetFunction(&mut function, module, symbol.as_ptr().cast()))?;
-            if let bytes @ 1.. = source.shared_bytes() as i32 {
-                call!(
-                    self.driver,
-                    cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes)
-                )?;
-            }
-        }
-        Ok(Handle(function))
-    }
-
-    /// Queues a grid of blocks of [`THREADS`] threads.
-    ///
-    /// # Safety
-    /// The arguments are those that the kernel declares, and it stays within the memory that they describe.
-    #[inline]
-    pub unsafe fn launch(&self, source: &impl Source, grid: [usize; 2], arguments: &[usize]) -> Result<()> {
-        // SAFETY: passed on from the caller.
-        unsafe { self.enter()?.launch(source, grid, arguments.as_ptr().cast_mut().cast()) }
+// SAFETY: it is a list of words.
+unsafe impl Argument for Arguments {
+    fn as_words(&self) -> &[usize] {
+        &self.0
     }
 }
 
-impl Stream {
+impl Gpu {
+    /// Queues a grid of blocks of [`THREADS`] threads.
+    ///
     /// # Safety
-    /// As for [`Gpu::launch`].
+    /// The kernel stays within the memory that the argument describes.
     #[inline]
-    pub(crate) unsafe fn launch(
+    pub unsafe fn launch(&self, kernel: &Template, grid: [usize; 2], argument: &impl Argument) -> Result<()> {
+        let words = argument.as_words();
+        let function = self.function(kernel, size_of_val(words), None)?;
+        // SAFETY: passed on from the caller.
+        unsafe { self.stream_in_use()?.launch(function, grid, [words, &[]]) }
+    }
+
+    /// Like [`Self::launch`], for a kernel that runs a program.
+    ///
+    /// # Safety
+    /// As for [`Self::launch`]. The kernel gives the program only positions below its length, in vectors of at most
+    /// its lanes that start at a multiple of their size.
+    pub unsafe fn launch_with(
         &self,
-        source: &impl Source,
-        [x, y]: [usize; 2],
-        mut argument: *mut c_void,
+        kernel: &Template,
+        grid: [usize; 2],
+        argument: &impl Argument,
+        program: &Fused,
     ) -> Result<()> {
-        self.gpu.bind()?;
-        let (driver, function) = (self.gpu.driver, self.gpu.function(source)?.0);
-        ensure!(x <= i32::MAX as usize && y <= u16::MAX.into(), "too many elements for one kernel");
-        let [x, y, threads, bytes] = [x, y, THREADS, source.shared_bytes()].map(|number| number as u32);
-        let pointers = &raw mut argument;
-        // SAFETY: passed on from the caller. The driver copies the arguments before it returns.
-        unsafe {
-            call!(driver, cuLaunchKernel(function, x, y, 1, threads, 1, 1, bytes, self.raw(), pointers, null_mut()))
-        }
+        let words = argument.as_words();
+        let function = self.function(kernel, size_of_val(words), Some(program))?;
+        // SAFETY: passed on from the caller.
+        unsafe { self.stream_in_use()?.launch(function, grid, [words, program.words()]) }
     }
 }

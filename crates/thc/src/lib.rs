@@ -3,15 +3,19 @@
 //! Nothing links against CUDA: the libraries of the [`catalog`] are opened at first use, and kernels are
 //! compiled for the card in hand and cached on disk. Work goes to the calling thread's current [`stream`].
 
+pub mod arguments;
 pub mod catalog;
+pub mod codegen;
 pub mod compiler;
 mod disk_cache;
 pub mod doctor;
 mod driver;
 mod fault;
 mod gpu;
+mod graph;
 pub mod kernel;
 pub mod library;
+mod loader;
 pub mod managed;
 pub mod maths;
 pub mod memory;
@@ -20,6 +24,7 @@ mod places;
 mod search;
 pub mod stream;
 pub mod tensor_map;
+pub mod trace;
 mod transfer;
 
 pub use gpu::{Gpu, PROPERTIES, gpus};

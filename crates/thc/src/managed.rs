@@ -59,7 +59,8 @@ pub fn is_managed(address: usize) -> Result<bool> {
 
 struct Managed(&'static Gpu, u64);
 
-impl Memory for Managed {
+// SAFETY: the driver gave the address for this size, and gets it back only after the drop.
+unsafe impl Memory for Managed {
     fn address(&self) -> usize {
         self.1 as usize
     }

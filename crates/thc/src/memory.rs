@@ -58,7 +58,8 @@ struct Block {
     born: u64,
 }
 
-impl Memory for Block {
+// SAFETY: the driver gave the address for this size, and gets it back only after the drop.
+unsafe impl Memory for Block {
     fn address(&self) -> usize {
         self.address
     }

@@ -4,11 +4,10 @@
 
 use crate::Gpu;
 use crate::driver::{Driver, call};
+use crate::graph::Launches;
 use crate::library::Handle;
-use crate::maths::batch::Queue;
 use cudarc::cublas::sys::cublasContext;
 use cudarc::driver::sys::{CUevent_flags, CUevent_st, CUresult, CUstream, CUstream_flags, CUstream_st};
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -25,10 +24,6 @@ static ARE_SEVERAL: AtomicBool = AtomicBool::new(false);
 
 /// Ticks with each allocation, so that the allocator can tell which streams were used in a block's lifetime.
 static CLOCK: AtomicU64 = AtomicU64::new(1);
-
-thread_local! {
-    static CURRENT: Cell<usize> = const { Cell::new(0) };
-}
 
 /// Makes sure that there are `count` streams beside the default one.
 pub fn reserve(count: usize, non_blocking: bool) -> Result<()> {
@@ -56,12 +51,11 @@ pub fn check(number: usize) -> Result<usize> {
 }
 
 pub fn current() -> usize {
-    CURRENT.get()
+    th::context::stream()
 }
 
 pub fn set_current(number: usize) -> Result<()> {
-    th::deferral::flush()?;
-    check(number).map(|number| CURRENT.set(number))
+    check(number).and_then(th::exec::set_stream)
 }
 
 /// A time that is later than every use of a stream so far.
@@ -74,7 +68,7 @@ pub struct Stream {
     number: usize,
     raw: Handle<CUstream_st>,
     last_used: AtomicU64,
-    pub(crate) queue: Queue,
+    pub(crate) launches: Launches,
     /// Each stream has its own handles, since a handle has a workspace.
     pub(crate) blas: Mutex<Option<Handle<cublasContext>>>,
     pub(crate) solver: Mutex<Option<Handle<c_void>>>,
@@ -123,9 +117,9 @@ impl Gpu {
             // SAFETY: the call writes only to its argument.
             unsafe { call!(self.driver, cuStreamCreate(&mut raw, flags)) }?;
         }
-        let (gpu, (last_used, queue, blas, solver)) = (self.forever()?, Default::default());
+        let (gpu, (last_used, launches, blas, solver)) = (self.forever()?, Default::default());
         Ok(self.streams.0[number]
-            .get_or_init(|| Box::new(Stream { gpu, number, raw: Handle(raw), last_used, queue, blas, solver })))
+            .get_or_init(|| Box::new(Stream { gpu, number, raw: Handle(raw), last_used, launches, blas, solver })))
     }
 
     /// The streams that were given work at or after a [`tick`].
@@ -137,6 +131,7 @@ impl Gpu {
     /// Waits for all streams of the card.
     pub(crate) fn drain(&self) -> Result<()> {
         self.stream(0)?.ready()?;
+        self.streams_used_since(0).try_for_each(Stream::ready)?;
         // SAFETY: the call takes nothing.
         unsafe { call!(self.driver, cuCtxSynchronize()) }
     }
@@ -147,10 +142,10 @@ impl Gpu {
             // Kernels of other cards may be at work in this one's memory.
             return crate::gpus()?.iter().filter(|gpu| gpu.is_open()).try_for_each(Self::drain);
         }
-        let own = self.enter()?;
         if is_alone() {
             return Ok(());
         }
+        let own = self.enter()?;
         let others = || self.streams_used_since(0).filter(|stream| stream.number != own.number);
         others().try_for_each(|other| own.wait_for(&other.record()?))?;
         let event = own.record()?;
@@ -159,13 +154,9 @@ impl Gpu {
 
     /// The milliseconds that the card takes for what `work` launches.
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f32> {
-        let (stream, mut elapsed) = (self.enter()?, 0.0);
-        let start = stream.mark(CUevent_flags::CU_EVENT_DEFAULT)?;
-        work()?;
-        let end = stream.mark(CUevent_flags::CU_EVENT_DEFAULT)?;
-        stream.drain()?;
-        // SAFETY: both events are alive, and have happened.
-        unsafe { call!(self.driver, cuEventElapsedTime(&mut elapsed, start.raw.0, end.raw.0)) }.map(|()| elapsed)
+        let stream = self.enter()?;
+        let [start, end] = stream.bracket(work)?;
+        stream.drain().and_then(|()| end.since(&start))
     }
 }
 
@@ -180,7 +171,7 @@ impl Stream {
 
     /// Prepares for a call to CUDA about this stream.
     #[inline]
-    fn ready(&self) -> Result<()> {
+    pub(crate) fn ready(&self) -> Result<()> {
         self.gpu.bind().and_then(|()| self.submit())
     }
 
@@ -193,6 +184,13 @@ impl Stream {
             let event = Event { driver, raw: Handle(raw) };
             call!(driver, cuEventRecord(raw, self.raw())).map(|()| event)
         }
+    }
+
+    /// Events that keep their times, before and after what `work` launches.
+    pub(crate) fn bracket(&self, work: impl FnOnce() -> Result<()>) -> Result<[Event; 2]> {
+        let start = self.mark(CUevent_flags::CU_EVENT_DEFAULT)?;
+        work()?;
+        Ok([start, self.mark(CUevent_flags::CU_EVENT_DEFAULT)?])
     }
 
     /// An event that happens when the work queued so far is done.
@@ -225,6 +223,13 @@ pub struct Event {
 }
 
 impl Event {
+    /// The milliseconds between events of [`Stream::bracket`] that have happened.
+    pub(crate) fn since(&self, start: &Self) -> Result<f32> {
+        let mut elapsed = 0.0;
+        // SAFETY: both events are alive.
+        unsafe { call!(self.driver, cuEventElapsedTime(&mut elapsed, start.raw.0, self.raw.0)) }.map(|()| elapsed)
+    }
+
     pub(crate) fn is_pending(&self) -> bool {
         // SAFETY: the event is alive.
         unsafe { (self.driver.api.cuEventQuery)(self.raw.0) == CUresult::CUDA_ERROR_NOT_READY as i32 }

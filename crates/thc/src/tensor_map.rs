@@ -1,13 +1,12 @@
 //! Describes a tensor to Hopper's TMA unit, which then fetches boxes of it to shared memory.
 #![allow(unsafe_code)]
 
-use crate::Gpu;
-use crate::kernel::Arguments;
+use crate::{Gpu, arguments};
 use cudarc::driver::sys::{
     CUtensorMap, CUtensorMapDataType::*, CUtensorMapFloatOOBfill::*, CUtensorMapInterleave::*,
     CUtensorMapL2promotion::*, CUtensorMapSwizzle::*,
 };
-use th::{DType, Error, Result};
+use th::{DType, Error, Result, View};
 
 /// The bytes of which the address and all strides but the first are multiples.
 pub const ALIGNMENT: usize = 16;
@@ -33,17 +32,28 @@ impl Cut {
     }
 }
 
+arguments! {
+    /// It is the first field of a kernel's argument, whose size is a multiple of its own.
+    pub struct TensorMap {
+        opaque: [usize; 16],
+    }
+}
+
 impl Gpu {
     pub fn has_tensor_maps(&self) -> bool {
         self.driver.tensor_maps.is_some()
     }
 
-    /// Starts a kernel's arguments with a map of floats or halves. The first dimension is contiguous, and a box has 32,
+    /// A map of floats of 32 or 16 bits. The first dimension is contiguous, and a box has 32,
     /// 64 or 128 bytes of it, within which it is swizzled. Floats arrive rounded to TF32, and what is outside as zeros.
-    pub fn tensor_map(&self, address: usize, dtype: DType, cuts: [Cut; 4]) -> Result<Arguments> {
+    pub fn tensor_map(&self, view: &View, cuts: [Cut; 4]) -> Result<TensorMap> {
+        let (address, dtype) = (view.address(), view.dtype());
         let api = self.driver.tensor_maps.as_ref().ok_or_else(|| Error::Device("the driver is before 12.0".into()))?;
-        let kind =
-            if dtype == DType::Half { CU_TENSOR_MAP_DATA_TYPE_FLOAT16 } else { CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 };
+        let kind = match dtype {
+            DType::Half => CU_TENSOR_MAP_DATA_TYPE_FLOAT16,
+            DType::BFloat16 => CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
+            _ => CU_TENSOR_MAP_DATA_TYPE_TFLOAT32,
+        };
         let swizzle = match cuts[0].len * dtype.width() {
             32 => CU_TENSOR_MAP_SWIZZLE_32B,
             64 => CU_TENSOR_MAP_SWIZZLE_64B,
@@ -73,8 +83,6 @@ impl Gpu {
             )
         };
         self.driver.check("cuTensorMapEncodeTiled", status)?;
-        let mut arguments = Arguments::default();
-        arguments.words(map.opaque.map(|word| word as usize));
-        Ok(arguments)
+        Ok(TensorMap { opaque: map.opaque.map(|word| word as usize) })
     }
 }

@@ -2,13 +2,14 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use crate::bundle::{self, fast_divmod, with_bundles};
-use th::{Backend, DType, Result, View, ViewMut};
-use thc::kernel::{Arguments, THREADS, fit_32_bits};
-use thc::template;
+use crate::vectors;
+use th::{Backend, DType, Result, View};
+use thc::arguments::{Argument, FastDivmod};
+use thc::kernel::{Arguments, Module, THREADS, fit_32_bits};
+use thc::{module, template};
 use thnn::batch_norm::{BatchNormKernels, Extents, Scaling, Statistics, Totals};
 
-const FILE: &str = with_bundles!("batch_norm.cuh");
+static MODULE: Module = module!("thcunn/batch_norm.cuh");
 
 const WARP: usize = 32;
 /// The size of `Sums`.
@@ -46,7 +47,7 @@ impl Layers {
         let (Extents { outer, channels, inner }, dtype) = (extents, operands[0].dtype());
         assert!(operands.iter().all(|operand| operand.len() == outer * channels * inner));
         let across = inner == 1;
-        let width = bundle::width(operands, if across { channels } else { inner });
+        let width = vectors::width(operands, if across { channels } else { inner });
         let (columns, run) = if across { (channels / width, 1) } else { (channels, inner / width) };
         let widest = if finish.is_some() { WARP.min(LINE_BYTES / (width * dtype.width())) } else { WARP };
         let per_block = if across { columns.next_power_of_two().min(widest) } else { 1 };
@@ -57,13 +58,15 @@ impl Layers {
         let finish = finish.filter(|_| slices > 1);
         let partials = finish.map(|_| self.gpu.allocate(channels * slices * SUMS_BYTES)).transpose()?;
         let mut arguments = Arguments::default();
-        arguments.words([channels, extents.count(), inner, items, per_block.ilog2() as usize]).words(fast_divmod(run));
+        arguments
+            .words([channels, extents.count(), inner, items, per_block.ilog2() as usize])
+            .words(FastDivmod::from(run).as_words().iter().copied());
         arguments.words([partials.as_ref().map_or(0, |block| block.address()), slices]);
         rest(arguments.words(operands.iter().map(|operand| operand.address())));
         let index32 = fit_32_bits(operands.iter().copied());
         // SAFETY: the operands have the fold's size, the contract checked the vectors, and `partials` has every slice.
         let launch = |path, grid| unsafe {
-            self.gpu.launch(&template!(FILE, path, dtype, index32, width, across), grid, &arguments)
+            self.gpu.launch(&template!(MODULE, path, dtype, index32, width, across), grid, &arguments)
         };
         launch(path, [blocks, slices])?;
         finish.map_or(Ok(()), |path| launch(path, [(channels * WARP).div_ceil(THREADS), 1]))
@@ -79,20 +82,6 @@ impl BatchNormKernels for Layers {
         })
     }
 
-    fn normalise(
-        &self,
-        extents: Extents,
-        out: &ViewMut,
-        input: &View,
-        scaling: &Scaling,
-        bias: Option<&View>,
-        slope: f64,
-    ) -> Result<()> {
-        self.launch_columns(("Normalise", None), extents, &[out, input], |arguments| {
-            arguments.words(scaling_fields(scaling)).words(vector(bias)).doubles([slope])
-        })
-    }
-
     fn backward_reduce(
         &self,
         extents: Extents,
@@ -102,7 +91,7 @@ impl BatchNormKernels for Layers {
         scaling: &Scaling,
     ) -> Result<()> {
         let fit = |which: usize| totals.fit.as_ref().map(|fit| &fit[which]);
-        let vectors = [totals.grad_weight.as_ref(), totals.grad_bias.as_ref(), fit(0), fit(1)]
+        let vectors = [totals.grad_weight.as_ref(), totals.grad_bias.as_ref(), fit(0), fit(1), fit(2)]
             .map(|view| vector(view.map(|view| &**view)));
         self.launch_columns(
             ("BackwardReduce", Some("BackwardReduce::finish")),
@@ -113,36 +102,15 @@ impl BatchNormKernels for Layers {
             },
         )
     }
-
-    fn backward_elementwise(
-        &self,
-        extents: Extents,
-        out: &ViewMut,
-        input: &View,
-        gradient: &View,
-        scaling: &Scaling,
-        fit: &[ViewMut; 2],
-    ) -> Result<()> {
-        self.launch_columns(("BackwardElementwise", None), extents, &[out, input, gradient], |arguments| {
-            arguments.words(scaling_fields(scaling)).words(fit.iter().flat_map(|view| vector(Some(view))))
-        })
-    }
 }
 
 #[test]
 fn kernels_compile() {
-    use thc::kernel::Source;
     let variants = |path| {
-        [(DType::Float, true, 4usize, false), (DType::Half, true, 8, true), (DType::Double, false, 1, true)]
-            .map(|(dtype, index32, width, across)| template!(FILE, path, dtype, index32, width, across).text())
+        [(DType::Float, true, 4usize, false), (DType::Half, true, 8, true), (DType::Double, false, 1, true)].map(
+            |(dtype, index32, width, across)| template!(MODULE, path, dtype, index32, width, across).text(None, None),
+        )
     };
-    let paths = [
-        "BatchStatistics",
-        "BatchStatistics::finish",
-        "Normalise",
-        "BackwardReduce",
-        "BackwardReduce::finish",
-        "BackwardElementwise",
-    ];
+    let paths = ["BatchStatistics", "BatchStatistics::finish", "BackwardReduce", "BackwardReduce::finish"];
     thc::compiler::assert_compiles(paths.into_iter().flat_map(variants));
 }

@@ -1,12 +1,14 @@
 //! What a card is good at.
 
-use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+use cudarc::driver::sys::CUdevice_attribute::*;
 use th::Result;
 use thc::Gpu;
 
 pub struct Card {
     capability: (usize, usize),
     pub multiprocessors: usize,
+    /// The most shared memory that a block can have.
+    pub shared_bytes: usize,
 }
 
 impl Card {
@@ -14,6 +16,7 @@ impl Card {
         Ok(Self {
             capability: gpu.capability()?,
             multiprocessors: gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_bytes: gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         })
     }
 
@@ -21,18 +24,18 @@ impl Card {
         self.capability >= (7, 0)
     }
 
-    /// Whether it has the instructions of `cuda/thcunn/mma.cuh`.
+    /// Whether it has the instructions of `cuda/thcunn/ptx.cuh`.
     pub fn has_mma_sync(&self) -> bool {
         self.capability >= (8, 0)
     }
 
-    /// Whether it has those of `cuda/thcunn/wgmma.cuh`, and the compiler knows them.
+    /// Whether it has Hopper's own, and the compiler knows them.
     pub fn has_wgmma(&self) -> bool {
         self.capability == (9, 0) && thc::compiler::get().is_ok_and(|compiler| compiler.knows_hopper())
     }
 
-    /// Whether three products of halves cost much less than one of floats. On A100, H100 and B200 a half's costs
-    /// at most a sixteenth; on cards for graphics, as much as half.
+    /// Whether a product of split floats costs much less than a plain one. On A100, H100 and B200 it costs at most a
+    /// quarter; on cards for graphics, as much or more.
     pub fn has_fast_tensor_cores(&self) -> bool {
         matches!(self.capability, (8, 0) | (9 | 10, _))
     }

@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use th::{Result, View};
-use thc::kernel::{Arguments, INDEX32_LIMIT, THREADS, fit_32_bits};
-use thc::{Gpu, template};
+use thc::kernel::{Arguments, INDEX32_LIMIT, Module, THREADS, fit_32_bits};
+use thc::{Gpu, module, template};
 use thnn::convolution::{Geometry, Piece};
 
-const FILE: &str = include_str!("../../../cuda/thcunn/im2col.cuh");
+static MODULE: Module = module!("thcunn/im2col.cuh");
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -37,15 +37,15 @@ pub fn launch(
     let mut arguments = Arguments::default();
     arguments.words([columns.address(), images.address()]).words(axes).words([planes, piece.positions.start, len]);
     // SAFETY: the views have the sizes that the kernel works out from its axes.
-    unsafe { gpu.launch(&template!(FILE, path, images.dtype(), index32), [threads.div_ceil(THREADS), 1], &arguments) }
+    unsafe { gpu.launch(&template!(MODULE, path, images.dtype(), index32), [threads.div_ceil(THREADS), 1], &arguments) }
 }
 
 #[test]
 fn kernels_compile() {
-    use {th::DType, thc::kernel::Source};
+    use th::DType;
     let variants = |path| {
         [(DType::Half, true), (DType::Double, false)]
-            .map(|(dtype, index32)| template!(FILE, path, dtype, index32).text())
+            .map(|(dtype, index32)| template!(MODULE, path, dtype, index32).text(None, None))
     };
     thc::compiler::assert_compiles(["Im2col::im2col", "Im2col::col2im"].into_iter().flat_map(variants));
 }

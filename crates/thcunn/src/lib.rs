@@ -1,7 +1,6 @@
 //! Layer kernels for CUDA: our own, and cuDNN's where it is installed and faster.
 
 mod batch_norm;
-mod bundle;
 mod card;
 mod convolution;
 mod cudnn;
@@ -10,19 +9,19 @@ mod likelihood;
 mod lookup;
 mod softmax;
 mod sparse;
+mod vectors;
 mod window;
 
 pub use cudnn::recurrent;
 
 use im2col::Direction;
 use std::sync::{Once, OnceLock};
-use th::deferral::Slope;
-use th::device::Precision;
-use th::{Result, View, ViewMut};
+use th::context::Precision;
+use th::program::Program;
+use th::{DType, Result, Tensor, View, ViewMut};
 use thc::Gpu;
 use thnn::Kernels;
-use thnn::convolution::{Epilogue, Geometry, Pass, Piece, Problem};
-use thnn::linear::Dense;
+use thnn::convolution::{Geometry, Pass, Piece, Problem};
 
 /// One card's layer kernels.
 pub struct Layers {
@@ -31,12 +30,6 @@ pub struct Layers {
     algorithms: convolution::Algorithms,
     first_convolution: Once,
     products: sparse::Products,
-}
-
-/// Tells the cards which of the layers' formulas recurrent networks run many times over on small tensors.
-pub fn prepare() {
-    use thnn::activation::*;
-    thc::maths::batch::admit(&[&THRESHOLD, &THRESHOLD_GRADIENT, &SIGMOID_GRADIENT, &TANH_GRADIENT]);
 }
 
 /// The layer kernels of the card that has this index.
@@ -72,30 +65,41 @@ impl Kernels for Layers {
         im2col::launch(self.gpu, Direction::Col2im, columns, images, geometry, piece)
     }
 
-    fn prefers_channels_last(&self, _len: usize) -> bool {
+    fn prefers_nhwc(&self, _len: usize) -> bool {
         self.card.has_fast_tensor_cores() || self.card.has_mma_sync() && Precision::current() != Precision::Fp32
     }
 
-    fn convolve_and_finish(&self, pass: Pass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        convolution::run(self, pass, problem, epilogue)
+    /// Only at fp32 does our kernel multiply faster than cuBLAS.
+    fn prefers_convolution(&self, dtype: DType, [rows, inputs, outputs]: [usize; 3]) -> bool {
+        // From these sizes on it repays its packing, and fills a card.
+        let is_large = rows >= 1024 && inputs >= 256 && rows * outputs >= 1 << 21;
+        is_large
+            && dtype == DType::Float
+            && Precision::current() == Precision::Fp32
+            && self.card.has_fast_tensor_cores()
     }
 
-    fn multiply_and_finish(&self, dense: &Dense, slope: Slope) -> Result<()> {
-        convolution::run_dense(self, dense, slope)
+    fn convolve(&self, pass: Pass, problem: &Problem) -> Result<()> {
+        convolution::run(self, pass, problem)
+    }
+
+    fn convolve_fused(
+        &self,
+        pass: Pass,
+        geometry: Geometry,
+        source: &Tensor,
+        w: &Tensor,
+        epilogue: &Program,
+    ) -> Result<bool> {
+        convolution::run_fused(self, pass, geometry, [source, w], epilogue)
     }
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn the_batch_of_formulas_compiles() {
-        super::prepare();
-        thc::compiler::assert_compiles([thc::maths::batch::source()]);
-    }
-
-    #[test]
     fn every_layer_formula_compiles() {
-        let formulas = thnn::activation::ALL.iter().chain(thnn::loss::ALL).chain(thnn::convolution::FORMULAS);
+        let formulas = thnn::activation::ALL.iter().chain(thnn::loss::ALL).chain(thnn::batch_norm::ALL);
         let formulas = formulas.chain(thnn::gates::ALL).chain(thnn::margin::ALL).chain(thnn::rectifier::ALL);
         let formulas = formulas.chain(thnn::sparse::keyed::ALL);
         thc::compiler::assert_compiles(formulas.flat_map(|formula| thc::maths::map::sample_sources(formula)));

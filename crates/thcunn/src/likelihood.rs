@@ -3,11 +3,11 @@
 
 use crate::Layers;
 use th::{DType, Result, Tensor, View, ViewMut};
-use thc::kernel::{Arguments, THREADS, fit_32_bits};
-use thc::template;
+use thc::kernel::{Arguments, Module, THREADS, fit_32_bits};
+use thc::{module, template};
 use thnn::likelihood::{Labels, Likelihood};
 
-const FILE: &str = include_str!("../../../cuda/thcunn/likelihood.cuh");
+static MODULE: Module = module!("thcunn/likelihood.cuh");
 /// Labels that are worth a block of their own, and enough blocks to fill any card.
 const SHARE: usize = 16 * THREADS;
 const MOST_BLOCKS: usize = 1024;
@@ -26,7 +26,7 @@ impl Layers {
             shape.inner,
         ]);
         arguments.words([of.ignored as usize, of.average.into()]).words(self.gpu.fault()?);
-        let kernel = template!(FILE, path, scores.dtype(), total.dtype(), fit_32_bits([scores]));
+        let kernel = template!(MODULE, path, scores.dtype(), total.dtype(), fit_32_bits([scores]));
         // SAFETY: there is a label for each line and a weight for each class, and the kernel checks each label.
         unsafe { self.gpu.launch(&kernel, [blocks, 1], &arguments) }
     }
@@ -48,7 +48,8 @@ impl Likelihood for Layers {
 
 #[test]
 fn kernels_compile() {
-    use thc::kernel::Source;
     let paths = ["Likelihood::forward", "Likelihood::finish", "Likelihood::backward"];
-    thc::compiler::assert_compiles(paths.map(|path| template!(FILE, path, DType::Half, DType::Float, true).text()));
+    thc::compiler::assert_compiles(
+        paths.map(|path| template!(MODULE, path, DType::Half, DType::Float, true).text(None, None)),
+    );
 }

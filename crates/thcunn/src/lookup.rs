@@ -3,11 +3,11 @@
 
 use crate::Layers;
 use th::{Backend, DType, Kind, Result, Tensor, View, ViewMut};
-use thc::kernel::{Arguments, THREADS, fit_32_bits};
-use thc::template;
+use thc::kernel::{Arguments, Module, THREADS, fit_32_bits};
+use thc::{module, template};
 use thnn::lookup::{Lookup, Update};
 
-const FILE: &str = include_str!("../../../cuda/thcunn/lookup.cuh");
+static MODULE: Module = module!("thcunn/lookup.cuh");
 /// As in the kernel.
 const PIECE: usize = 32;
 
@@ -26,7 +26,7 @@ impl Lookup for Layers {
         arguments.words([count, height, width, update.padding as usize, update.by_frequency.into()]);
         arguments.doubles([update.scale]).words(self.gpu.fault()?);
         let launch = |path, threads: usize| {
-            let kernel = template!(FILE, path, dtype, key, fit_32_bits([rows]));
+            let kernel = template!(MODULE, path, dtype, key, fit_32_bits([rows]));
             // SAFETY: the buffers are sized above, and every key is 0 or a row of the table.
             unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
         };
@@ -41,7 +41,8 @@ impl Lookup for Layers {
 
 #[test]
 fn kernels_compile() {
-    use thc::kernel::Source;
     let paths = ["Lookup::narrow", "Lookup::sum_heads", "Lookup::add"];
-    thc::compiler::assert_compiles(paths.map(|path| template!(FILE, path, DType::Half, DType::Short, true).text()));
+    thc::compiler::assert_compiles(
+        paths.map(|path| template!(MODULE, path, DType::Half, DType::Short, true).text(None, None)),
+    );
 }

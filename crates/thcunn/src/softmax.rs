@@ -3,11 +3,11 @@
 
 use crate::Layers;
 use th::{Result, View, ViewMut};
-use thc::kernel::{THREADS, fit_32_bits};
-use thc::template;
+use thc::kernel::{Module, THREADS, fit_32_bits};
+use thc::{module, template};
 use thnn::softmax::{Scores, Softmax};
 
-const FILE: &str = include_str!("../../../cuda/thcunn/softmax.cuh");
+static MODULE: Module = module!("thcunn/softmax.cuh");
 const WARP: usize = 32;
 
 impl Softmax for Layers {
@@ -30,7 +30,7 @@ impl Softmax for Layers {
         let arguments =
             [out.address(), values.address(), gradient, scores.lines(), classes, inner, team_bits, gap_bits];
         let blocks = scores.lines().div_ceil(THREADS / team);
-        let kernel = template!(FILE, path, out.dtype(), log, items, chunked, fit_32_bits([values]));
+        let kernel = template!(MODULE, path, out.dtype(), log, items, chunked, fit_32_bits([values]));
         // SAFETY: each view has every class of every line.
         unsafe { self.gpu.launch(&kernel, [blocks, 1], &arguments) }
     }
@@ -38,10 +38,10 @@ impl Softmax for Layers {
 
 #[test]
 fn kernels_compile() {
-    use {th::DType, thc::kernel::Source};
+    use th::DType;
     let variants = |path| {
         [(DType::Half, true), (DType::Double, false)]
-            .map(|(dtype, log)| template!(FILE, path, dtype, log, 4, log, log).text())
+            .map(|(dtype, log)| template!(MODULE, path, dtype, log, 4, log, log).text(None, None))
     };
     thc::compiler::assert_compiles(["Softmax::forward", "Softmax::backward"].into_iter().flat_map(variants));
 }

@@ -2,14 +2,15 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use crate::bundle::{self, fast_divmod, with_bundles};
+use crate::vectors;
 use th::device::Reduction;
 use th::{Backend, Result, View, ViewMut};
-use thc::kernel::{Arguments, INDEX32_LIMIT, THREADS, fit_32_bits};
-use thc::template;
+use thc::arguments::{Argument, FastDivmod};
+use thc::kernel::{Arguments, INDEX32_LIMIT, Module, THREADS, fit_32_bits};
+use thc::{module, template};
 use thnn::window::{Axis, Direction, Geometry, Numbering, Rule, WindowKernels};
 
-const FILE: &str = with_bundles!("window.cuh");
+static MODULE: Module = module!("thcunn/window.cuh");
 
 /// The most planes that a thread takes.
 const PLANES: usize = 8;
@@ -68,7 +69,7 @@ impl Layers {
         assert!(views[0].len() == outer * plane(written) && views[1].len() == outer * plane(read));
         assert!(views.get(2).is_none_or(|indices| indices.len() == outer * plane(outputs)));
 
-        let adjacent = bundle::width(views, inner).min(if by.is_some() { INDEXED_PLANES } else { PLANES });
+        let adjacent = vectors::width(views, inner).min(if by.is_some() { INDEXED_PLANES } else { PLANES });
         let width = if adjacent > 1 { adjacent } else { PLANES.min(1 << outer.trailing_zeros()) };
         let index32 = fit_32_bits(views.iter().copied())
             && axes.iter().all(|axis| largest_number(rule, axis) < INDEX32_LIMIT)
@@ -77,7 +78,9 @@ impl Layers {
         let mut arguments = Arguments::default();
         arguments.words([views[0].address(), views[1].address(), views.get(2).map_or(0, |view| view.address())]);
         arguments.words([threads, inner, plane(written), plane(read)]);
-        arguments.words([inner / adjacent].into_iter().chain(written).flat_map(fast_divmod));
+        arguments.words(
+            [inner / adjacent].into_iter().chain(written).flat_map(|size| FastDivmod::from(size).as_words().to_vec()),
+        );
         for Axis { input, output, taps, stride, dilation, pad } in axes {
             let margin = match rule {
                 Rule::Mean => pad,
@@ -87,7 +90,7 @@ impl Layers {
             arguments.words([input, output, taps, stride, dilation, pad as usize, margin as usize]);
         }
         arguments.words(by.map_or([0; 5], |by| [by.by_tap.into(), by.first, by.steps[0], by.steps[1], by.steps[2]]));
-        let kernel = template!(FILE, path, views[0].dtype(), index32, rule_type(geometry), rank, width, adjacent > 1);
+        let kernel = template!(MODULE, path, views[0].dtype(), index32, rule_type(geometry), rank, width, adjacent > 1);
         // SAFETY: the views have the geometry's sizes, and every rule stays within those.
         unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
     }
@@ -139,7 +142,6 @@ impl WindowKernels for Layers {
 #[test]
 fn kernels_compile() {
     use th::DType::{Double, Float, Half};
-    use thc::kernel::Source;
     use thnn::window::{fractional, neighbours, pooling, sampler};
     let variants = [
         ("Sliding<3, 2>", Float, true, 2usize, 4usize, true),
@@ -151,7 +153,7 @@ fn kernels_compile() {
     ];
     let sources = |paths: [&'static str; 2], count: usize| {
         variants.into_iter().take(count).flat_map(move |(rule, dtype, index32, rank, width, adjacent)| {
-            paths.map(|path| template!(FILE, path, dtype, index32, rule, rank, width, adjacent).text())
+            paths.map(|path| template!(MODULE, path, dtype, index32, rule, rank, width, adjacent).text(None, None))
         })
     };
     let interpolations = sources(["Windows::forward", "Windows::backward"], variants.len());

@@ -74,7 +74,7 @@ fn element(dtype: DType) -> c_int {
         DType::Half => 6,
         DType::Float => 7,
         DType::Double => 8,
-        DType::Short => unreachable!("the contract refuses Shorts"),
+        DType::Short | DType::BFloat16 => unreachable!("the contract refuses Shorts, and no class has the other"),
     }
 }
 

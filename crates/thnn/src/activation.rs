@@ -1,26 +1,26 @@
 //! Pointwise layers. A `_GRADIENT` formula takes the layer's input, or its output where that is
 //! called `y`, and then the gradient of the output.
 
-use th::deferral::{self, Slope};
 use th::formula::Formula;
 use th::{Result, Tensor, ops};
 
 th::formulas! {
-    THRESHOLD(x; limit, v): Floats => if x <= limit { v } else { x }, "x <= limit ? v : x";
-    THRESHOLD_GRADIENT(x, g; limit, _v): Floats => if x <= limit { 0.0 } else { g }, "x <= limit ? 0 : g";
-    LEAKY_RELU(x; slope): Floats => if x > 0.0 { x } else { x * slope }, "x > 0 ? x : x * slope";
-    LEAKY_RELU_GRADIENT(x, g; slope): Floats => if x > 0.0 { g } else { g * slope }, "x > 0 ? g : g * slope";
-    HARD_TANH_GRADIENT(x, g; low, high): Floats =>
+    BIAS(x, bias): Floats, narrow => x + bias, "x + bias";
+    THRESHOLD(x; limit, v): Floats, narrow => if x <= limit { v } else { x }, "x <= limit ? v : x";
+    THRESHOLD_GRADIENT(x, g; limit, _v): Floats, narrow => if x <= limit { 0.0 } else { g }, "x <= limit ? 0 : g";
+    LEAKY_RELU(x; slope): Floats, narrow => if x > 0.0 { x } else { x * slope }, "x > 0 ? x : x * slope";
+    LEAKY_RELU_GRADIENT(x, g; slope): Floats, narrow => if x > 0.0 { g } else { g * slope }, "x > 0 ? g : g * slope";
+    HARD_TANH_GRADIENT(x, g; low, high): Floats, narrow =>
         if x <= low || x >= high { 0.0 } else { g }, "x <= low || x >= high ? 0 : g";
-    SIGMOID_GRADIENT(y, g): Floats => g * (1.0 - y) * y, "g * (1 - y) * y";
-    TANH_GRADIENT(y, g): Floats => g * (1.0 - y * y), "g * (1 - y * y)";
+    SIGMOID_GRADIENT(y, g): Floats, narrow => g * (1.0 - y) * y, "g * (1 - y) * y";
+    TANH_GRADIENT(y, g): Floats, narrow => g * (1.0 - y * y), "g * (1 - y * y)";
     ABS_GRADIENT(x, g): Floats => if x >= 0.0 { g } else { -g }, "x >= 0 ? g : -g";
     SQUARE(x): Floats => x * x, "x * x";
     SQUARE_GRADIENT(x, g): Floats => 2.0 * g * x, "2 * g * x";
     ROOT(x; eps): Floats => (x + eps).sqrt(), "sqrt(x + eps)";
     ROOT_GRADIENT(y, g): Floats => if y == 0.0 { 0.0 } else { 0.5 * g / y }, "y == 0 ? 0 : g / (2 * y)";
-    ELU(x; alpha): Floats => if x <= 0.0 { alpha * (Float::exp(x) - 1.0) } else { x }, "x <= 0 ? alpha * expm1(x) : x";
-    ELU_GRADIENT(y, g; alpha): Floats => if y <= 0.0 { g * (y + alpha) } else { g }, "y <= 0 ? g * (y + alpha) : g";
+    ELU(x; alpha): Floats, narrow => if x <= 0.0 { alpha * (Float::exp(x) - 1.0) } else { x }, "x <= 0 ? alpha * expm1(x) : x";
+    ELU_GRADIENT(y, g; alpha): Floats, narrow => if y <= 0.0 { g * (y + alpha) } else { g }, "y <= 0 ? g * (y + alpha) : g";
     HARD_SHRINK(x; gap): Floats => if x.abs() > gap { x } else { 0.0 }, "fabs(x) > gap ? x : 0";
     SOFT_SHRINK(x; gap): Floats => if x.abs() > gap { x - if x > gap { gap } else { -gap } } else { 0.0 },
         "x > gap ? x - gap : x < -gap ? x + gap : 0";
@@ -45,15 +45,5 @@ pub fn run(
         return ops::map(formula, out, inputs, scalars);
     }
     *out = inputs[inputs.len() - 1].clone();
-    let fused = slope(formula, scalars).and_then(|slope| deferral::activate(out, slope));
-    fused.unwrap_or_else(|| ops::apply(formula, out, inputs, scalars))
-}
-
-/// For the activations that the op before them can do.
-fn slope(formula: &'static Formula, scalars: &[f64]) -> Option<Slope> {
-    match *scalars {
-        [0.0, 0.0] if std::ptr::eq(formula, &THRESHOLD) => Some(Slope(0.0)),
-        [slope] if std::ptr::eq(formula, &LEAKY_RELU) && slope as f32 > 0.0 => Some(Slope(slope)),
-        _ => None,
-    }
+    ops::apply(formula, out, inputs, scalars)
 }

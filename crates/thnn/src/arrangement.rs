@@ -1,37 +1,73 @@
-//! Lets a layer that treats every channel alike keep planes channels-last.
+//! Lets a layer that treats every channel alike run on NHWC, and in 16 bits.
 
-use th::{Planes, Result, Tensor};
+use smallvec::SmallVec;
+use th::context::Precision;
+use th::exec::{Kernel, ReadSlot, WriteSlot};
+use th::ops::{self, Recorder};
+use th::{DType, Result, Tensor};
 
-/// The order in which a kernel gets all of its whole operands.
-#[derive(Clone, Copy)]
-pub struct Arrangement {
+/// Records an op whose kernel gets all of its whole operands contiguous, in one order, and its floats in one type.
+pub struct Arranged {
+    pub op: Recorder,
     /// The dimension that is moved to the end, if any.
     channels: Option<usize>,
+    floats: DType,
+    inputs: SmallVec<[Tensor; 2]>,
+    /// The outputs that the kernel cannot write where they are, and what it writes in their place.
+    staged: SmallVec<[[Tensor; 2]; 1]>,
 }
 
-impl Arrangement {
-    /// Channels-last if one of the operands is, as a result is that the next layer has rearranged before.
-    pub fn of<'a>(channels: Option<usize>, operands: impl IntoIterator<Item = &'a Tensor>) -> Self {
-        Self { channels: channels.filter(|_| operands.into_iter().any(Tensor::is_hidden)) }
+impl Arranged {
+    /// It is NHWC if one of the operands is, as an output is that the next layer has rearranged before.
+    pub fn new(channels: Option<usize>, inputs: &[&Tensor], outputs: &[&Tensor]) -> Result<Self> {
+        let channels = channels.filter(|_| inputs.iter().chain(outputs).any(|x| x.format().nhwc.is_some()));
+        let is_narrow = |x: &&Tensor| x.dtype() != DType::Float || x.format().dtype == DType::Half;
+        let floats = match Precision::current() {
+            Precision::Bf16 if channels.is_some() => DType::BFloat16,
+            Precision::Fp16 if channels.is_some() && inputs.iter().all(is_narrow) => DType::Half,
+            _ => DType::Float,
+        };
+        let (op, (inputs, staged)) = (Recorder::new(inputs[0].device()?), Default::default());
+        Ok(Self { op, channels, floats, inputs, staged })
     }
 
-    pub fn is_channels_last(self) -> bool {
+    pub fn is_nhwc(&self) -> bool {
         self.channels.is_some()
     }
 
-    /// The elements of `x`, contiguous in this order.
-    pub fn input(self, x: &Tensor) -> Result<Tensor> {
-        let Some(dim) = self.channels else { return Ok(x.contiguous()?.into_owned()) };
-        x.make_channels_last(Planes::around(x.sizes(), dim))?;
-        Ok(x.physical()?.with_last(dim)?.contiguous()?.into_owned())
+    fn dtype(&self, x: &Tensor) -> DType {
+        if x.dtype() == DType::Float { self.floats } else { x.dtype() }
     }
 
-    /// Has `fill` write all of `out`, as a tensor that is contiguous in this order and overlaps none of `inputs`.
-    pub fn write(self, out: &Tensor, inputs: &[&Tensor], fill: impl FnOnce(&Tensor) -> Result<()>) -> Result<()> {
-        let Some(dim) = self.channels else { return out.write_packed(inputs, fill) };
-        out.write_alone(inputs, |out| {
-            out.overwrite_channels_last(Planes::around(out.sizes(), dim), out.dtype())?;
-            out.physical()?.with_last(dim)?.write_packed(&[], fill)
-        })
+    pub fn read(&mut self, x: &Tensor) -> Result<ReadSlot> {
+        self.inputs.push(x.clone());
+        let Some(dim) = self.channels else { return self.op.read(&*x.contiguous()?) };
+        x.make_nhwc(dim);
+        x.widen_storage(self.floats);
+        let x = x.with_last(dim)?;
+        match x.stored()? {
+            (dtype, layout) if dtype == self.dtype(&x) && layout.is_contiguous() => self.op.read_stored(&x),
+            _ => self.op.read(&x.converted_plainly(self.dtype(&x))?),
+        }
+    }
+
+    pub fn overwrite(&mut self, out: &Tensor) -> Result<WriteSlot> {
+        let (ordered, dtype) = (self.channels.map_or(Ok(out.clone()), |dim| out.with_last(dim))?, self.dtype(out));
+        if !self.inputs.iter().any(|input| input.may_overlap(out)) {
+            match self.channels.and_then(|dim| out.nhwc(dim, dtype)) {
+                Some(format) => return self.op.overwrite_as(&ordered, format),
+                None if ordered.is_contiguous() && dtype == out.dtype() => return self.op.overwrite(&ordered),
+                None => {}
+            }
+        }
+        let staged = Tensor::new(dtype, out.device()?, ordered.sizes())?;
+        let slot = self.op.overwrite(&staged)?;
+        self.staged.push([ordered, staged]);
+        Ok(slot)
+    }
+
+    pub fn run(self, kernel: impl Kernel) -> Result<()> {
+        self.op.run(0, kernel)?;
+        self.staged.iter().try_for_each(|[out, staged]| ops::copy(out, staged))
     }
 }

@@ -1,10 +1,12 @@
 //! The CPU's layer kernels, which are the reference for those of the GPU.
 
 use crate::Kernels;
-use crate::convolution::{Axis, Epilogue, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem, im2col_gemm};
+use crate::activation::BIAS;
+use crate::convolution::{Axis, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem, im2col_gemm};
 use std::cell::Cell;
 use th::cpu::threads;
-use th::{Number, Result, View, ViewMut, with_dtype};
+use th::program::Program;
+use th::{DType, Number, Result, Tensor, View, ViewMut, ops, with_dtype};
 
 pub struct Cpu;
 
@@ -15,7 +17,7 @@ impl Kernels for Cpu {
     }
 
     /// The stand-in gains nothing by it, but on small tensors it costs little, and the logic is tested with no GPU.
-    fn prefers_channels_last(&self, len: usize) -> bool {
+    fn prefers_nhwc(&self, len: usize) -> bool {
         len <= 1 << 16
     }
 
@@ -50,10 +52,38 @@ impl Kernels for Cpu {
         })
     }
 
-    fn convolve_and_finish(&self, pass: Pass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
+    fn convolve(&self, pass: Pass, problem: &Problem) -> Result<()> {
+        Self::convolve_with_bias(pass, problem, None)
+    }
+
+    /// For the stand-in, so that epilogues are tested with no GPU.
+    fn convolve_fused(
+        &self,
+        pass: Pass,
+        geometry: Geometry,
+        source: &Tensor,
+        w: &Tensor,
+        epilogue: &Program,
+    ) -> Result<bool> {
+        if w.dtype() != DType::Float {
+            return Ok(false);
+        }
+        let [batch, channels, positions] = geometry.result_sizes(pass);
+        let sums = w.sibling(&[batch, positions, channels])?;
+        self.convolve(pass, &Problem::of(pass, geometry, [source, w], &sums.transpose(1, 2)?))?;
+        th::cpu::evaluate_program(epilogue, Some(&sums.read()?)).map(|()| true)
+    }
+}
+
+impl Cpu {
+    /// `bias` has an element for each channel of the result.
+    pub(crate) fn convolve_with_bias(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<()> {
         let format = OperandFormat { dtype: problem.w.kind().arithmetic(), order: MemoryFormat::Nchw, alignment: 1 };
-        format
-            .stage(pass, problem, |problem| convolve(pass, problem).and_then(|()| epilogue.apply(problem.result(pass))))
+        format.stage(pass, problem, |problem| {
+            let out = problem.result(pass);
+            convolve(pass, problem)?;
+            bias.map_or(Ok(()), |bias| ops::apply(&BIAS, out, &[out, &bias.along(1, out.sizes())?], &[]))
+        })
     }
 }
 

@@ -21,9 +21,9 @@ pub mod window;
 
 pub use cpu::Cpu;
 
-use convolution::{Epilogue, Geometry, Pass, Piece, Problem};
-use th::deferral::Slope;
-use th::{Result, View, ViewMut};
+use convolution::{Geometry, Pass, Piece, Problem};
+use th::program::Program;
+use th::{DType, Result, Tensor, View, ViewMut};
 
 /// What layers need of a device, beyond its [`th::Backend`]. Views are contiguous, unless a method says otherwise.
 pub trait Kernels:
@@ -45,14 +45,25 @@ pub trait Kernels:
     /// The transpose of [`Self::im2col`]. The piece that has the first position overwrites `images`; later ones add.
     fn col2im(&self, images: &ViewMut, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()>;
 
-    /// Whether planes of this many floats are best [kept channels-last](th::Tensor::make_channels_last).
-    fn prefers_channels_last(&self, len: usize) -> bool;
+    /// Whether planes of this many floats are best [kept as NHWC](th::Tensor::make_nhwc).
+    fn prefers_nhwc(&self, len: usize) -> bool;
 
-    /// Runs a pass on operands as they are stored, and then the epilogue on its result.
-    fn convolve_and_finish(&self, pass: Pass, problem: &Problem, epilogue: Epilogue) -> Result<()>;
-
-    /// Runs a linear layer on operands with any strides, and then an activation on its result.
-    fn multiply_and_finish(&self, dense: &linear::Dense, slope: Slope) -> Result<()> {
-        dense.by_product(slope)
+    /// Whether a linear layer of these rows, inputs and outputs is faster as a convolution than as a GEMM.
+    fn prefers_convolution(&self, _dtype: DType, _sizes: [usize; 3]) -> bool {
+        false
     }
+
+    /// Runs a pass on operands as they are stored.
+    fn convolve(&self, pass: Pass, problem: &Problem) -> Result<()>;
+
+    /// The same for fprop or dgrad of `source`, whose sums go to an epilogue in the order of NHWC. `false` means that
+    /// nothing was done.
+    fn convolve_fused(
+        &self,
+        pass: Pass,
+        geometry: Geometry,
+        source: &Tensor,
+        w: &Tensor,
+        epilogue: &Program,
+    ) -> Result<bool>;
 }

@@ -78,7 +78,7 @@ impl Criterion<'_> {
     pub fn backward(&self, out: &mut Tensor) -> Result<()> {
         let labels = self.labels()?;
         out.resize_on(self.input.device()?, self.input.sizes())?;
-        out.write_packed(&[], |out| self.kernels.likelihood_gradient(&out.write()?, &self.total.read()?, &labels))
+        out.write_packed(&[], |out| self.kernels.likelihood_gradient(&out.overwrite()?, &self.total.read()?, &labels))
     }
 }
 

@@ -1,44 +1,12 @@
 //! `weight * input + bias`, for a vector or for each row of a matrix.
 
 use crate::Kernels;
-use crate::convolution::{Axis, Epilogue, Geometry, Problem};
-use th::deferral::{self, Slope};
-use th::ops::{self, Product};
+use crate::activation::BIAS;
+use crate::convolution::{Axis, Geometry, Pass, PassKernel};
+use th::ops::{self, Product, Recorder};
 use th::{Result, Tensor, ensure};
 
-/// A forward pass on the rows of a matrix, whose sizes agree. `out` overlaps no other operand.
-pub struct Dense {
-    pub out: Tensor,
-    pub x: Tensor,
-    pub weight: Tensor,
-    pub bias: Option<Tensor>,
-}
-
-impl Dense {
-    /// Has `algorithm` do it as the 1x1 convolution of a picture that has a pixel for each row.
-    pub fn as_convolution(&self, slope: Slope, algorithm: impl FnOnce(&Problem, Epilogue) -> Result<()>) -> Result<()> {
-        let (size, axes) = ([1, 1, self.x.size(0)?], [Axis::UNIT; 3]);
-        let (inputs, outputs) = (self.x.size(1)?, self.out.size(1)?);
-        let geometry = Geometry { batch: 1, inputs, outputs, input: size, output: size, axes };
-        let picture = |rows: &Tensor| rows.transpose(0, 1)?.unsqueeze(0);
-        let (x, w, y) = (&picture(&self.x)?, &self.weight.unsqueeze(2)?, &picture(&self.out)?);
-        let bias = self.bias.as_ref().map(|bias| bias.unsqueeze(0)?.unsqueeze(2)).transpose()?;
-        algorithm(&Problem { geometry, x, w, y }, Epilogue { bias: bias.as_ref(), slope })
-    }
-
-    /// Does it as a matrix product, and one pass over the result before or after that.
-    pub fn by_product(&self, slope: Slope) -> Result<()> {
-        let product = |bias| times(&mut self.out.clone(), &self.x, &self.weight.transpose(0, 1)?, bias);
-        if slope == Slope::ONE {
-            return product(self.bias.as_ref());
-        }
-        product(None)?;
-        let bias = self.bias.as_ref().map(rows).transpose()?;
-        Epilogue { bias: bias.as_ref(), slope }.apply(&self.out)
-    }
-}
-
-/// The result for a matrix may wait for an activation.
+/// On a Cuda device the bias is an op of its own, which the product takes as an epilogue with whatever follows.
 pub fn forward(
     kernels: &'static dyn Kernels,
     output: &mut Tensor,
@@ -46,22 +14,29 @@ pub fn forward(
     weight: &Tensor,
     bias: Option<&Tensor>,
 ) -> Result<()> {
-    let sizes = match (input.sizes(), weight.sizes()) {
+    let (count, inputs, outputs) = match (input.sizes(), weight.sizes()) {
         (&[count, given], &[outputs, inputs])
-            if input.is_private() && given == inputs && bias.is_none_or(|bias| bias.sizes() == [outputs]) =>
+            if input.kind().cuda && given == inputs && bias.is_none_or(|bias| bias.sizes() == [outputs]) =>
         {
-            [count, outputs]
+            (count, inputs, outputs)
         }
         // This also says what is wrong, if anything is.
         _ => return times(output, input, &weight.transpose(0, 1)?, bias),
     };
-    output.resize_on(input.device_with([weight].into_iter().chain(bias))?, &sizes)?;
-    let operands = [input, weight, bias.unwrap_or(weight)];
-    // A view that has outlived its elements is this call's error, and not the next one's.
-    operands.iter().try_for_each(|operand| operand.read().map(drop))?;
-    output.write_alone(&operands, |out| {
-        let dense = Dense { out: out.clone(), x: input.clone(), weight: weight.clone(), bias: bias.cloned() };
-        deferral::defer(out, operands, move |slope| kernels.multiply_and_finish(&dense, slope))
+    let device = input.device_with([weight].into_iter().chain(bias))?;
+    output.resize_on(device, &[count, outputs])?;
+    output.write_packed(&[input, weight, bias.unwrap_or(weight)], |out| {
+        if input.is_contiguous() && kernels.prefers_convolution(input.dtype(), [count, inputs, outputs]) {
+            // The 1x1 convolution of a picture that has a pixel for each row.
+            let (size, mut op) = ([1, 1, count], Recorder::new(device));
+            let geometry = Geometry { batch: 1, inputs, outputs, input: size, output: size, axes: [Axis::UNIT; 3] };
+            let reads = [op.read(&input.transpose(0, 1)?.unsqueeze(0)?)?, op.read(&weight.unsqueeze(2)?)?];
+            let out = op.overwrite(&out.unsqueeze(0)?)?;
+            PassKernel { kernels, pass: Pass::Fprop, geometry, reads, out }.run(op)?;
+        } else {
+            times(&mut out.clone(), input, &weight.transpose(0, 1)?, None)?;
+        }
+        bias.map_or(Ok(()), |bias| ops::apply(&BIAS, out, &[out, &bias.along(1, out.sizes())?], &[]))
     })
 }
 

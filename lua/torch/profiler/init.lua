@@ -1,6 +1,6 @@
---- `th --profile`: time, calls and memory by layer and by op, printed when the script ends.
+--- `th --profile`: time, calls and memory by layer, by op and by GPU kernel, printed when the script ends.
 -- It wraps the native functions and the methods of layers, so it must start before torch is loaded, and costs nothing
--- unless it does. An op that is given a Cuda tensor waits for the device, so that its time is the device's.
+-- unless it does. Nothing waits for the GPU: each op carries its layer's label through the queue.
 assert(not package.loaded.torch, 'the profiler must start before torch is loaded')
 
 require 'torch.compat'
@@ -32,20 +32,22 @@ local PASSES = {
 -- `nested` is the time so far of the calls within the present one.
 local layers, ops = {nested = 0, entries = {}}, {nested = 0, entries = {}}
 
--- The most bytes that tensors have held during the present call, and during the script.
-local hostPeak, gpuPeak, hostMost, gpuMost = 0, 0, 0, 0
+-- The most bytes that the host's tensors have held during the present call, and during the script.
+local hostPeak, hostMost = 0, 0
 
 -- Brings the peaks up to date, and returns the bytes held now.
 local function sample()
-   local host, hostLately = system.tensorBytes(false)
-   local gpu, gpuLately = system.tensorBytes(true)
-   hostPeak, gpuPeak = math.max(hostPeak, hostLately), math.max(gpuPeak, gpuLately)
-   hostMost, gpuMost = math.max(hostMost, hostPeak), math.max(gpuMost, gpuPeak)
-   return host, gpu
+   local host, lately = system.tensorBytes(false)
+   hostPeak = math.max(hostPeak, lately)
+   hostMost = math.max(hostMost, hostPeak)
+   return host
 end
 
 local function entryOf(kind, name)
-   kind.entries[name] = kind.entries[name] or {name = name, calls = 0, forward = 0, backward = 0, host = 0, gpu = 0}
+   if not kind.entries[name] then
+      kind[#kind + 1] = {name = name, number = #kind + 1, calls = 0, forward = 0, backward = 0, host = 0, gpu = 0}
+      kind.entries[name] = kind[#kind]
+   end
    return kind.entries[name]
 end
 
@@ -53,17 +55,15 @@ local function packed(...) return select('#', ...), {...} end
 
 -- There is no pcall here, so that an error keeps its traceback. The call that it ends is not timed.
 local function measured(kind, entry, pass, body, ...)
-   local host, gpu = sample()
-   local outerHost, outerGpu, outerNested = hostPeak, gpuPeak, kind.nested
-   hostPeak, gpuPeak, kind.nested = host, gpu, 0
+   local host = sample()
+   local outerHost, outerNested = hostPeak, kind.nested
+   hostPeak, kind.nested = host, 0
    local start = system.clock()
    local count, results = packed(body(...))
-   if entry.waits then cutorch.synchronize() end
    local seconds = system.clock() - start
    sample()
    entry[pass], kind.nested = entry[pass] + seconds - kind.nested, outerNested + seconds
-   entry.host, entry.gpu = math.max(entry.host, hostPeak - host), math.max(entry.gpu, gpuPeak - gpu)
-   hostPeak, gpuPeak = math.max(hostPeak, outerHost), math.max(gpuPeak, outerGpu)
+   entry.host, hostPeak = math.max(entry.host, hostPeak - host), math.max(hostPeak, outerHost)
    return unpack(results, 1, count)
 end
 
@@ -85,9 +85,8 @@ local function op(name, body)
    local label = ({__index = 't[...]', __newindex = 't[...] ='})[name] or name
    return function(...)
       if name == '__index' and type((select(2, ...))) == 'string' then return body(...) end
-      local waits = anyOnGpu(...)
-      local entry = entryOf(ops, waits and label .. ' (GPU)' or label)
-      entry.calls, entry.waits = entry.calls + 1, waits
+      local entry = entryOf(ops, anyOnGpu(...) and label .. ' (GPU)' or label)
+      entry.calls = entry.calls + 1
       return measured(ops, entry, 'forward', body, ...)
    end
 end
@@ -122,8 +121,9 @@ end
 
 local running
 
-local function resume(layer, ...)
+local function resume(layer, label, ...)
    running = layer
+   system.setLabel(label)
    return ...
 end
 
@@ -139,7 +139,8 @@ local function wrapLayers()
             local outer = running
             if pass == 'forward' and not rawequal(layer, outer) then entry.calls = entry.calls + 1 end
             running = layer
-            return resume(outer, measured(layers, entry, pass, body, layer, ...))
+            local outerLabel = system.setLabel(2 * entry.number + (pass == 'forward' and 0 or 1))
+            return resume(outer, outerLabel, measured(layers, entry, pass, body, layer, ...))
          end
          isWrapper[wrapper] = true
          return wrapper
@@ -151,18 +152,34 @@ end
 
 local profiler, startedAt = {}, nil
 
+-- The kernels that ran for each layer and pass. Their times also go to the layers and the ops.
+local function kernels()
+   local found = {entries = {}}
+   if package.loaded.cutorch then pcall(cutorch.synchronizeAll) end
+   for _, kernel in ipairs(system.kernelTimes()) do
+      local layer, pass = layers[math.floor(kernel.label / 2)], kernel.label % 2 == 0 and '' or ', backward'
+      local entry = entryOf(found, (layer and layer.name .. pass or kernel.call) .. ' | ' .. kernel.name)
+      entry.calls = entry.calls + kernel.launches
+      local call = ops.entries[kernel.call .. ' (GPU)']
+      for _, each in pairs{entry, layer, call} do each.gpu = each.gpu + kernel.seconds end
+   end
+   return found
+end
+
 --- Prints the report on the standard error, once.
 function profiler.finish()
    if not startedAt then return end
    sample()
    local seconds = system.clock() - startedAt
    startedAt = nil
-   report{seconds = seconds, host = hostMost, gpu = gpuMost, layers = layers.entries, ops = ops.entries}
+   local gpu = select(2, system.tensorBytes(true))
+   report{seconds = seconds, host = hostMost, gpu = gpu, kernels = kernels(), layers = layers, ops = ops}
 end
 
 function profiler.start()
    wrapNatives()
    wrapLayers()
+   system.startTrace()
    local exit = os.exit
    rawset(os, 'exit', function(...)
       profiler.finish()

@@ -178,7 +178,7 @@ enum Outcome {
 
 unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Binding, may_retry: bool) -> Outcome {
     let (mut outputs, mut numbers) = (Outputs::new(), Numbers::Whole);
-    th::origin::set_function(builtin.name);
+    th::context::set_function(builtin.name);
     let result = {
         let mut args = read::Arguments::new();
         // SAFETY: no Lua code runs until `args` is dropped.
@@ -200,8 +200,7 @@ unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Bindi
             }
             Err(Error::OutOfMemory { .. }) if may_retry => Outcome::ShortOfMemory,
             Err(error) => {
-                let culprit = if th::deferral::abandon_failed() { "the layer before " } else { "" };
-                push::text(stack, format!("{culprit}{}: {error}", builtin.name.trim_matches('_')).as_bytes());
+                push::text(stack, format!("{}: {error}", builtin.name.trim_matches('_')).as_bytes());
                 Outcome::Failed
             }
         }

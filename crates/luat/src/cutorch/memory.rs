@@ -12,23 +12,24 @@ use thc::memory::Statistics;
 pub fn define(library: &mut Library) {
     define! { library, Family::All;
         "getMemoryUsage"(device: Position = device::current()) => usage(card(device)?);
-        "memoryStats"(device: Position = device::current()) => Ok(statistics(card(device)?));
+        "memoryStats"(device: Position = device::current()) => th::exec::flush().and(card(device)).map(statistics);
         "resetPeakMemory"(device: Position = device::current()) =>
             { card(device)?.into_iter().for_each(Gpu::reset_peak); Ok(()) };
-        "emptyCache"() => th::deferral::flush().and(current_card())?.map_or(Ok(()), Gpu::empty_cache);
+        "emptyCache"() => th::exec::flush().and(current_card())?.map_or(Ok(()), Gpu::empty_cache);
         "isCachingAllocatorEnabled"() => Ok(card(0)?.is_some());
         "allocators"() => Ok((Shared::new(Allocator(pinned)), Shared::new(Allocator(managed))));
         "isManagedPtr"(address: usize) => is_managed(address);
         "onSide"(storage: AnyStorage, cuda: bool) => {
             let whole = Tensor::whole(storage)?;
             ensure!(is_managed(whole.expose()?)?, "expected a tensor in managed memory");
-            Ok(storage.seen_from(device::for_kind(th::Kind { cuda, ..storage.kind() })?))
+            Ok(storage.seen_from(th::Kind { cuda, ..storage.kind() }.device()?))
         };
     }
 }
 
 /// Free and total bytes.
 pub fn usage(card: Option<&Gpu>) -> Result<(usize, usize)> {
+    th::exec::flush()?;
     card.map_or_else(|| Ok(crate::system::memory()), Gpu::memory_usage)
 }
 
@@ -49,7 +50,9 @@ static POSING: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 struct Posing(Box<dyn Memory>);
 
-impl Memory for Posing {
+// SAFETY: it is the memory that it wraps.
+#[allow(unsafe_code)]
+unsafe impl Memory for Posing {
     fn address(&self) -> usize {
         self.0.address()
     }

@@ -11,8 +11,10 @@ use mlua::{Lua, Table};
 use signature::{Instance, Library, Output, args::*, define, library};
 use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex};
-use th::device::{self, Precision};
-use th::{Device, Error, Family, Result, deferral, invalid, lock};
+use th::context::{self, Precision};
+use th::device;
+use th::exec::synchronize;
+use th::{Device, Error, Family, Result, ensure, invalid, lock};
 use thc::{Gpu, setting};
 
 /// The most devices that the stand-in poses as.
@@ -41,9 +43,9 @@ fn define(library: &mut Library) {
         "synchronize"() => synchronize(device::accelerator(device::current())?);
         "synchronizeAll"() => device::accelerators().iter().copied().try_for_each(synchronize);
         "getPrecision"() => Ok(Precision::current().name());
-        "setPrecision"(mode: &str) => Precision::named(mode)?.make_current();
-        "getDeterministic"() => Ok(device::is_deterministic());
-        "setDeterministic"(on: bool) => device::set_deterministic(on);
+        "setPrecision"(mode: &str) => set_precision(device::accelerators(), mode);
+        "getDeterministic"() => Ok(context::is_deterministic());
+        "setDeterministic"(on: bool) => { context::set_deterministic(on); Ok(()) };
 
         "getPeerToPeerAccess"(device: Position, other: Position) => reaches(device, other);
         "setPeerToPeerAccess"(device: Position, other: Position, on: bool) => set_reach(device, other, on);
@@ -61,11 +63,7 @@ fn init() -> Result<bool> {
     if !device::accelerators().is_empty() {
         return Ok(false);
     }
-    if let Some(mode) = setting("CUTORCH_PRECISION") {
-        Precision::named(&mode).map_err(|error| invalid!("CUTORCH_PRECISION: {error}"))?.make_current()?;
-    }
-    device::set_deterministic(th::switch("CUTORCH_DETERMINISTIC"))?;
-    device::install(match setting("CUTORCH_DEVICE").as_deref() {
+    let devices = match setting("CUTORCH_DEVICE").as_deref() {
         None | Some("gpu") => gpus()?,
         Some("cpu") => th::cpu::stand_ins(1),
         Some(other) => {
@@ -74,18 +72,32 @@ fn init() -> Result<bool> {
             let count = count.filter(|count| (1..=MAX_STAND_INS).contains(count));
             th::cpu::stand_ins(count.ok_or_else(|| invalid!("CUTORCH_DEVICE is '{other}', expected {forms}"))?)
         }
-    });
+    };
+    if let Some(mode) = setting("CUTORCH_PRECISION") {
+        set_precision(&devices, &mode).map_err(|error| invalid!("CUTORCH_PRECISION: {error}"))?;
+    }
+    context::set_deterministic(th::switch("CUTORCH_DETERMINISTIC"));
+    device::install(devices);
     Ok(true)
 }
 
-fn synchronize(device: Device) -> Result<()> {
-    deferral::flush().and_then(|()| device.synchronize())
+fn set_precision(devices: &[Device], mode: &str) -> Result<()> {
+    let precision = Precision::named(mode)?;
+    for index in devices.iter().filter_map(|device| device.card()).filter(|_| precision == Precision::Bf16) {
+        let capability @ (major, minor) = thc::gpus()?[index].capability()?;
+        ensure!(
+            capability >= (8, 0),
+            "bf16 needs compute capability 8.0, and GPU {} has {major}.{minor}: use 'fp16'",
+            index + 1
+        );
+    }
+    precision.make_current();
+    Ok(())
 }
 
 fn gpus() -> Result<Vec<Device>> {
     let advice = "To run CUDA scripts on the CPU instead, set CUTORCH_DEVICE=cpu.";
     let gpus = thc::gpus().map_err(|error| Error::Device(format!("no usable GPU: {error}\n{advice}")))?;
-    thcunn::prepare();
     Ok(gpus.iter().map(|gpu| gpu as Device).collect())
 }
 

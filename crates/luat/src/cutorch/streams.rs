@@ -1,4 +1,4 @@
-//! Streams and events. The stand-in finishes each op before it returns, so there they are only checked.
+//! Streams and events. The stand-in finishes each op as it is launched, so there they are only checked.
 
 use super::{card, current_card};
 use signature::{Instance, Library, Shared, args::*, define};
@@ -13,7 +13,7 @@ impl Instance for Event {
 
 fn stream_of(device: usize, number: usize) -> Result<Option<&'static Stream>> {
     stream::check(number)?;
-    th::deferral::flush()?;
+    th::exec::flush()?;
     card(device)?.map(|gpu| gpu.stream(number)).transpose()
 }
 

@@ -41,18 +41,11 @@ impl Order {
         Ok(self.read(numbers, groups, [1, 1, 0, 1])?.into_iter().map(axis).collect())
     }
 
-    fn windows(
-        self,
-        rule: Rule,
-        input: &Tensor,
-        numbers: &[f64],
-        groups: usize,
-        ceil: bool,
-    ) -> Result<Windows<'static>> {
+    fn windows(self, rule: Rule, input: &Tensor, numbers: &[f64], groups: usize, ceil: bool) -> Result<Windows> {
         Windows::sliding(kernels(input)?, rule, input, self.over, &self.axes(numbers, groups)?, ceil)
     }
 
-    fn subsampling(self, input: &Tensor, numbers: &[f64]) -> Result<Subsampling<'static>> {
+    fn subsampling(self, input: &Tensor, numbers: &[f64]) -> Result<Subsampling> {
         Subsampling::new(kernels(input)?, input, self.over, &self.axes(numbers, 2)?)
     }
 }

@@ -12,7 +12,7 @@ fn exactly(count: usize, numbers: &[f64]) -> Result<Vec<i64>> {
 }
 
 /// The borders come in pairs, from the last dimension to the first.
-fn padding(rule: Rule, rank: usize, input: &Tensor, numbers: &[f64]) -> Result<Windows<'static>> {
+fn padding(rule: Rule, rank: usize, input: &Tensor, numbers: &[f64]) -> Result<Windows> {
     let borders: Vec<_> = exactly(2 * rank, numbers)?.as_chunks::<2>().0.iter().rev().copied().collect();
     Windows::padding(kernels(input)?, rule, input, &borders)
 }

@@ -29,7 +29,6 @@ pub fn define(library: &mut Library) {
         "lock"(id: usize) =>
             Ok(HOLDERS.change_when(|holders| !holders.contains_key(&id), |holders| holders.insert(id, me())).is_some());
         "unlock"(id: usize) => {
-            th::deferral::flush()?;
             HOLDERS.change(|holders| holders.remove(&id)).map(drop).ok_or_else(|| invalid!("the mutex is not locked"))
         };
         "unlockAll"() => { release_all(); Ok(()) };

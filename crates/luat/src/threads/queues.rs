@@ -88,7 +88,7 @@ pub fn define(library: &mut Library) {
         "close"(id: usize) => find(id).map(|queue| queue.change(|queue| queue.closed = true));
         "count"(id: usize, address: usize = ANYONE) => find(id).map(|queue| lock(&queue.value).count(address));
         "post"(id: usize, body: AnyStorage, label: f64 = 0.0, address: usize = ANYONE) =>
-            th::deferral::flush().and_then(|()| post(id, Message { address, label, body: body.clone() }));
+            post(id, Message { address, label, body: body.clone() });
         "take"(id: usize, reader: usize = ANYONE) => take(id, reader);
     }
 }

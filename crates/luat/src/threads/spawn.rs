@@ -27,7 +27,6 @@ fn spawn(code: Vec<u8>) -> Result<usize> {
         exit::attend();
         threads::set_count(cores);
         let failure = boundary::run_in_new_state(&code).err();
-        let failure = failure.or(th::deferral::flush().err().map(|error| error.to_string().into()));
         if failure.is_some() {
             locks::release_all();
         }
@@ -44,7 +43,7 @@ fn take_failure() -> Option<Vec<u8>> {
 
 pub fn define(library: &mut Library) {
     define! { library, Family::All;
-        "spawn"(code: Bytes) => th::deferral::flush().and_then(|()| spawn(code.into()));
+        "spawn"(code: Bytes) => spawn(code.into());
         "join"(id: usize) => {
             let outcome = ENDED.change_when(|ended| ended.contains_key(&id), |ended| ended.remove(&id)).flatten();
             Ok((outcome.is_some(), outcome.and_then(|outcome| outcome.failure).map(Output::Text)))

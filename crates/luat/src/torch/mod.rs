@@ -85,7 +85,7 @@ fn define_settings(library: &mut Library) {
     define! { library, Family::All;
         "setdefaulttensortype"(globals: signature::Globals, name: &str) => {
             let kind = Kind::of_tensor_class(name).ok_or_else(|| invalid!("'{name}' is not a tensor class"))?;
-            th::device::for_kind(kind).map(|_| globals.default_kind.set(kind))
+            kind.device().map(|_| globals.default_kind.set(kind))
         };
         "getdefaulttensortype"(kind: Kind) => Ok(format!("{kind}Tensor"));
         "setheaptracking"(globals: signature::Globals, wanted: bool) => { globals.tracks_heap.set(wanted); Ok(()) };

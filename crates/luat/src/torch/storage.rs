@@ -3,7 +3,7 @@
 use super::tensor::device_number;
 use signature::{Library, Output, Shared, Value, args::*, define};
 use std::sync::Arc;
-use th::{Allocator, DType, Family, Kind, Layout, Result, Sharing, Tensor, device, ensure, invalid, ops};
+use th::{Allocator, DType, Family, Kind, Layout, Result, Sharing, Tensor, ensure, invalid, ops};
 
 pub fn define_allocator(library: &mut Library) {
     define! { library, Family::All; "new"() => Ok(Shared::new(Allocator(|bytes| th::cpu::HOST.allocate(bytes)))); }
@@ -31,7 +31,7 @@ pub fn define_constructor(library: &mut Library) {
 }
 
 fn allocate(kind: Kind, allocator: Option<&mut Allocator>, len: usize) -> Result<Arc<th::Storage>> {
-    let Some(allocator) = allocator else { return th::Storage::new(kind.dtype, device::for_kind(kind)?, len) };
+    let Some(allocator) = allocator else { return th::Storage::new(kind.dtype, kind.device()?, len) };
     ensure!(!kind.cuda, "only a storage on the host can have an allocator");
     th::Storage::with_allocator(kind.dtype, *allocator, len)
 }
@@ -39,7 +39,7 @@ fn allocate(kind: Kind, allocator: Option<&mut Allocator>, len: usize) -> Result
 #[allow(unsafe_code)]
 fn over_pointer(kind: Kind, address: usize, len: usize) -> Result<Arc<th::Storage>> {
     // SAFETY: a script that gives a raw pointer vouches for it, as it does with the FFI.
-    unsafe { th::Storage::foreign(kind.dtype, device::for_kind(kind)?, address, len) }
+    unsafe { th::Storage::foreign(kind.dtype, kind.device()?, address, len) }
 }
 
 pub fn define_methods(library: &mut Library) {

@@ -68,7 +68,7 @@ pub fn define_methods(library: &mut Library) {
         "resizeAs"(x: Mut, other: In) => x.resize(other.sizes());
         "copy"(x: Chain<In>, source: AnyTensor) => ops::copy(x, source);
         "copyAsync"(x: Chain<In>, source: AnyTensor) => ops::start_copy(x, source);
-        "clone"(x: In) => x.converted(x.dtype(), th::device::for_kind(x.kind())?);
+        "clone"(x: In) => x.converted(x.dtype(), x.kind().device()?);
         "contiguous"(x: In) => Ok(if x.is_contiguous() { Output::Argument(0) } else { x.duplicate()?.into() });
 
         "narrow"(x: In, dim: Position, first: Position, len: usize) => x.narrow(dim, first, len);
@@ -167,7 +167,7 @@ fn from_table(kind: Kind, rows: &[Value]) -> Result<Tensor> {
     if values.is_empty() {
         return Ok(Tensor::empty(kind));
     }
-    Tensor::from_values(&sizes, values)?.converted(kind.dtype, th::device::for_kind(kind)?)
+    Tensor::from_values(&sizes, values)?.converted(kind.dtype, kind.device()?)
 }
 
 pub fn totable(x: &Tensor) -> Result<Output> {

@@ -22,8 +22,7 @@ pub fn map(formula: &Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -
 }
 
 pub fn copy(out: &ViewMut, source: &View) -> Result<()> {
-    let run: Loop =
-        with_dtype!(All, source.dtype(), From => with_dtype!(All, out.dtype(), To => Ok(convert::<From, To> as Loop)))?;
+    let run: Loop = with_dtype!(Stored, source.dtype(), From => with_dtype!(Stored, out.dtype(), To => Ok(convert::<From, To> as Loop)))?;
     // SAFETY: the loop was chosen by the operands' types.
     unsafe { walk(run, out, std::slice::from_ref(source), &[]) };
     Ok(())

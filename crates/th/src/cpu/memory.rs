@@ -33,7 +33,8 @@ impl Allocation {
     }
 }
 
-impl Memory for Allocation {
+// SAFETY: the allocation is of that size, on a cache line, and is freed only on drop.
+unsafe impl Memory for Allocation {
     fn address(&self) -> usize {
         self.0.next_multiple_of(ALIGNMENT)
     }

@@ -7,6 +7,7 @@ mod map;
 mod mask;
 mod memory;
 mod order;
+pub mod philox;
 mod reduce;
 pub mod simd;
 mod stand_in;
@@ -15,12 +16,11 @@ mod transpose;
 
 pub use map::evaluate;
 pub(crate) use reduce::dot;
-pub use stand_in::{narrowing, stand_ins, widened};
+pub use stand_in::{evaluate_program, narrowing, stand_ins, widened};
 
 use crate::device::{Reduction, Scan, Store};
-use crate::formula::{Formula, Run};
-use crate::random::Philox;
-use crate::{Backend, DType, Device, Element, Memory, Place, Result, View, ViewMut, with_dtype};
+use crate::formula::Formula;
+use crate::{Backend, Device, Element, Memory, Place, Result, View, ViewMut, with_dtype};
 
 /// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
 macro_rules! with_width {
@@ -40,7 +40,9 @@ pub struct Cpu(Place);
 
 pub const HOST: Device = &Cpu(Place::Host);
 
-impl Backend for Cpu {
+// SAFETY: `memory::Allocation` is host memory that has been initialised.
+#[allow(unsafe_code)]
+unsafe impl Backend for Cpu {
     fn place(&self) -> Place {
         self.0
     }
@@ -72,15 +74,6 @@ impl Backend for Cpu {
 
     fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
         map::map(formula, out, inputs, scalars)
-    }
-
-    #[allow(unsafe_code)]
-    unsafe fn map_run(&self, formula: &'static Formula, dtype: DType, run: &Run, _private: bool) -> Option<()> {
-        // A longer run gains nothing, and may be worth threads.
-        let short = (formula.cpu)(dtype).ok().filter(|_| run.len <= 1 << 12)?;
-        // SAFETY: passed on from the caller.
-        unsafe { short(run) };
-        Some(())
     }
 
     fn reduce(
@@ -125,8 +118,8 @@ impl Backend for Cpu {
         })
     }
 
-    fn uniform(&self, out: &ViewMut, from: Philox) -> Result<()> {
-        from.fill(out);
+    fn uniform(&self, out: &ViewMut, seed: u64, counter: u64) -> Result<()> {
+        philox::uniform(out, seed, counter);
         Ok(())
     }
 

@@ -3,9 +3,9 @@
 
 use super::{Cpu, HOST};
 use crate::device::{Reduction, Scan, Store};
-use crate::formula::Formula;
-use crate::random::Philox;
-use crate::{Backend, DType, Device, Memory, Place, Result, Tensor, View, ViewMut};
+use crate::formula::{Formula, IDENTITY};
+use crate::program::{Input, Program};
+use crate::{Backend, DType, Device, Memory, Place, Result, View, ViewMut};
 
 struct StandIn(Cpu);
 
@@ -13,26 +13,50 @@ pub fn stand_ins(count: usize) -> Vec<Device> {
     (0..count).map(|index| Box::leak(Box::new(StandIn(Cpu(Place::Cuda(index))))) as Device).collect()
 }
 
-/// The view itself, or a copy in floats if it is of halves.
+/// The view itself, or a copy in floats if it has 16 bits.
 pub fn widened(view: &View) -> Result<View> {
-    if view.dtype() != DType::Half {
+    if !view.dtype().is_narrow() {
         return Ok(view.clone());
     }
     as_floats(view).map(View::from)
 }
 
 fn as_floats(view: &View) -> Result<ViewMut> {
-    let wide = Tensor::new(DType::Float, HOST, view.sizes())?.write()?;
+    let wide = ViewMut::scratch(HOST, DType::Float, view.sizes())?;
     HOST.copy(&wide, view).map(|()| wide)
 }
 
-/// Has `work` write to `out`, by way of floats if it is of halves.
+/// Has `work` write to `out`, by way of floats if it has 16 bits.
 pub fn narrowing(out: &ViewMut, work: impl FnOnce(&ViewMut) -> Result<()>) -> Result<()> {
-    if out.dtype() != DType::Half {
+    if !out.dtype().is_narrow() {
         return work(out);
     }
     let wide = as_floats(out)?;
     work(&wide).and_then(|()| HOST.copy(out, &wide))
+}
+
+fn map(formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
+    if std::ptr::eq(formula, &IDENTITY) {
+        return HOST.copy(out, &inputs[0]);
+    }
+    let inputs = inputs.iter().map(widened).collect::<Result<Vec<_>>>()?;
+    narrowing(out, |out| HOST.map(formula, out, &inputs, scalars))
+}
+
+/// The reference for fused kernels. `sums` are those of the kernel whose epilogue the program is.
+pub fn evaluate_program(program: &Program, sums: Option<&View>) -> Result<()> {
+    let mut results: Vec<View> = Vec::new();
+    for (step, scalars) in program.steps() {
+        let input = |input: &Input| match *input {
+            Input::Sums => sums.expect("it is an epilogue").clone(),
+            Input::Load(load) => program.loads[usize::from(load)].clone(),
+            Input::Step(step) => results[usize::from(step)].clone(),
+        };
+        let result = ViewMut::scratch(HOST, step.dtype, &[program.len])?;
+        map(step.formula, &result, &step.inputs().iter().map(input).collect::<Vec<_>>(), scalars)?;
+        results.push(result.into());
+    }
+    program.stores.iter().try_for_each(|(step, out)| HOST.copy(out, &results[usize::from(*step)]))
 }
 
 /// Methods that do no arithmetic on elements are the CPU's own.
@@ -44,7 +68,9 @@ macro_rules! forward {
     )+};
 }
 
-impl Backend for StandIn {
+// SAFETY: it allocates as the host does.
+#[allow(unsafe_code)]
+unsafe impl Backend for StandIn {
     forward! {
         place() -> Place;
         is_addressable() -> bool;
@@ -56,12 +82,28 @@ impl Backend for StandIn {
         masked_scatter(out: &ViewMut, source: &View, mask: &View) -> Result<()>;
         gather(out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()>;
         arange(out: &ViewMut, first: f64, step: f64) -> Result<()>;
-        uniform(out: &ViewMut, from: Philox) -> Result<()>;
+        uniform(out: &ViewMut, seed: u64, counter: u64) -> Result<()>;
     }
 
     fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
-        let inputs = inputs.iter().map(widened).collect::<Result<Vec<_>>>()?;
-        narrowing(out, |out| self.0.map(formula, out, &inputs, scalars))
+        map(formula, out, inputs, scalars)
+    }
+
+    fn launch_fused(&self, program: &Program) -> Result<bool> {
+        evaluate_program(program, None).map(|()| true)
+    }
+
+    fn gemm_fused(&self, alpha: f64, a: &View, b: &View, epilogue: &Program) -> Result<bool> {
+        if a.dtype() != DType::Float {
+            return Ok(false);
+        }
+        let sums = ViewMut::scratch(HOST, DType::Float, &[a.sizes()[0], a.sizes()[1], b.sizes()[2]])?;
+        HOST.gemm(&sums, 0.0, alpha, a, b).and_then(|()| evaluate_program(epilogue, Some(&sums))).map(|()| true)
+    }
+
+    /// So that small tests exercise it.
+    fn least_recomputed_bytes(&self) -> usize {
+        256
     }
 
     fn reduce(

@@ -2,14 +2,13 @@
 
 mod registry;
 
-pub use crate::numerics::{Precision, is_deterministic, set_deterministic};
 pub use registry::*;
 
-use crate::formula::{Formula, Run};
-use crate::ops::linalg::Triangle;
-use crate::random::Philox;
+use crate::formula::Formula;
+use crate::program::Program;
 use crate::{DType, Error, Memory, Result, View, ViewMut, invalid};
 use std::fmt;
+use thlinalg::Triangle;
 
 /// Where a device's memory is, as Lua sees it. The CPU stand-in claims to be `Cuda`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +65,11 @@ pub enum Store {
 ///
 /// The contracts in [`crate::ops`] have checked what each method lists, and that every view is on
 /// this device and not empty. An output overlaps an input only where the method allows it.
-pub trait Backend: Send + Sync {
+///
+/// # Safety
+/// If the device [is addressable](Self::is_addressable), what it allocates is initialised host memory.
+#[allow(unsafe_code)]
+pub unsafe trait Backend: Send + Sync {
     fn place(&self) -> Place;
 
     /// Whether the host can read and write this device's addresses.
@@ -81,6 +84,21 @@ pub trait Backend: Send + Sync {
 
     /// Waits for all that was asked of the device.
     fn synchronize(&self) -> Result<()>;
+
+    /// Starts the work that the queue has launched, which the device may have been gathering.
+    fn submit(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives the error that any kernel would, for want of a compiler, while the call is at hand.
+    fn check_compiler(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// A smaller result is not worth dropping and computing again.
+    fn least_recomputed_bytes(&self) -> usize {
+        64 << 10
+    }
 
     /// Makes all later work, on any stream, follow all that was asked so far.
     fn fence(&self) -> Result<()> {
@@ -99,17 +117,13 @@ pub trait Backend: Send + Sync {
     /// Copies and converts between views with equal element counts.
     fn copy(&self, out: &ViewMut, source: &View) -> Result<()>;
 
-    /// Evaluates a formula over views with equal element counts. `out` may be one of the inputs.
+    /// Evaluates a formula over views with equal element counts. `out` may be one of the inputs. On a Cuda device, any
+    /// of them may have 16 bits where the formula has floats, and the formula may be that of a copy.
     fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()>;
 
-    /// A shortcut to [`Self::map`] for contiguous operands. `None` means that nothing was done.
-    /// `private` tells whether all their storages are.
-    ///
-    /// # Safety
-    /// Each pointer that the formula uses covers `len` elements of `dtype`, on this device.
-    #[allow(unsafe_code)]
-    unsafe fn map_run(&self, _formula: &'static Formula, _dtype: DType, _run: &Run, _private: bool) -> Option<()> {
-        None
+    /// Runs fused pointwise ops. `false` means that nothing was done, as when the kernel has yet to be compiled.
+    fn launch_fused(&self, _program: &Program) -> Result<bool> {
+        Ok(false)
     }
 
     /// Reduces all but the first `kept` dimensions of `source`. `out` is contiguous, and of the
@@ -126,6 +140,16 @@ pub trait Backend: Send + Sync {
     /// `out = beta * out + alpha * a * b` for each of a batch: the views are 3-D, and each matrix is
     /// row-major or column-major. With `beta` 0, `out` is not read.
     fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()>;
+
+    /// Gives the error that [`Self::gemm`] would, for want of a library or an element type, while the call is at hand.
+    fn check_gemm(&self, _dtype: DType, _sizes: [usize; 4]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Gives `alpha * a * b`, row by row, to an epilogue. `false` means that nothing was done.
+    fn gemm_fused(&self, _alpha: f64, _a: &View, _b: &View, _epilogue: &Program) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Packs into `out` the elements of `source` whose mask is 1. `out` has that many.
     fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()>;
@@ -156,8 +180,8 @@ pub trait Backend: Send + Sync {
     /// Element `i` of contiguous `out` becomes `first + i * step`, worked out in doubles.
     fn arange(&self, out: &ViewMut, first: f64, step: f64) -> Result<()>;
 
-    /// Fills contiguous Floats or Doubles with uniform samples.
-    fn uniform(&self, out: &ViewMut, from: Philox) -> Result<()>;
+    /// Fills contiguous Floats or Doubles with uniform samples: the blocks of Philox4x32-10 from `counter` on.
+    fn uniform(&self, out: &ViewMut, seed: u64, counter: u64) -> Result<()>;
 
     /// The device's own factorisations. Without them, those of the host serve.
     fn solver(&self) -> Option<&dyn Solver> {

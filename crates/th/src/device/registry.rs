@@ -1,16 +1,11 @@
 //! The devices behind the Cuda classes: which is current, and which may touch each other's memory.
 
 use super::{Device, Place};
-use crate::{Kind, Result, cpu, deferral, invalid};
-use std::cell::Cell;
+use crate::{Result, context, invalid};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 static ACCELERATORS: OnceLock<Vec<Device>> = OnceLock::new();
-
-thread_local! {
-    static CURRENT: Cell<usize> = const { Cell::new(0) };
-}
 
 /// Supplies the devices behind the Cuda classes. The first call in a process counts.
 pub fn install(devices: Vec<Device>) {
@@ -31,17 +26,11 @@ pub fn accelerator(index: usize) -> Result<Device> {
 
 /// The index of this thread's current accelerator.
 pub fn current() -> usize {
-    CURRENT.get()
+    context::device()
 }
 
 pub fn set_current(index: usize) -> Result<()> {
-    deferral::flush()?;
-    accelerator(index).map(|_| CURRENT.set(index))
-}
-
-/// Where new storages of a kind go.
-pub fn for_kind(kind: Kind) -> Result<Device> {
-    if kind.cuda { accelerator(current()) } else { Ok(cpu::HOST) }
+    accelerator(index).map(|_| context::set_device(index))
 }
 
 /// Tells whether the GPU with the first index reaches the memory of the second.

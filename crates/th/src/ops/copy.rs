@@ -1,6 +1,8 @@
 //! Copies between any two types, layouts and devices.
 
-use super::arrange;
+use super::{Recorder, format};
+use crate::exec::Views;
+use crate::formula::IDENTITY;
 use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, View, ViewMut, ensure};
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -35,22 +37,19 @@ fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, so
     }
     let (to, from) = (out.device()?, source.device()?);
     if to.place() == from.place() {
-        if out.kind().cuda
-            && let Some((out, sources)) = arrange::pointwise(out, &[source])?
-        {
-            return copy(&out, &sources[0]);
+        let source = source.apart_from(out)?;
+        if out.kind().cuda {
+            return format::pointwise(to, &IDENTITY, out, &[&source], &[]);
         }
-        let source = source.apart_from(out)?.read()?;
-        return to.copy(&out.write()?, &source);
+        return to.copy(&out.write()?, &source.read()?);
     }
-    let (out, source) = (&out.physical()?, &source.physical()?);
     // Only packed elements of one type cross between devices; the narrower type makes the trip.
     let dtype = if out.dtype().width() <= source.dtype().width() { out.dtype() } else { source.dtype() };
-    let ready = |tensor: &Tensor| tensor.is_contiguous() && tensor.dtype() == dtype;
-    let sent = if ready(source) { source.clone() } else { source.converted(dtype, from)? };
+    let ready = |tensor: &Tensor| tensor.is_contiguous() && tensor.dtype() == dtype && tensor.format().nhwc.is_none();
+    let sent = if ready(source) { source.read()? } else { source.converted_plainly(dtype)?.read()? };
     let received = if ready(out) { out.clone() } else { Tensor::new(dtype, to, out.sizes())? };
     let carrier = if from.place() == Place::Host { to } else { from };
-    transfer(carrier, &received.write()?, &sent.read()?)?;
+    transfer(carrier, &received.overwrite()?, &sent)?;
     if out.kind().cuda != source.kind().cuda {
         TRANSFERRED.fetch_add(sent.len() * dtype.width(), Ordering::Relaxed);
     }
@@ -88,6 +87,9 @@ pub fn cat(out: &mut Tensor, parts: &[Tensor], dim: Option<usize>) -> Result<()>
     }
     out.resize_on(parts[0].device_with(parts.iter().copied())?, &sizes)?;
     let parts = parts.iter().map(|part| part.apart_from(out)).collect::<Result<Vec<_>>>()?;
+    if out.is_private() && !parts.iter().any(|part| part.shares_storage(out)) {
+        out.discard(&parts.iter().map(|part| &**part).filter(|part| part.rank() == out.rank()).collect::<Vec<_>>())?;
+    }
     let mut start = 0;
     for part in parts {
         let len = part.size(dim).unwrap_or(1);
@@ -126,6 +128,14 @@ impl Tensor {
         Ok(converted)
     }
 
+    /// A contiguous copy on the same device, which does not take on this tensor's memory format.
+    pub fn converted_plainly(&self, dtype: DType) -> Result<Self> {
+        let device = self.device()?;
+        let (converted, mut op) = (Self::new(dtype, device, self.sizes())?, Recorder::new(device));
+        let (from, to) = (op.read_stored(self)?, op.overwrite(&converted)?);
+        op.run(0, move |views: &Views| device.copy(&views[to], &views[from])).map(|()| converted)
+    }
+
     /// The tensor in the type of its arithmetic, for a chain of ops whose steps a half would spoil.
     pub fn widened(&self) -> Result<Self> {
         let dtype = self.kind().arithmetic();
@@ -152,17 +162,7 @@ impl Tensor {
 
     /// Has `fill` write every element of this tensor by way of a contiguous one that overlaps none of `inputs`.
     pub fn write_packed(&self, inputs: &[&Self], fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        self.write_apart(inputs.iter().any(|input| input.may_overlap(self)), fill)
-    }
-
-    /// Like [`Self::write_packed`], by way of one whose layout may be hidden: on a GPU, no input has its storage.
-    pub fn write_alone(&self, inputs: &[&Self], fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        let clashes = |input: &&Self| input.may_overlap(self) || self.is_private() && input.shares_storage(self);
-        self.write_apart(inputs.iter().any(clashes), fill)
-    }
-
-    fn write_apart(&self, clashes: bool, fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        if self.is_contiguous() && !clashes {
+        if self.is_contiguous() && !inputs.iter().any(|input| input.may_overlap(self)) {
             return fill(self);
         }
         let packed = self.sibling(self.sizes())?;

@@ -24,7 +24,7 @@ crate::formulas! {
     ABS(x): Numbers => x.magnitude(), "magnitude(x)";
     NEG(x): Numbers => x.times(T::ZERO.minus(T::ONE)), "-x";
     SIGN(x): Numbers => sign(x), "(x > 0) - (x < 0)";
-    CLAMP(x; low, high): Numbers =>
+    CLAMP(x; low, high): Numbers, narrow =>
         if x < low { low } else if x > high { high } else { x }, "x < low ? low : x > high ? high : x";
 
     ADD(x; v): Numbers => x.plus(v), "x + v";
@@ -41,7 +41,7 @@ crate::formulas! {
     MAX(x; v): Numbers => if x > v { x } else { v }, "x > v ? x : v";
     MIN(x; v): Numbers => if x < v { x } else { v }, "x < v ? x : v";
 
-    CADD(x, y; k): Numbers => x.plus(k.times(y)), "x + k * y";
+    CADD(x, y; k): Numbers, narrow => x.plus(k.times(y)), "x + k * y";
     CSUB(x, y; k): Numbers => x.minus(k.times(y)), "x - k * y";
     CMUL(x, y): Numbers => x.times(y), "x * y";
     CDIV(x, y): Numbers => x.over(y), "over(x, y)";
@@ -105,12 +105,12 @@ crate::formulas! {
     LOG1P(x): Floats => x.ln_1p(), "log1p(x)";
     ROUND(x): Floats => x.round(), "round(x)";
     RSQRT(x): Floats => x.sqrt().recip(), "rsqrt(x)";
-    SIGMOID(x): Floats => (T::ONE + Float::exp(-x)).recip(), "1 / (1 + exp(-x))";
+    SIGMOID(x): Floats, narrow => (T::ONE + Float::exp(-x)).recip(), "1 / (1 + exp(-x))";
     SIN(x): Floats => x.sin(), "sin(x)";
     SINH(x): Floats => x.sinh(), "sinh(x)";
     SQRT(x): Floats => x.sqrt(), "sqrt(x)";
     /// CUDA's float tangent is off by up to 4 ulp, which shows near a pole.
     TAN(x): Floats => x.tan(), "tan(double(x))";
-    TANH(x): Floats => Float::tanh(x), "tanh(x)";
+    TANH(x): Floats, narrow => Float::tanh(x), "tanh(x)";
     TRUNC(x): Floats => x.trunc(), "trunc(x)";
 }

@@ -31,7 +31,10 @@ pub fn gather(out: &mut Tensor, x: &Tensor, dim: usize, positions: &Tensor) -> R
     check_positions(positions, x, dim)?;
     let device = x.device_with([positions])?;
     out.resize_on(device, positions.sizes())?;
-    out.write_packed(&[x, positions], |out| device.gather(&out.write()?, &x.read()?, dim, &positions.read()?))
+    out.write_packed(&[x, positions], |out| {
+        let (x, positions) = (x.read()?, positions.read()?);
+        device.gather(&out.overwrite()?, &x, dim, &positions)
+    })
 }
 
 /// `out[positions[i][j]][j] = source[i][j]` for the first dimension. The source may be longer along `dim`.

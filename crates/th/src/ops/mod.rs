@@ -4,12 +4,13 @@
 //! after an allocation fails. Operands pair by element count and nothing broadcasts. A result may
 //! overlap an operand in any way: the operand is read as it was before the op.
 
-mod arrange;
 mod convolve;
 mod copy;
 mod create;
+mod format;
 pub mod formulas;
 mod histogram;
+mod host;
 mod index;
 pub mod linalg;
 mod mask;
@@ -18,6 +19,7 @@ mod order;
 mod packed;
 mod pointwise;
 mod product;
+mod recorder;
 mod reduce;
 
 pub use convolve::*;
@@ -30,4 +32,5 @@ pub use matrix::*;
 pub use order::*;
 pub use pointwise::*;
 pub use product::*;
+pub use recorder::Recorder;
 pub use reduce::*;

@@ -2,10 +2,10 @@
 
 use super::formulas::*;
 use super::packed::map_packed;
-use super::{arrange, copy, extreme};
+use super::{copy, extreme, format};
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
-use crate::{Family, Result, Tensor, View, ensure};
+use crate::{Family, Result, Tensor, ensure};
 use smallvec::SmallVec;
 
 /// `out = formula(inputs; scalars)`, with the sizes of the first input.
@@ -55,18 +55,22 @@ pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalar
     if out.is_empty() {
         return Ok(());
     }
+    apply_mixed(formula, out, inputs, scalars)
+}
+
+/// Like [`apply`], for operands that are known to pair and to suit the formula. On a Cuda device, any may be of halves
+/// where others are of floats.
+pub fn apply_mixed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let device = out.device_with(inputs.iter().copied())?;
-    if out.kind().cuda
-        && let Some((out, inputs)) = arrange::pointwise(out, inputs)?
-    {
-        let turned = inputs.iter().map(|x| x.copied_if(arrange::is_across(x) && !x.may_repeat()));
-        let turned = turned.collect::<Result<SmallVec<[_; MAX_INPUTS]>>>()?;
-        return apply(formula, &out, &turned.iter().map(|x| &**x).collect::<SmallVec<[_; MAX_INPUTS]>>(), scalars);
+    let clashes = |input: &&Tensor| input.may_overlap(out) && !input.is_set_to(out);
+    if let Some(nth) = inputs.iter().position(clashes) {
+        let (copy, mut inputs) = (inputs[nth].duplicate()?, SmallVec::<[_; MAX_INPUTS]>::from(inputs));
+        inputs[nth] = &copy;
+        return apply_mixed(formula, out, &inputs, scalars);
+    } else if out.kind().cuda {
+        return format::pointwise(device, formula, out, inputs, scalars);
     }
-    let mut views = SmallVec::<[View; MAX_INPUTS]>::new();
-    for input in inputs {
-        views.push(if input.is_set_to(out) { input.read()? } else { input.apart_from(out)?.read()? });
-    }
+    let views = inputs.iter().map(|input| input.read()).collect::<Result<SmallVec<[_; 3]>>>()?;
     device.map(formula, &out.write()?, &views, scalars)
 }
 
@@ -112,7 +116,7 @@ impl Shift {
 }
 
 /// One element of the type and device of `like`, repeated to these sizes.
-pub(super) fn constant(like: &Tensor, value: f64, sizes: &[usize]) -> Result<Tensor> {
+pub fn constant(like: &Tensor, value: f64, sizes: &[usize]) -> Result<Tensor> {
     let one = like.sibling(&[1])?;
     fill(&one, value)?;
     one.along(0, sizes)

@@ -1,8 +1,10 @@
 //! Vector and matrix products. All but `dot` are one batched matrix product under different views.
 
 use super::formulas::CMUL;
-use super::{copy, mapped, sum};
-use crate::{Dims, Layout, Result, Shape, Tensor, ensure};
+use super::{Recorder, copy, mapped, sum};
+use crate::exec::{Kernel, ReadSlot, Views, WriteSlot};
+use crate::program::Program;
+use crate::{Device, Dims, Layout, Result, Shape, Tensor, ensure};
 use std::borrow::Cow;
 
 /// How a matrix lies in memory, as BLAS describes it: the step between its rows, or between its columns.
@@ -26,6 +28,29 @@ impl Major {
 
 /// cuBLAS counts sizes and steps in 32 bits.
 const LONGEST_ON_GPU: usize = 1 << 30;
+
+struct Gemm {
+    device: Device,
+    out: WriteSlot,
+    beta: f64,
+    alpha: f64,
+    a: ReadSlot,
+    b: ReadSlot,
+}
+
+impl Kernel for Gemm {
+    fn launch(&self, views: &Views) -> Result<()> {
+        self.device.gemm(&views[self.out], self.beta, self.alpha, &views[self.a], &views[self.b])
+    }
+
+    fn takes_epilogue(&self) -> bool {
+        self.beta == 0.0
+    }
+
+    fn launch_fused(&self, views: &Views, epilogue: &Program) -> Result<bool> {
+        self.device.gemm_fused(self.alpha, &views[self.a], &views[self.b], epilogue)
+    }
+}
 
 /// [`gemm`], in two parts along the longest of its four sizes.
 fn gemm_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
@@ -57,10 +82,17 @@ pub fn gemm(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Resu
         return gemm_by_halves(out, beta, alpha, a, b);
     }
     let unfit = |x: &Tensor| !matches!(Major::of(x), Some(Major::Rows(step) | Major::Columns(step)) if step <= longest);
-    let factor = |x: &Tensor| if unfit(x) || x.may_overlap(out) { x.duplicate()?.read() } else { x.read() };
-    let (a, b) = (factor(a)?, factor(b)?);
+    device.check_gemm(out.dtype(), [out.sizes()[0], out.sizes()[1], out.sizes()[2], a.sizes()[2]])?;
+    let (a, b) = (a.copied_if(unfit(a) || a.may_overlap(out))?, b.copied_if(unfit(b) || b.may_overlap(out))?);
     let target = out.copied_if(unfit(out) || out.sizes()[0] > 1 && out.may_repeat())?;
-    device.gemm(&target.write()?, beta, alpha, &a, &b)?;
+    if out.kind().cuda {
+        let (mut op, multiplies) = (Recorder::new(device), out.len().saturating_mul(a.sizes()[2]));
+        let (a, b) = (op.read(&a)?, op.read(&b)?);
+        let out = if beta == 0.0 { op.overwrite(&target) } else { op.update(&target) }?;
+        op.run(multiplies, Gemm { device, out, beta, alpha, a, b })?;
+    } else {
+        device.gemm(&target.write()?, beta, alpha, &a.read()?, &b.read()?)?;
+    }
     if let Cow::Owned(result) = target { copy(out, &result) } else { Ok(()) }
 }
 

@@ -1,8 +1,9 @@
 //! Reductions of a whole tensor to a number, and of one dimension to size 1.
 
 use super::formulas::{ABS, CSUB, SUB};
-use super::{arrange, copy, mapped};
+use super::{Recorder, copy, mapped};
 use crate::device::Reduction;
+use crate::exec::Views;
 use crate::{DType, Dims, Result, Tensor, ensure};
 
 const SUM: Reduction = Reduction::Sum { divisor: 1.0 };
@@ -10,18 +11,24 @@ const SUM: Reduction = Reduction::Sum { divisor: 1.0 };
 /// Reduces all but the first `kept` dimensions of `x` into `out`, which has its size already.
 pub fn reduce_into(how: Reduction, out: &Tensor, positions: Option<&Tensor>, x: &Tensor, kept: usize) -> Result<()> {
     let device = x.device_with([out].into_iter().chain(positions))?;
-    if x.is_hidden() && positions.is_none() && !x.shares_storage(out) {
-        let x = x.physical()?;
-        let Some(order) = arrange::memory_order(&x, kept) else { return reduce_into(how, out, None, &x, kept) };
-        let x = x.permute(&order)?;
-        let results = out.sibling(&x.sizes()[..kept])?;
-        reduce_into(how, &results, None, &x, kept)?;
-        let back: Dims = (0..kept).filter_map(|dim| order.iter().position(|&moved| moved == dim)).collect();
-        return copy(out, &results.permute(&back)?);
+    if x.format().nhwc.is_some() && positions.is_none() {
+        // Neighbouring threads should take neighbouring groups.
+        if let Some(order) = x.stored()?.1.memory_order(kept) {
+            let (x, back): (_, Dims) =
+                (x.permute(&order)?, (0..kept).flat_map(|dim| order.iter().position(|&at| at == dim)).collect());
+            let results = out.sibling(&x.sizes()[..kept])?;
+            reduce_into(how, &results, None, &x, kept)?;
+            return copy(out, &results.permute(&back)?);
+        }
     }
     out.write_packed(&[x], |out| {
         let run = |positions: Option<&Tensor>| {
-            device.reduce(how, &out.write()?, positions.map(Tensor::write).transpose()?.as_ref(), &x.read()?, kept)
+            let mut op = Recorder::new(device);
+            let (x, out) = (op.read_stored(x)?, op.overwrite(out)?);
+            let positions = positions.map(|positions| op.overwrite(positions)).transpose()?;
+            op.run(0, move |views: &Views| {
+                device.reduce(how, &views[out], positions.map(|slot| &views[slot]), &views[x], kept)
+            })
         };
         match positions {
             Some(positions) => positions.write_packed(&[x, out], |positions| run(Some(positions))),

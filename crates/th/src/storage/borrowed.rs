@@ -1,7 +1,9 @@
 //! Storages over memory that was not allocated for them: a mapped file, or an address that a script vouches for.
 #![allow(unsafe_code)]
 
-use super::{Buffer, Memory, Source, Span, Storage};
+use super::{Source, Storage};
+use crate::buffer::{Buffer, Memory};
+use crate::view::{Span, bytes_in};
 use crate::{DType, Device, Result, cpu, ensure, invalid};
 use memmap2::{MmapMut, MmapOptions};
 use std::fs::File;
@@ -29,7 +31,8 @@ struct Mapping {
     transient: Option<PathBuf>,
 }
 
-impl Memory for Mapping {
+// SAFETY: the map is of whole pages, and lives as long as this does.
+unsafe impl Memory for Mapping {
     fn address(&self) -> usize {
         self.map.as_ptr() as usize
     }
@@ -80,7 +83,8 @@ fn lengthen(file: &File, from: usize, to: usize) -> io::Result<()> {
 
 struct Foreign(usize);
 
-impl Memory for Foreign {
+// SAFETY: the caller of `Storage::foreign` vouched for the address.
+unsafe impl Memory for Foreign {
     fn address(&self) -> usize {
         self.0
     }
@@ -90,7 +94,7 @@ pub(super) type Allocate = Box<dyn Fn(usize) -> Result<Box<dyn Memory>> + Send +
 
 /// The size of the elements, if they could be at this address.
 fn bytes_at(address: usize, dtype: DType, len: usize) -> Result<usize> {
-    let bytes = super::bytes_in(dtype, len)?;
+    let bytes = crate::view::bytes_in(dtype, len)?;
     let fits = address.checked_add(bytes).is_some();
     let plausible = fits && address >= LOWEST_ADDRESS && address.is_multiple_of(dtype.width());
     ensure!(len == 0 || plausible, "{address} cannot be the address of {len} {dtype:?} elements");
@@ -100,7 +104,7 @@ fn bytes_at(address: usize, dtype: DType, len: usize) -> Result<usize> {
 impl Storage {
     /// The contents of a file: `len` elements, or as many as it holds.
     pub fn mapped(dtype: DType, name: &Path, sharing: Sharing, len: Option<usize>) -> Result<Arc<Self>> {
-        let bytes = len.map(|len| super::bytes_in(dtype, len)).transpose()?;
+        let bytes = len.map(|len| bytes_in(dtype, len)).transpose()?;
         let mapping = Mapping::new(name, sharing, bytes);
         let mapping = mapping.map_err(|error| invalid!("cannot map <{}>: {error}", name.display()))?;
         Ok(Self::borrowing(dtype, cpu::HOST, mapping.map.len() / dtype.width(), mapping))
@@ -124,12 +128,12 @@ impl Storage {
         allocate: Allocate,
     ) -> Result<Arc<Self>> {
         let bytes = bytes_at(memory.address(), dtype, len)?;
-        let span = Span { buffer: Some(Buffer::new(device, memory, bytes)), start: 0, len };
+        let span = Span { buffer: Some(Buffer::new(device.place(), memory, bytes)), start: 0, len };
         Ok(Arc::new(Self::over(dtype, device, Source::Foreign(allocate), span)))
     }
 
     fn borrowing(dtype: DType, device: Device, len: usize, memory: impl Memory + 'static) -> Arc<Self> {
-        let span = Span { buffer: Some(Buffer::new(device, Box::new(memory), 0)), start: 0, len };
-        Arc::new(Self::over(dtype, device, Source::Borrowed, span))
+        let span = Span { buffer: Some(Buffer::new(device.place(), Box::new(memory), 0)), start: 0, len };
+        Self::of_span(dtype, device, span)
     }
 }

@@ -1,79 +1,22 @@
 //! A run of elements on one device.
 //!
-//! Memory is reached only through [`Storage::read`] and [`Storage::write`]. Each gives a counted
-//! reference to the buffer, and growing swaps the buffer, so a race between threads may see stale
-//! values but never freed memory.
-//!
-//! That rule lets a private storage, a Cuda one that only its own thread can reach, keep secrets: a [`hidden`]
-//! layout, [`derived`] tensors, and a [waiting op](deferral). The accessors settle all three.
+//! A private storage, a Cuda one that only our ops on its own thread can reach, holds the op queue's [values](contents).
+//! Any other holds a buffer. An access gives a counted reference to that, and growing swaps it, so a race between
+//! threads may see stale values but never freed memory.
 
 mod borrowed;
-mod derived;
-mod hidden;
+mod contents;
 mod mirror;
 
 pub use borrowed::Sharing;
-pub use derived::Recipe;
-pub use hidden::Planes;
+pub(crate) use contents::Contents;
 pub use mirror::Mirror;
 
-use crate::{DType, Device, Kind, Layout, Place, Result, View, deferral, ensure, invalid, lock};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
-
-/// An allocation, which is given back when dropped.
-pub trait Memory: Send + Sync {
-    fn address(&self) -> usize;
-}
-
-static LIVE: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
-static PEAK: [AtomicUsize; 2] = [AtomicUsize::new(0), AtomicUsize::new(0)];
-
-/// Bytes held by all storages of one side. Lua's collector cannot see them, so it is paced by this.
-pub fn live_bytes(cuda: bool) -> usize {
-    LIVE[usize::from(cuda)].load(Ordering::Relaxed)
-}
-
-/// The most that [`live_bytes`] has been since this was last called for that side.
-pub fn take_peak_bytes(cuda: bool) -> usize {
-    PEAK[usize::from(cuda)].swap(live_bytes(cuda), Ordering::Relaxed)
-}
-
-pub(crate) struct Buffer {
-    pub address: usize,
-    bytes: usize,
-    live: &'static AtomicUsize,
-    _memory: Box<dyn Memory>,
-}
-
-impl Buffer {
-    /// `bytes` is how much of the memory a collection could give back.
-    fn new(device: Device, memory: Box<dyn Memory>, bytes: usize) -> Arc<Self> {
-        let side = usize::from(device.place() != Place::Host);
-        let live = &LIVE[side];
-        PEAK[side].fetch_max(live.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
-        Arc::new(Self { address: memory.address(), bytes, live, _memory: memory })
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        self.live.fetch_sub(self.bytes, Ordering::Relaxed);
-    }
-}
-
-fn bytes_in(dtype: DType, len: usize) -> Result<usize> {
-    let bytes = len.checked_mul(dtype.width()).filter(|&bytes| bytes <= isize::MAX as usize);
-    bytes.ok_or_else(|| invalid!("a storage of {len} elements is too large"))
-}
-
-/// A buffer, and which of its elements the storage has. Only an empty storage may lack a buffer.
-#[derive(Clone, Default)]
-pub(crate) struct Span {
-    pub buffer: Option<Arc<Buffer>>,
-    pub start: usize,
-    pub len: usize,
-}
+use crate::buffer::{Buffer, Memory};
+use crate::view::{Span, bytes_in};
+use crate::{DType, Device, Kind, Layout, Place, Result, ViewMut, context, ensure, lock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 /// A source of host memory, such as the page-locked kind.
 #[derive(Clone, Copy)]
@@ -91,32 +34,39 @@ enum Source {
     Window(Arc<Storage>),
 }
 
-/// A storage has one kind or the other.
-#[derive(Default)]
-struct Secrets {
-    hidden: Option<hidden::Hidden>,
-    derived: derived::Derived,
-}
-
 pub struct Storage {
     kind: Kind,
     device: Device,
     source: Source,
     mirror: OnceLock<Arc<dyn Mirror>>,
+    /// Which of the next two has the elements.
+    is_private: AtomicBool,
+    contents: Mutex<Contents>,
     span: Mutex<Span>,
-    private: AtomicBool,
-    /// Spares the accessors a lock.
-    has_secrets: AtomicBool,
-    /// Locked before `span`.
-    secrets: Mutex<Secrets>,
+}
+
+/// The room for `len` elements, where there was `capacity`. It changes by a factor, so that many small steps take
+/// linear time.
+fn capacity_for(len: usize, capacity: usize) -> usize {
+    match len {
+        _ if len > capacity => len.max(capacity + capacity / 4),
+        _ if len < capacity / 2 => len,
+        _ => capacity,
+    }
 }
 
 impl Storage {
     fn over(dtype: DType, device: Device, source: Source, span: Span) -> Self {
         let kind = Kind { dtype, cuda: device.place() != Place::Host };
-        let private = AtomicBool::new(kind.cuda && matches!(source, Source::Device) && !crate::plain());
-        let (has_secrets, secrets) = Default::default();
-        Self { kind, device, source, mirror: OnceLock::new(), span: Mutex::new(span), private, has_secrets, secrets }
+        // What an op makes for itself while it is launched takes no part in the queue.
+        let is_private = (kind.cuda && matches!(source, Source::Device) && !context::is_launching()).into();
+        let contents = Contents::new(device, dtype).into();
+        Self { kind, device, source, mirror: OnceLock::new(), is_private, contents, span: span.into() }
+    }
+
+    /// The elements of a span, as a storage that cannot be resized.
+    pub(crate) fn of_span(dtype: DType, device: Device, span: Span) -> Arc<Self> {
+        Arc::new(Self::over(dtype, device, Source::Borrowed, span))
     }
 
     /// The elements start with unspecified values.
@@ -164,7 +114,7 @@ impl Storage {
     }
 
     pub fn len(&self) -> usize {
-        lock(&self.span).len
+        self.contents().map_or_else(|| lock(&self.span).len, |contents| contents.len())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -181,107 +131,102 @@ impl Storage {
     }
 
     fn resize_if(&self, len: usize, wanted: impl Fn(usize) -> bool) -> Result<()> {
-        if self.kind.cuda && wanted(self.len()) {
-            self.settle(true)?;
+        // Spare room is not worth running out of memory for.
+        let with_room = |old: usize, resize: &mut dyn FnMut(usize) -> Result<()>| match capacity_for(len, old) {
+            capacity if capacity > len => resize(capacity).or_else(|_| resize(len)),
+            _ => resize(len),
+        };
+        if let Some(mut contents) = self.contents() {
+            let (old, capacity) = (contents.len(), contents.capacity());
+            return if wanted(old) {
+                with_room(capacity, &mut |capacity| contents.resize(len, capacity))
+            } else {
+                Ok(())
+            };
         }
         let mut span = lock(&self.span);
-        if wanted(span.len) {
-            let resized = Span { buffer: self.allocate(len)?, start: 0, len };
-            let kept = Layout::contiguous(&[len.min(span.len)])?;
-            if !kept.is_empty() {
-                let whole = |span| View::new(self, span, 0, kept.clone());
-                self.device.transfer(&crate::ViewMut(whole(resized.clone())?), &whole(span.clone())?)?;
-            }
-            *span = resized;
-        }
-        Ok(())
-    }
-
-    fn allocate(&self, len: usize) -> Result<Option<Arc<Buffer>>> {
-        let bytes = bytes_in(self.kind.dtype, len)?;
-        let memory = match self.source {
-            Source::Borrowed | Source::Window(_) => {
-                return Err(invalid!("a storage over a file, a pointer or another storage is not resizable"));
-            }
-            _ if len == 0 => return Ok(None),
-            Source::Device => self.device.allocate(bytes)?,
-            Source::Allocator(Allocator(allocate)) => allocate(bytes)?,
-            Source::Foreign(ref allocate) => allocate(bytes)?,
-        };
-        Ok(Some(Buffer::new(self.device, memory, bytes)))
-    }
-
-    /// Access for a primitive that only reads.
-    #[inline]
-    pub(crate) fn read(&self) -> Result<Span> {
-        self.settle(false)?;
-        self.access(Self::read)
-    }
-
-    /// Access for a primitive that writes, and may also read.
-    #[inline]
-    pub(crate) fn write(&self) -> Result<Span> {
-        self.settle(true)?;
-        self.access(Self::write)
-    }
-
-    /// Whether the memory came from the device's own allocator.
-    #[inline]
-    pub(crate) fn is_of_its_device(&self) -> bool {
-        matches!(self.source, Source::Device)
-    }
-
-    pub fn is_private(&self) -> bool {
-        self.private.load(Ordering::Relaxed)
-    }
-
-    /// Ends the storage's secrets for good, since a pointer, a window or another thread can now reach it.
-    pub fn publish(&self) -> Result<()> {
-        self.settle(true).map(|()| self.private.store(false, Ordering::Relaxed))
-    }
-
-    #[inline]
-    fn has_secrets(&self) -> bool {
-        self.has_secrets.load(Ordering::Acquire)
-    }
-
-    fn with_secrets<R>(&self, body: impl FnOnce(&mut Secrets) -> R) -> R {
-        let mut secrets = lock(&self.secrets);
-        let result = body(&mut secrets);
-        self.has_secrets.store(secrets.hidden.is_some() || !secrets.derived.is_empty(), Ordering::Release);
-        result
-    }
-
-    /// Makes the buffer hold what the storage is said to hold.
-    #[inline]
-    fn settle(&self, writing: bool) -> Result<()> {
-        if !self.kind.cuda {
+        if !wanted(span.len) {
             return Ok(());
         }
-        deferral::flush()?;
-        if self.has_secrets() { self.settle_secrets(writing) } else { Ok(()) }
-    }
-
-    #[cold]
-    fn settle_secrets(&self, writing: bool) -> Result<()> {
-        self.with_secrets(|secrets| {
-            if writing {
-                secrets.derived.clear();
+        let resizable = !matches!(self.source, Source::Borrowed | Source::Window(_));
+        ensure!(resizable, "a storage over a file, a pointer or another storage is not resizable");
+        let old = span.buffer.as_ref().map_or(0, |buffer| buffer.bytes / self.kind.dtype.width());
+        with_room(old, &mut |capacity| {
+            if capacity != old || len == 0 {
+                span.buffer = self.reallocated(&span, if len == 0 { 0 } else { capacity })?;
             }
-            self.reveal(secrets)
+            span.len = len;
+            Ok(())
         })
     }
 
-    #[inline(always)]
-    fn access(&self, accessor: fn(&Self) -> Result<Span>) -> Result<Span> {
-        let own = lock(&self.span).clone();
-        if let Source::Window(base) = &self.source { Self::through(base, own, accessor) } else { Ok(own) }
+    /// A new buffer that starts with as much of a span as fits.
+    fn reallocated(&self, old: &Span, capacity: usize) -> Result<Option<Arc<Buffer>>> {
+        let (dtype, device) = (self.kind.dtype, self.device);
+        let bytes = bytes_in(dtype, capacity)?;
+        let span = |memory| Span { buffer: Some(Buffer::new(device.place(), memory, bytes)), start: 0, len: capacity };
+        let new = match &self.source {
+            Source::Allocator(Allocator(allocate)) if capacity > 0 => span(allocate(bytes)?),
+            Source::Foreign(allocate) if capacity > 0 => span(allocate(bytes)?),
+            _ => Span::allocate(device, dtype, capacity)?,
+        };
+        if let kept @ 1.. = capacity.min(old.len) {
+            let start = |span: &Span| span.clone().view(device, dtype, 0, Layout::vector(kept));
+            device.transfer(&ViewMut(start(&new)?), &start(old)?)?;
+        }
+        Ok(new.buffer)
     }
 
-    #[cold]
-    fn through(base: &Self, own: Span, accessor: fn(&Self) -> Result<Span>) -> Result<Span> {
+    /// Whether only our ops, on one thread, can reach the memory, so that its format and its address may change.
+    #[inline]
+    pub fn is_private(&self) -> bool {
+        self.is_private.load(Ordering::Relaxed)
+    }
+
+    /// Those of a private storage.
+    #[inline]
+    pub(crate) fn contents(&self) -> Option<MutexGuard<'_, Contents>> {
+        self.is_private().then(|| lock(&self.contents))
+    }
+
+    /// Takes the storage out of the op queue for good, since a pointer, a window or another thread can now reach it.
+    pub fn publish(&self) -> Result<()> {
+        let Some(mut contents) = self.contents() else { return Ok(()) };
+        let len = contents.len();
+        let span = contents.write(len)?;
+        span.buffer.iter().for_each(|buffer| buffer.packed.reset(false));
+        *lock(&self.span) = Span { len, ..span };
+        self.is_private.store(false, Ordering::Relaxed);
+        contents.resize(0, 0)
+    }
+
+    /// At least the first `end` elements, if it has them, for a primitive that only reads.
+    #[inline]
+    pub(crate) fn read(&self, end: usize) -> Result<Span> {
+        self.access(|contents| contents.read(end))
+    }
+
+    /// The same for a primitive that writes, and may also read.
+    #[inline]
+    pub(crate) fn write(&self, end: usize) -> Result<Span> {
+        self.access(|contents| contents.write(end))
+    }
+
+    /// Whether it is ordinary host memory.
+    #[inline]
+    pub(crate) fn is_pageable(&self) -> bool {
+        !self.kind.cuda && matches!(self.source, Source::Device)
+    }
+
+    #[inline(always)]
+    fn access(&self, private: impl FnOnce(&mut Contents) -> Result<Span>) -> Result<Span> {
+        if let Some(mut contents) = self.contents() {
+            return private(&mut contents).map(|span| Span { len: span.len.min(contents.len()), ..span });
+        }
+        let own = lock(&self.span).clone();
+        let Source::Window(base) = &self.source else { return Ok(own) };
         // The base may have shrunk since.
-        let Span { buffer, len, .. } = accessor(base)?;
+        let Span { buffer, len, .. } = lock(&base.span).clone();
         let start = own.start.min(len);
         Ok(Span { buffer, start, len: own.len.min(len - start) })
     }

@@ -7,9 +7,7 @@
 mod access;
 mod views;
 
-pub use access::{View, ViewMut};
-
-use crate::{DType, Device, Dims, Kind, Layout, Place, Result, Storage, device, ensure, invalid};
+use crate::{DType, Device, Dims, Kind, Layout, Place, Result, Storage, cpu, device, ensure, invalid};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -87,7 +85,7 @@ impl Tensor {
     /// The storage's device, or else the one that a storage would go to.
     #[inline]
     pub fn device(&self) -> Result<Device> {
-        self.storage.as_ref().map_or_else(|| device::for_kind(self.kind), |storage| Ok(storage.device()))
+        self.storage.as_ref().map_or_else(|| self.kind.device(), |storage| Ok(storage.device()))
     }
 
     /// The device of this tensor, if those of `others` that have elements are there too.
@@ -164,12 +162,9 @@ impl Tensor {
             let (base, start) = tensor.storage.as_ref()?.base();
             Some((Arc::as_ptr(base), start.saturating_add(tensor.offset)))
         };
-        stretch(self).zip(stretch(other)).is_some_and(|((a, a_start), (b, b_start))| {
-            a == b
-                && a_start.saturating_add(self.extent()) > b_start
-                && b_start.saturating_add(other.extent()) > a_start
-                && !interleave((a_start, self), (b_start, other))
-        })
+        stretch(self)
+            .zip(stretch(other))
+            .is_some_and(|((a, a_start), (b, b_start))| a == b && self.layout.may_overlap(a_start, other, b_start))
     }
 
     /// Checks that `other` pairs with this tensor, element for element.
@@ -185,12 +180,11 @@ impl Tensor {
     }
 }
 
-/// Whether two layouts, from these starts, keep to different parts of one period, as columns of one matrix do.
-fn interleave((a_start, a): (usize, &Layout), (b_start, b): (usize, &Layout)) -> bool {
-    a.period().zip(b.period()).is_some_and(|((period, a_width), (b_period, b_width))| {
-        let gap = (b_start % period + period - a_start % period) % period;
-        period == b_period && a_width <= gap && b_width <= period - gap
-    })
+impl Kind {
+    /// Where new storages of this kind go.
+    pub fn device(self) -> Result<Device> {
+        if self.cuda { device::accelerator(device::current()) } else { Ok(cpu::HOST) }
+    }
 }
 
 fn same_place(a: Device, b: Device) -> Result<()> {

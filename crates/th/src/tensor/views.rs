@@ -51,8 +51,7 @@ impl Tensor {
             "expected each of the {} dimensions once",
             self.rank()
         );
-        let permuted = |from: &[usize]| order.iter().map(|&dim| from[dim]).collect();
-        Ok(self.with_layout(self.offset, Layout { sizes: permuted(self.sizes()), strides: permuted(self.strides()) }))
+        Ok(self.with_layout(self.offset, self.layout.permuted(order)))
     }
 
     /// Moves a dimension to the end.

@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use super::{scan, sort};
-use crate::kernel::{Arguments, THREADS, fit_32_bits};
-use crate::{Gpu, template};
+use crate::kernel::{Arguments, Module, THREADS, fit_32_bits};
+use crate::{Gpu, module, template};
 use th::device::{Scan, Store};
 use th::{Backend, DType, Dims, Result, Tensor, View, ViewMut};
 
-const FILE: &str = include_str!("../../../../cuda/thc/index.cuh");
+static MODULE: Module = module!("thc/index.cuh");
 /// A scatter sorts its positions unless its lines are this short, or are enough to keep a card busy.
 const SHORT: usize = 32;
 const MANY: usize = 1 << 15;
@@ -28,7 +28,7 @@ pub fn gather(gpu: &Gpu, out: &ViewMut, source: &View, dim: usize, positions: &V
     ];
     arguments.words([out.len(), source.sizes()[dim]]).words(gpu.fault()?);
     let index32 = fit_32_bits([out, source, positions]);
-    let kernel = template!(FILE, "Gather", carrier(out.dtype()), index32, ranks[0], ranks[1], ranks[2]);
+    let kernel = template!(MODULE, "Gather", carrier(out.dtype()), index32, ranks[0], ranks[1], ranks[2]);
     // SAFETY: the contract matched the sizes but for `dim`, along which the kernel checks each position.
     unsafe { gpu.launch(&kernel, [out.len().div_ceil(THREADS), 1], &arguments) }
 }
@@ -69,7 +69,7 @@ pub fn scatter(gpu: &Gpu, out: &ViewMut, dim: usize, positions: &View, source: &
     arguments.words([lines, len, out.sizes()[dim]]).words(gpu.fault()?).words([origins, neighbours]);
     let (add, index32) = (how == Store::Add, fit_32_bits([out, source, positions]));
     let dtype = if add { out.dtype() } else { carrier(out.dtype()) };
-    let kernel = template!(FILE, path, dtype, add, index32, ranks[0], ranks[1], ranks[2]);
+    let kernel = template!(MODULE, path, dtype, add, index32, ranks[0], ranks[1], ranks[2]);
     // SAFETY: as for `gather`; the origins are a permutation of each line.
     unsafe { gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
 }
@@ -82,7 +82,7 @@ pub fn compact(gpu: &Gpu, full: &View, packed: &View, mask: &View, spreading: bo
     let mut arguments = Arguments::default();
     let ranks = [full, packed].map(|view| arguments.elements(view));
     arguments.words([totals.address(), full.len(), packed.len(), spreading.into()]);
-    let kernel = template!(FILE, "Compact", carrier(full.dtype()), ranks[0], ranks[1]);
+    let kernel = template!(MODULE, "Compact", carrier(full.dtype()), ranks[0], ranks[1]);
     // SAFETY: there is a total for each element of `full`, and the kernel checks each against the room in `packed`.
     unsafe { gpu.launch(&kernel, [full.len().div_ceil(THREADS), 1], &arguments) }
 }
@@ -91,8 +91,9 @@ pub fn compact(gpu: &Gpu, full: &View, packed: &View, mask: &View, spreading: bo
 fn kernels_compile() {
     let scatters = |path| {
         [(DType::Half, true), (DType::Byte, true), (DType::Int, false)]
-            .map(|(dtype, add)| template!(FILE, path, dtype, add, add, 1, 2, 1))
+            .map(|(dtype, add)| template!(MODULE, path, dtype, add, add, 1, 2, 1))
     };
-    let others = [template!(FILE, "Gather", DType::Int, true, 1, 2, 2), template!(FILE, "Compact", DType::Long, 2, 1)];
+    let others =
+        [template!(MODULE, "Gather", DType::Int, true, 1, 2, 2), template!(MODULE, "Compact", DType::Long, 2, 1)];
     super::assert_compile(["Scatter::serially", "Scatter::by_run"].into_iter().flat_map(scatters).chain(others));
 }

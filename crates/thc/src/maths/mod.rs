@@ -1,24 +1,25 @@
 //! A card as a [`Backend`]. Each module launches one file of `cuda/thc`, or calls one library.
 
-pub mod batch;
 mod blas;
 mod generate;
 mod index;
 pub mod map;
-mod product;
 mod reduce;
 mod scan;
+mod small_gemm;
 mod solver;
 mod sort;
 mod transpose;
 
-use crate::{Gpu, stream};
+use crate::{Gpu, compiler, loader, stream};
 use th::device::{Reduction, Scan, Solver, Store};
-use th::formula::{Formula, Run};
-use th::random::Philox;
-use th::{Backend, DType, Kind, Memory, Place, Result, Tensor, View, ViewMut};
+use th::formula::{Formula, IDENTITY};
+use th::program::Program;
+use th::{Backend, DType, Memory, Place, Result, View, ViewMut};
 
-impl Backend for Gpu {
+// SAFETY: it is not addressable.
+#[allow(unsafe_code)]
+unsafe impl Backend for Gpu {
     fn place(&self) -> Place {
         Place::Cuda(self.index)
     }
@@ -36,7 +37,17 @@ impl Backend for Gpu {
     }
 
     fn synchronize(&self) -> Result<()> {
+        // What a script times after this should not share the cores with the compiler, nor lack its kernels.
+        loader::await_compilations();
         if self.is_open() { self.drain().and_then(|()| self.report_fault()) } else { Ok(()) }
+    }
+
+    fn submit(&self) -> Result<()> {
+        self.stream(stream::current())?.ready()
+    }
+
+    fn check_compiler(&self) -> Result<()> {
+        compiler::get().map(drop)
     }
 
     fn fence(&self) -> Result<()> {
@@ -56,22 +67,16 @@ impl Backend for Gpu {
     }
 
     fn copy(&self, out: &ViewMut, source: &View) -> Result<()> {
-        transpose::launch(self, out, source)
-            .unwrap_or_else(|| map::launch(self, &map::IDENTITY, out, std::slice::from_ref(source), &[]))
+        self.map(&IDENTITY, out, std::slice::from_ref(source), &[])
     }
 
     fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
-        map::launch(self, formula, out, inputs, scalars)
+        let transposed = std::ptr::eq(formula, &IDENTITY).then(|| transpose::launch(self, out, &inputs[0])).flatten();
+        transposed.unwrap_or_else(|| map::launch(self, &Program::of(formula, out, inputs, scalars)).map(drop))
     }
 
-    #[allow(unsafe_code)]
-    unsafe fn map_run(&self, formula: &'static Formula, dtype: DType, run: &Run, private: bool) -> Option<()> {
-        // SAFETY: passed on from the caller.
-        formula
-            .family
-            .admits(Kind { dtype, cuda: true })
-            .then(|| unsafe { map::launch_run(self, formula, dtype, run, private) })?
-            .ok()
+    fn launch_fused(&self, program: &Program) -> Result<bool> {
+        map::launch(self, program)
     }
 
     fn reduce(
@@ -86,7 +91,19 @@ impl Backend for Gpu {
     }
 
     fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        product::launch(self, out, beta, alpha, a, b).unwrap_or_else(|| blas::gemm(self, out, beta, alpha, a, b))
+        if small_gemm::suits(self, out.dtype(), sizes(a, b)) && alpha != 0.0 {
+            return small_gemm::accumulate(self, out, beta, alpha, a, b);
+        }
+        blas::gemm(self, out, beta, alpha, a, b)
+    }
+
+    fn check_gemm(&self, dtype: DType, sizes: [usize; 4]) -> Result<()> {
+        if small_gemm::suits(self, dtype, sizes) { Ok(()) } else { blas::open(self, dtype).map(drop) }
+    }
+
+    fn gemm_fused(&self, alpha: f64, a: &View, b: &View, epilogue: &Program) -> Result<bool> {
+        let suits = small_gemm::suits(self, a.dtype(), sizes(a, b)) && alpha != 0.0;
+        Ok(suits && small_gemm::launch(self, alpha, a, b, epilogue)?)
     }
 
     fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
@@ -117,8 +134,8 @@ impl Backend for Gpu {
         generate::arange(self, out, first, step)
     }
 
-    fn uniform(&self, out: &ViewMut, from: Philox) -> Result<()> {
-        generate::uniform(self, out, from)
+    fn uniform(&self, out: &ViewMut, seed: u64, counter: u64) -> Result<()> {
+        generate::uniform(self, out, seed, counter)
     }
 
     fn solver(&self) -> Option<&dyn Solver> {
@@ -126,14 +143,19 @@ impl Backend for Gpu {
     }
 }
 
+/// The batch, the rows, the columns and the depth of a product.
+fn sizes(a: &View, b: &View) -> [usize; 4] {
+    [a.sizes()[0], a.sizes()[1], b.sizes()[2], a.sizes()[2]]
+}
+
 impl Gpu {
     /// Contiguous memory for a primitive's own use.
-    fn scratch(&self, dtype: DType, sizes: &[usize]) -> Result<ViewMut> {
-        Tensor::new(dtype, self.forever()?, sizes)?.write()
+    pub fn scratch(&self, dtype: DType, sizes: &[usize]) -> Result<ViewMut> {
+        ViewMut::scratch(self.forever()?, dtype, sizes)
     }
 }
 
 #[cfg(test)]
 fn assert_compile(templates: impl IntoIterator<Item = crate::kernel::Template>) {
-    crate::compiler::assert_compiles(templates.into_iter().map(|template| crate::kernel::Source::text(&template)));
+    crate::compiler::assert_compiles(templates.into_iter().map(|template| template.text(None, None)));
 }

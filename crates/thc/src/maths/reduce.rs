@@ -1,14 +1,15 @@
 //! Launches `cuda/thc/reduce.cuh`.
 #![allow(unsafe_code)]
 
-use super::map::LANES;
-use crate::kernel::{Arguments, THREADS, fit_32_bits};
-use crate::{Gpu, template};
+use crate::kernel::{Arguments, Module, THREADS, fit_32_bits};
+use crate::{Gpu, module, template};
 use th::device::Reduction;
 use th::{Backend, Layout, Result, View, ViewMut};
 
-const FILE: &str = include_str!("../../../../cuda/thc/reduce.cuh");
+static MODULE: Module = module!("thc/reduce.cuh");
 
+/// As in the prelude.
+const LANES: usize = 4;
 /// The size of reduce.cuh's `Partial`.
 const PARTIAL_BYTES: usize = 16;
 /// A thread is worth having if it gets this many elements.
@@ -78,7 +79,7 @@ pub fn launch(
     };
     let (index32, ranks) = (fit_32_bits([source]), [starts.rank(), within.rank()]);
     let kernel = |packing: &'static str| {
-        template!(FILE, "Reduce", op, source.dtype(), out.dtype(), index32, packing, ranks[0], ranks[1])
+        template!(MODULE, "Reduce", op, source.dtype(), out.dtype(), index32, packing, ranks[0], ranks[1])
     };
 
     let plan = Plan::new(starts.len() / width, within.len(), side_by_side);
@@ -108,7 +109,7 @@ fn kernels_compile() {
     use th::DType::*;
     let types = [(Float, Float, "Across"), (Long, Double, "Loose"), (Half, Half, "Along")];
     let of = |op: &'static str, (source, out, packing): (th::DType, th::DType, &'static str)| {
-        template!(FILE, "Reduce", op, source, out, source != Long, packing, 2, 1)
+        template!(MODULE, "Reduce", op, source, out, source != Long, packing, 2, 1)
     };
     let plain = ["Sum", "Product", "Min", "Max"].into_iter().flat_map(|op| types.map(|types| of(op, types)));
     super::assert_compile(plain.chain([of("Powers", types[0]), of("Squares", types[2])]));

@@ -1,12 +1,12 @@
 //! Launches `cuda/thc/scan.cuh`. A line of several chunks scans the totals of its chunks first.
 #![allow(unsafe_code)]
 
-use crate::kernel::{Arguments, THREADS};
-use crate::{Gpu, template};
+use crate::kernel::{Arguments, Module, THREADS};
+use crate::{Gpu, module, template};
 use th::device::Scan;
 use th::{DType, Family, Result, View, ViewMut};
 
-const FILE: &str = include_str!("../../../../cuda/thc/scan.cuh");
+static MODULE: Module = module!("thc/scan.cuh");
 /// As in the kernel.
 const CHUNK: usize = THREADS * 8;
 /// Lines this short get a thread each. So do this many, if they lie side by side.
@@ -32,7 +32,7 @@ pub fn launch(gpu: &Gpu, how: Scan, out: &ViewMut, source: &View) -> Result<()> 
     };
     // SAFETY: both views have these lines, and `totals` is there when a line has several chunks.
     let run = |path, blocks| unsafe {
-        gpu.launch(&template!(FILE, path, join, source.dtype(), ranks[0], ranks[1]), [blocks, 1], &arguments)
+        gpu.launch(&template!(MODULE, path, join, source.dtype(), ranks[0], ranks[1]), [blocks, 1], &arguments)
     };
     if serial {
         return run("Scan::serially", lines.div_ceil(THREADS));
@@ -48,7 +48,7 @@ pub fn launch(gpu: &Gpu, how: Scan, out: &ViewMut, source: &View) -> Result<()> 
 fn kernels_compile() {
     let methods = |(join, dtype): (&'static str, DType)| {
         ["Scan::serially", "Scan::total_chunks", "Scan::finish_chunks"]
-            .map(|path| template!(FILE, path, join, dtype, 1, 2))
+            .map(|path| template!(MODULE, path, join, dtype, 1, 2))
     };
     super::assert_compile(
         [("Sum", DType::Half), ("Product", DType::Double), ("Max", DType::Long)].into_iter().flat_map(methods),

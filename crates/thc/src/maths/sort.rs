@@ -2,12 +2,12 @@
 #![allow(unsafe_code)]
 
 use super::scan;
-use crate::kernel::{Arguments, THREADS, Template};
-use crate::{Gpu, template};
+use crate::kernel::{Arguments, Module, THREADS, Template};
+use crate::{Gpu, module, template};
 use th::device::Scan;
 use th::{DType, Result, View, ViewMut};
 
-const FILE: &str = include_str!("../../../../cuda/thc/sort.cuh");
+static MODULE: Module = module!("thc/sort.cuh");
 /// As in the kernel.
 const SLOTS: usize = 2048;
 const DIGITS: usize = 256;
@@ -18,7 +18,7 @@ fn items(dtype: DType, index32: bool) -> usize {
 }
 
 fn kernel(path: &'static str, dtype: DType, index32: bool, ranks: [usize; 3]) -> Template {
-    template!(FILE, path, dtype, index32, items(dtype, index32), ranks[0], ranks[1], ranks[2])
+    template!(MODULE, path, dtype, index32, items(dtype, index32), ranks[0], ranks[1], ranks[2])
 }
 
 pub fn launch(
@@ -38,7 +38,7 @@ pub fn launch(
     shared.words([lines, len, skip, kept, descending.into()]);
     let run = |path, blocks, rest: [usize; 7]| {
         // SAFETY: the views have these lines, and the scratch space is sized below for every key and tile.
-        unsafe { gpu.launch(&kernel(path, dtype, index32, ranks), [blocks, 1], shared.clone().words(rest)) }
+        unsafe { gpu.launch(&kernel(path, dtype, index32, ranks), [blocks, 1], &*shared.clone().words(rest)) }
     };
     if len <= SLOTS {
         let width = len.next_power_of_two();

@@ -1,12 +1,12 @@
 //! Launches `cuda/thc/transpose.cuh`, for the copies that it suits.
 #![allow(unsafe_code)]
 
-use crate::kernel::Arguments;
-use crate::{Gpu, template};
+use crate::kernel::{Arguments, Module};
+use crate::{Gpu, module, template};
 use smallvec::SmallVec;
 use th::{Result, View, ViewMut};
 
-const FILE: &str = include_str!("../../../../cuda/thc/transpose.cuh");
+static MODULE: Module = module!("thc/transpose.cuh");
 /// As in the kernel.
 const SIDE: usize = 64;
 /// With a shorter side, most of a tile would be empty.
@@ -42,7 +42,7 @@ pub fn launch(gpu: &Gpu, out: &ViewMut, source: &View) -> Option<Result<()>> {
     // SAFETY: the matrices of the batch are exactly the elements of the views.
     Some(unsafe {
         gpu.launch(
-            &template!(FILE, "Transpose", out.dtype(), source.dtype(), ranks[0], ranks[1]),
+            &template!(MODULE, "Transpose", out.dtype(), source.dtype(), ranks[0], ranks[1]),
             [tiles, 1],
             &arguments,
         )
@@ -53,6 +53,6 @@ pub fn launch(gpu: &Gpu, out: &ViewMut, source: &View) -> Option<Result<()>> {
 fn kernels_compile() {
     use th::DType::*;
     super::assert_compile(
-        [(Float, Float), (Half, Double), (Long, Half)].map(|(to, from)| template!(FILE, "Transpose", to, from, 1, 2)),
+        [(Float, Float), (Half, Double), (Long, Half)].map(|(to, from)| template!(MODULE, "Transpose", to, from, 1, 2)),
     );
 }

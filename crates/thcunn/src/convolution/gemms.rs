@@ -1,12 +1,13 @@
-//! Each pass of a convolution as products of a matrix of windows, which exists only as arithmetic on positions.
+//! fprop and dgrad as GEMMs over a matrix of windows, which exists only as arithmetic on positions.
 //!
-//! The forward pass has a row for each pixel, and sums over taps; the weight gradient is the other way round.
-//! In the data pass, the pixels that are a stride apart meet the same few taps, so each such phase is a product.
+//! There is a row for each pixel of the result, and k runs over taps and channels. In dgrad, the pixels that are a
+//! stride apart meet the same few taps, so each such phase is a GEMM of its own.
 
+use smallvec::{SmallVec, smallvec};
 use th::{Result, Tensor};
-use thnn::convolution::{Geometry, Pass, Problem};
+use thnn::convolution::{Geometry, Pass};
 
-/// As in `cuda/thcunn/mma.cuh`.
+/// Along an axis, a pixel and a tap meet at `start + pixel * step + tap * gap` in the source.
 #[derive(Clone, Copy)]
 pub struct Walk {
     pub pixels: usize,
@@ -16,33 +17,53 @@ pub struct Walk {
     pub gap: isize,
 }
 
-/// Pixels are `[sample, position..]` and taps are `[position.., channel]`.
-pub struct Gemm {
-    /// `[sample, position.., channel]`.
-    pub source: Tensor,
-    pub walks: [Walk; 3],
-    pub rows_are_taps: bool,
-    /// The four dimensions that are summed over, and then the columns.
-    pub weight: Tensor,
-    /// The four dimensions of the rows, and then the columns.
-    pub out: Tensor,
-}
-
-impl Gemm {
-    /// Whether only the last two axes matter.
-    pub fn is_flat(&self) -> bool {
-        matches!(self.walks[0], Walk { pixels: 1, taps: 1, start: 0, .. })
+impl Walk {
+    /// Those of fprop, which wgrad has too.
+    pub fn forward(Geometry { output, axes, .. }: &Geometry) -> [Self; 3] {
+        std::array::from_fn(|dim| {
+            let (axis, pixels) = (axes[dim], output[dim]);
+            Self {
+                pixels,
+                taps: axis.taps,
+                start: -(axis.pad as isize),
+                step: axis.stride,
+                gap: axis.dilation as isize,
+            }
+        })
     }
 }
 
-/// `[outer, channel, position]` as `[outer, position.., channel]`.
-fn spread(x: &Tensor, [depth, height, width]: [usize; 3]) -> Result<Tensor> {
-    let (sizes, strides) = (x.sizes(), x.strides());
-    let step = strides[2];
-    x.restride(
-        &[sizes[0], depth, height, width, sizes[1]],
-        &[strides[0], height * width * step, width * step, step, strides[1]],
-    )
+#[derive(Clone)]
+pub struct Phase {
+    pub walks: [Walk; 3],
+    /// `[tap.., channel, column]`. A phase that meets no tap has none, and its sums are 0.
+    pub weight: Option<Tensor>,
+    /// In the pixels of a sample of the result: where its first row is, and the step along each axis.
+    pub first: usize,
+    pub steps: [usize; 3],
+}
+
+impl Phase {
+    pub fn taps(&self) -> usize {
+        self.weight.as_ref().map_or(0, |_| self.walks.iter().map(|walk| walk.taps).product())
+    }
+
+    /// Those of one sample.
+    pub fn pixels(&self) -> usize {
+        self.walks.iter().map(|walk| walk.pixels).product()
+    }
+}
+
+pub struct Gemms {
+    pub samples: usize,
+    /// The source's sizes along the axes, and its channels.
+    pub extents: [usize; 3],
+    pub channels: usize,
+    /// The pixels in a sample of the result, and its channels.
+    pub pixels: usize,
+    pub columns: usize,
+    /// The first has the most rows.
+    pub phases: SmallVec<[Phase; 1]>,
 }
 
 /// Every `step`th slice from `start` on.
@@ -50,86 +71,98 @@ fn every(x: &Tensor, dim: usize, start: usize, step: usize) -> Result<Tensor> {
     x.narrow(dim, start, x.sizes()[dim] - start)?.unfold(dim, 1, step)?.squeeze(x.rank())
 }
 
-/// The products of a pass, and whether they write all of its result. What they leave out is zero.
-pub fn of(pass: Pass, Problem { geometry, x, w, y }: &Problem) -> Result<(Vec<Gemm>, bool)> {
-    let Geometry { input, output, axes, .. } = *geometry;
-    let (x, w, y) = (spread(x, input)?, spread(w, axes.map(|axis| axis.taps))?, spread(y, output)?);
-    if pass != Pass::Dgrad {
-        let walks = std::array::from_fn(|dim| {
-            let axis = axes[dim];
-            let (start, gap) = (-(axis.pad as isize), axis.dilation as isize);
-            Walk { pixels: output[dim], taps: axis.taps, start, step: axis.stride, gap }
-        });
-        // A 1x1 kernel's gradient is a plain product, and the factor with fewer channels is the cheaper to pack.
-        if pass == Pass::Wgrad && geometry.is_pointwise() && geometry.inputs < geometry.outputs {
-            let out = w.permute(&[1, 2, 3, 0, 4])?;
-            return Ok((vec![Gemm { source: y, walks, rows_are_taps: true, weight: x, out }], true));
-        }
-        let (w, rows_are_taps) = (w.with_last(0)?, pass == Pass::Wgrad);
-        let (weight, out) = if rows_are_taps { (y, w) } else { (w, y) };
-        return Ok((vec![Gemm { source: x, walks, rows_are_taps, weight, out }], true));
-    }
-    let walks = [Walk { pixels: 0, taps: 0, start: 0, step: 1, gap: 0 }; 3];
-    let whole = Gemm { source: y, walks, rows_are_taps: false, weight: w.permute(&[1, 2, 3, 0, 4])?, out: x };
-    let (mut gemms, mut complete) = (vec![whole], true);
-    for (dim, axis) in axes.into_iter().enumerate() {
-        let (stride, mut phases) = (axis.stride as isize, Vec::new());
-        for phase in 0..axis.stride.min(input[dim]) {
-            // How far the window that has this tap on the phase's first pixel is from the start of `x`.
-            let distance = |tap: usize| (phase + axis.pad) as isize - (tap * axis.dilation) as isize;
-            let mut taps = (0..axis.taps).filter(|&tap| distance(tap) % stride == 0);
-            let Some(first) = taps.next() else {
-                complete = false;
-                continue;
-            };
-            let apart = taps.next().map_or(axis.taps, |second| second - first);
-            for gemm in &gemms {
-                let weight = every(&gemm.weight, dim, first, apart)?;
-                let (out, mut walks) = (every(&gemm.out, dim + 1, phase, axis.stride)?, gemm.walks);
-                let (start, gap) = (distance(first) / stride, -((apart * axis.dilation) as isize) / stride);
-                walks[dim] = Walk { pixels: out.sizes()[dim + 1], taps: weight.sizes()[dim], start, step: 1, gap };
-                phases.push(Gemm { source: gemm.source.clone(), walks, rows_are_taps: false, weight, out });
+impl Gemms {
+    pub fn new(pass: Pass, geometry: &Geometry, w: &Tensor) -> Result<Self> {
+        let Geometry { batch: samples, inputs, outputs, input, output, axes } = *geometry;
+        let ([_, columns, pixels], [deep, down, across]) = (geometry.result_sizes(pass), axes.map(|axis| axis.taps));
+        let (by_output, by_input, step) = (w.strides()[0], w.strides()[1], w.strides()[2]);
+        let (extents, [_, height, width], channels, strides) = match pass {
+            Pass::Fprop => (input, output, inputs, [by_input, by_output]),
+            _ => (output, input, outputs, [by_output, by_input]),
+        };
+        let weight = w.restride(
+            &[deep, down, across, channels, columns],
+            &[down * across * step, across * step, step, strides[0], strides[1]],
+        )?;
+        let whole =
+            Phase { walks: Walk::forward(geometry), weight: Some(weight), first: 0, steps: [height * width, width, 1] };
+        let mut phases = smallvec![whole];
+        for (dim, axis) in axes.into_iter().enumerate().filter(|_| pass == Pass::Dgrad) {
+            let (stride, mut finer) = (axis.stride as isize, SmallVec::new());
+            for phase in 0..axis.stride.min(input[dim]) {
+                // How far the window that has this tap on the phase's first pixel is from the start of `x`.
+                let distance = |tap: usize| (phase + axis.pad) as isize - (tap * axis.dilation) as isize;
+                let mut taps = (0..axis.taps).filter(|&tap| distance(tap) % stride == 0);
+                let first = taps.next();
+                let apart = first.zip(taps.next()).map_or(axis.taps, |(first, second)| second - first);
+                for coarse in &phases {
+                    let Phase { mut walks, mut steps, first: corner, .. } = *coarse;
+                    let weight = first
+                        .zip(coarse.weight.as_ref())
+                        .map(|(first, all)| every(all, dim, first, apart))
+                        .transpose()?;
+                    walks[dim] = Walk {
+                        pixels: (input[dim] - phase).div_ceil(axis.stride),
+                        taps: weight.as_ref().map_or(1, |weight| weight.sizes()[dim]),
+                        start: distance(first.unwrap_or(0)) / stride,
+                        step: 1,
+                        gap: -((apart * axis.dilation) as isize) / stride,
+                    };
+                    let first = corner + phase * steps[dim];
+                    steps[dim] *= axis.stride;
+                    finer.push(Phase { walks, weight, first, steps });
+                }
             }
+            phases = finer;
         }
-        gemms = phases;
+        Ok(Self { samples, extents, channels, pixels, columns, phases })
     }
-    Ok((gemms, complete))
+
+    /// The elements of the result.
+    pub fn len(&self) -> usize {
+        self.samples * self.pixels * self.columns
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use th::ops;
-    use thnn::convolution::{Axis, im2col_gemm};
+    use thnn::convolution::{Axis, Problem, im2col_gemm};
 
-    /// What the kernel does, by its definition.
-    fn evaluate(Gemm { source, walks, rows_are_taps, weight, out }: &Gemm) -> Result<()> {
-        let indices = |x: &Tensor| {
-            let sizes = x.sizes()[..4].to_vec();
-            let digit = move |at: usize, dim: usize| at / sizes[dim + 1..].iter().product::<usize>() % sizes[dim];
-            (0..x.len() / x.sizes()[4]).map(move |at| [0, 1, 2, 3].map(|dim| digit(at, dim)))
-        };
-        let pick = |x: &Tensor, at: [usize; 4]| at.iter().try_fold(x.clone(), |x, &index| x.select(0, index));
-        for row in indices(out) {
-            let sums = pick(out, row)?;
-            ops::fill(&sums, 0.0)?;
-            for k in indices(weight) {
-                let (pixel, tap) = if *rows_are_taps { (k, row) } else { (row, k) };
-                let [a, b, c] = [0, 1, 2].map(|dim| {
-                    let Walk { start, step, gap, .. } = walks[dim];
-                    (start + (pixel[dim + 1] * step) as isize + tap[dim] as isize * gap) as usize
-                });
-                if let Ok(channels) = pick(source, [pixel[0], a, b, c]) {
-                    let factor = channels.narrow(0, tap[3], 1)?.item()?;
-                    ops::apply(&ops::formulas::CADD, &sums, &[&sums, &pick(weight, k)?], &[factor])?;
+    /// What the kernel does, by its definition, to a source in the order of NHWC.
+    fn evaluate(gemms: &Gemms, source: &[f64]) -> Result<Vec<f64>> {
+        let all = |[a, b, c]: [usize; 3]| (0..a * b * c).map(move |at| [at / (b * c), at / c % b, at % c]);
+        let mut out = vec![f64::NAN; gemms.len()];
+        for (phase, sample) in
+            gemms.phases.iter().flat_map(|phase| (0..gemms.samples).map(move |sample| (phase, sample)))
+        {
+            let weight = phase.weight.as_ref().map_or(Ok(Vec::new()), Tensor::to_vec::<f64>)?;
+            for pixel in all(phase.walks.map(|walk| walk.pixels)) {
+                let row = sample * gemms.pixels
+                    + phase.first
+                    + (0..3).map(|dim| pixel[dim] * phase.steps[dim]).sum::<usize>();
+                let sums = &mut out[row * gemms.columns..][..gemms.columns];
+                sums.fill(0.0);
+                for (tap, weights) in
+                    all(phase.walks.map(|walk| walk.taps)).zip(weight.chunks(gemms.channels * gemms.columns))
+                {
+                    let meet = |at: usize, dim: usize| {
+                        let Walk { start, step, gap, .. } = phase.walks[dim];
+                        let along = (start + (pixel[dim] * step) as isize + tap[dim] as isize * gap) as usize;
+                        (along < gemms.extents[dim]).then(|| at * gemms.extents[dim] + along)
+                    };
+                    let Some(at) = (0..3).try_fold(sample, meet) else { continue };
+                    for (x, weights) in source[at * gemms.channels..].iter().zip(weights.chunks(gemms.columns)) {
+                        sums.iter_mut().zip(weights).for_each(|(sum, weight)| *sum += x * weight);
+                    }
                 }
             }
         }
-        Ok(())
+        Ok(out)
     }
 
     #[test]
-    fn products_give_what_the_lowered_route_gives() -> Result<()> {
+    fn the_phases_give_what_im2col_gives() -> Result<()> {
         let axis = |[taps, stride, pad, dilation]: [usize; 4]| Axis { taps, stride, pad, dilation };
         let kinds = [[1, 1, 0, 1], [3, 1, 1, 1], [4, 2, 3, 1], [1, 2, 0, 1], [3, 2, 2, 2], [4, 3, 1, 2], [2, 9, 0, 1]];
         let mixed = (0..kinds.len()).map(|turn| [0, 1, 3].map(|dim| axis(kinds[(turn + dim) % kinds.len()])));
@@ -140,16 +173,13 @@ mod tests {
                 (input[dim] + 2 * pad - (taps - 1) * dilation - 1) / stride + 1
             });
             let geometry = Geometry { batch: 2, inputs: 2, outputs: 3, input, output, axes };
-            let filled = |sizes: [usize; 3]| Tensor::from_values(&sizes, (0..).map(|at| f64::from(at * 7 % 11 - 5)));
-            for pass in [Pass::Fprop, Pass::Dgrad, Pass::Wgrad] {
-                let (x, w) = (&filled([2, 2, 210])?, &filled([3, 2, geometry.taps()])?);
-                let problem = Problem { geometry, x, w, y: &filled([2, 3, geometry.positions()])? };
-                let (gemms, complete) = of(pass, &problem)?;
-                ops::fill(problem.result(pass), if complete { f64::NAN } else { 0.0 })?;
-                gemms.iter().try_for_each(evaluate)?;
-                let got = problem.result(pass).duplicate()?;
-                im2col_gemm(&thnn::Cpu, pass, &problem)?;
-                assert!(ops::equal(&got, problem.result(pass))?, "{pass:?} of {geometry:?}");
+            let filled =
+                |pass| Tensor::from_values(&geometry.result_sizes(pass), (0..).map(|at| f64::from(at * 7 % 11 - 5)));
+            for (pass, other) in [(Pass::Fprop, Pass::Dgrad), (Pass::Dgrad, Pass::Fprop)] {
+                let (source, w, result) = (filled(other)?, filled(Pass::Wgrad)?, filled(pass)?);
+                im2col_gemm(&thnn::Cpu, pass, &Problem::of(pass, geometry, [&source, &w], &result))?;
+                let got = evaluate(&Gemms::new(pass, &geometry, &w)?, &source.transpose(1, 2)?.to_vec()?)?;
+                assert_eq!(got, result.transpose(1, 2)?.to_vec::<f64>()?, "{pass:?} of {geometry:?}");
             }
         }
         Ok(())

@@ -1,191 +1,268 @@
-//! Chooses how a card runs each convolution: by our own kernels for tensor [`mma`], by a plan of cuDNN's, or lowered to matrix products.
+//! Chooses the algorithm for each convolution: our implicit GEMMs on tensor cores, a plan of cuDNN's, or im2col and GEMM.
 //!
 //! Where the best is not known beforehand, the first call with a new shape times the candidates on its own operands.
 //! Choices are keyed by [`Task`]; when there are more than [`MOST_SHAPES`], all are forgotten.
 
 mod gemms;
-mod halo_tiles;
-mod mma;
+mod implicit_gemm;
+mod split_k;
+mod tiling;
+mod tma;
 mod tma_stages;
-mod wgmma;
+mod wgrad;
+mod windows;
 
 use crate::Layers;
 use crate::cudnn::{Cudnn, Plan, Task};
+use gemms::Gemms;
 use rustc_hash::FxHashMap;
-use std::sync::Mutex;
-use th::deferral::{self, Slope};
-use th::device::{Precision, is_deterministic};
-use th::{DType, Error, Result, lock, ops};
-use thnn::convolution::{Epilogue, MemoryFormat, OperandFormat, Pass, Problem, im2col_gemm, is_thin};
-use thnn::linear::Dense;
+use std::sync::{Arc, Mutex};
+use th::context::{Precision, is_deterministic};
+use th::ops::formulas::NEG;
+use th::program::Program;
+use th::{DType, Error, Result, Tensor, lock, ops};
+use thnn::convolution::{Geometry, MemoryFormat, OperandFormat, Pass, Problem, im2col_gemm, is_thin};
 
 const MOST_SHAPES: usize = 1024;
 /// Multiply-adds below which launches cost more than arithmetic, and cuDNN's start-up would never pay.
-const LAUNCH_BOUND_MACS: usize = 1 << 23;
-/// How many of cuDNN's fused suggestions are timed, and of its plain ones, and how many runs of each.
+const LAUNCH_BOUND: usize = 1 << 23;
+/// How many of cuDNN's suggestions are timed, and how many runs of each.
 const CANDIDATES: usize = 8;
 const RUNS: usize = 3;
-/// A linear layer's rows, inputs and results from which our kernel repays its packing, and fills a card.
-const LARGE_DENSE: [usize; 3] = [1024, 256, 1 << 21];
-/// How near to the lowered algorithm's a plan's weight gradient must be at fp32: half of that mode's bound.
+/// How near to im2col's a plan's wgrad must be at fp32: half of that mode's bound.
 const AGREEMENT: f64 = 5e-6;
 
+#[derive(Clone)]
 enum Algorithm {
-    Mma,
+    ImplicitGemm,
+    Tma,
     Im2col,
-    Cudnn(Box<Plan>),
-}
-
-#[derive(Default)]
-pub struct Algorithms(Mutex<Chosen>);
-
-#[derive(Default)]
-struct Chosen {
-    algorithms: FxHashMap<(Task, bool), Algorithm>,
-    /// Opened at first need; `Some(None)` if there is no cuDNN.
-    cudnn: Option<Option<Cudnn>>,
-}
-
-/// One call.
-struct Job<'a> {
-    layers: &'a Layers,
-    pass: Pass,
-    problem: &'a Problem<'a>,
-    epilogue: Epilogue<'a>,
-}
-
-impl Job<'_> {
-    /// What libraries are to compute in. An operand that is hidden as halves brings the others along.
-    fn dtype(&self) -> DType {
-        let Problem { x, w, y, .. } = self.problem;
-        let narrow = self.pass != Pass::Wgrad && [x, y].iter().any(|side| side.dtype() == DType::Half);
-        if narrow { DType::Half } else { w.dtype() }
-    }
-
-    fn is_exact(&self) -> bool {
-        self.dtype() == DType::Double || self.dtype() == DType::Float && Precision::current() == Precision::Fp32
-    }
-
-    fn mma(&self) -> Result<()> {
-        mma::run(self.layers, self.pass, self.problem, self.epilogue)
-    }
-
-    fn im2col_gemm(&self) -> Result<()> {
-        let format = OperandFormat { dtype: self.dtype(), order: MemoryFormat::Any, alignment: 1 };
-        format.stage(self.pass, self.problem, |problem| im2col_gemm(self.layers, self.pass, problem))?;
-        self.epilogue.apply(self.problem.result(self.pass))
-    }
-
-    fn task(&self) -> Task {
-        let channels_last = self.layers.card.has_tensor_cores() && !self.is_exact() && !th::plain();
-        let order = if channels_last { MemoryFormat::Nhwc } else { MemoryFormat::Nchw };
-        Task::new(self.pass, self.problem.geometry, self.dtype(), order, self.epilogue)
-    }
-
-    fn follow(&self, algorithm: &Algorithm, cudnn: &Cudnn) -> Result<()> {
-        match algorithm {
-            Algorithm::Mma => self.mma(),
-            Algorithm::Im2col => self.im2col_gemm(),
-            Algorithm::Cudnn(plan) => cudnn.execute(plan, self.problem, self.epilogue),
-        }
-    }
-
-    /// `None` if this call's operands cannot tell.
-    fn choose(&self, task: &Task, cudnn: &Cudnn, mma: bool) -> Result<Option<Algorithm>> {
-        let plans = cudnn.plans(task, CANDIDATES).inspect_err(|error| thc::log!("no cuDNN plan: {error}"));
-        let mut candidates: Vec<_> =
-            plans.unwrap_or_default().into_iter().map(Box::new).map(Algorithm::Cudnn).collect();
-        if task.strains_accuracy() {
-            self.im2col_gemm()?;
-            let reference = self.problem.w.duplicate()?;
-            let allowed = AGREEMENT * ops::norm(&reference, 2.0)?;
-            if !allowed.is_normal() {
-                return Ok(None);
-            }
-            let distance = |algorithm: &Algorithm| {
-                self.follow(algorithm, cudnn).and_then(|()| ops::dist(self.problem.w, &reference, 2.0))
-            };
-            candidates.retain(|algorithm| distance(algorithm).is_ok_and(|distance| distance <= allowed));
-        }
-        candidates.extend(mma.then_some(Algorithm::Mma));
-        candidates.push(Algorithm::Im2col);
-        if is_deterministic() {
-            return Ok(candidates.into_iter().next());
-        }
-        let time = |algorithm: &Algorithm| {
-            self.follow(algorithm, cudnn)?;
-            Ok(self.layers.gpu.time(|| (0..RUNS).try_for_each(|_| self.follow(algorithm, cudnn)))? / RUNS as f32)
-        };
-        // A candidate that fails, as one that needs too much memory does, is passed over.
-        let timed = |algorithm| {
-            time(&algorithm).inspect_err(|error: &Error| thc::log!("{algorithm}: {error}")).ok().zip(Some(algorithm))
-        };
-        let timed: Vec<(f32, Algorithm)> = candidates.into_iter().filter_map(timed).collect();
-        thc::log!(
-            "{task}, ms:{}",
-            timed.iter().map(|(time, algorithm)| format!(" {algorithm} {time:.3}")).collect::<String>()
-        );
-        Ok(timed.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, algorithm)| algorithm))
-    }
+    Cudnn(Arc<Plan>),
 }
 
 impl std::fmt::Display for Algorithm {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
-            Self::Mma => "ours",
-            Self::Im2col => "im2col_gemm",
-            Self::Cudnn(plan) if plan.is_fused() => "fused",
+            Self::ImplicitGemm => "implicit GEMM",
+            Self::Tma => "TMA",
+            Self::Im2col => "im2col",
             Self::Cudnn(_) => "cuDNN",
         })
     }
 }
 
-pub fn run(layers: &Layers, pass: Pass, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-    // A waiting convolution comes here too, and must not do so while the algorithms are locked.
-    deferral::flush()?;
-    let (job, geometry) = (Job { layers, pass, problem, epilogue }, &problem.geometry);
-    let mma = !th::plain() && mma::can_do(layers, problem);
-    let launch_bound = problem.y.len().saturating_mul(geometry.inputs * geometry.taps()) < LAUNCH_BOUND_MACS;
-    let sure_of_mma = mma && (launch_bound || job.is_exact() && layers.card.has_fast_tensor_cores());
-    if !launch_bound && is_thin(pass, geometry) {
-        return job.im2col_gemm();
-    } else if sure_of_mma {
-        return job.mma();
-    } else if launch_bound {
-        return job.im2col_gemm();
+#[derive(Default)]
+pub struct Algorithms {
+    chosen: Mutex<FxHashMap<(Task, bool), Algorithm>>,
+    /// Opened at first need; `Some(None)` if there is no cuDNN.
+    cudnn: Mutex<Option<Option<Cudnn>>>,
+}
+
+/// One pass, but for where its result goes.
+#[derive(Clone, Copy)]
+struct Job<'a> {
+    layers: &'a Layers,
+    pass: Pass,
+    geometry: Geometry,
+    /// As [`Problem::of`] takes them.
+    reads: [&'a Tensor; 2],
+    /// What it multiplies in.
+    dtype: DType,
+}
+
+impl<'a> Job<'a> {
+    /// An operand that is held in 16 bits brings the others along, unless that would put a gradient in halves.
+    fn new(layers: &'a Layers, pass: Pass, geometry: Geometry, reads: [&'a Tensor; 2], result: DType) -> Self {
+        let [first, second] = reads.map(Tensor::dtype);
+        let dtype = match pass {
+            Pass::Wgrad if first == second => first,
+            Pass::Wgrad if Precision::current() == Precision::Bf16 => DType::BFloat16,
+            Pass::Wgrad => DType::Float,
+            _ if first.is_narrow() => first,
+            _ => result,
+        };
+        Self { layers, pass, geometry, reads, dtype }
     }
-    let Chosen { algorithms, cudnn } = &mut *lock(&layers.algorithms.0);
-    let open = || Cudnn::new(layers.gpu).inspect_err(|error| thc::log!("convolving without cuDNN: {error}")).ok();
-    let Some(cudnn) = cudnn.get_or_insert_with(open) else {
-        return if mma { job.mma() } else { job.im2col_gemm() };
-    };
-    let key = (job.task(), is_deterministic());
-    if !algorithms.contains_key(&key) {
-        let Some(algorithm) = job.choose(&key.0, cudnn, mma)? else { return job.im2col_gemm() };
-        if algorithms.len() >= MOST_SHAPES {
-            algorithms.clear();
+
+    fn is_exact(&self) -> bool {
+        self.dtype == DType::Double || self.dtype == DType::Float && Precision::current() == Precision::Fp32
+    }
+
+    /// For our kernels: the type, and the parts of each factor.
+    fn arithmetic(&self) -> (DType, usize) {
+        (self.dtype, 1 + usize::from(self.is_exact()))
+    }
+
+    fn gemms(&self) -> Result<Gemms> {
+        Gemms::new(self.pass, &self.geometry, self.reads[1])
+    }
+
+    fn task(&self) -> Task {
+        let is_nhwc = self.layers.card.has_tensor_cores() && !self.is_exact();
+        Task::new(self.pass, self.geometry, self.dtype, if is_nhwc { MemoryFormat::Nhwc } else { MemoryFormat::Nchw })
+    }
+
+    /// The algorithm that is untimed, and needs no library but cuBLAS.
+    fn fallback(&self) -> Algorithm {
+        let can_do = windows::can_do(&self.layers.card, &self.geometry, self.dtype);
+        if can_do { Algorithm::ImplicitGemm } else { Algorithm::Im2col }
+    }
+
+    fn with_cudnn<R>(&self, work: impl FnOnce(&Cudnn) -> Result<R>) -> Result<Option<R>> {
+        let open =
+            || Cudnn::new(self.layers.gpu).inspect_err(|error| thc::log!("convolving without cuDNN: {error}")).ok();
+        lock(&self.layers.algorithms.cudnn).get_or_insert_with(open).as_ref().map(work).transpose()
+    }
+
+    /// `false` unless the algorithm takes an epilogue, and its kernel for this one is ready.
+    fn run_fused(&self, algorithm: &Algorithm, epilogue: &Program) -> Result<bool> {
+        let (layers, source) = (self.layers, self.reads[0]);
+        match algorithm {
+            Algorithm::ImplicitGemm => {
+                let mut started = Ok(());
+                layers
+                    .first_convolution
+                    .call_once(|| started = implicit_gemm::compile_commonest(layers, self.arithmetic()));
+                started.and_then(|()| implicit_gemm::run(layers, &self.gemms()?, source, self.arithmetic(), epilogue))
+            }
+            Algorithm::Tma => tma::run(layers, &self.gemms()?, source, self.dtype, epilogue),
+            _ => Ok(false),
         }
-        algorithms.insert(key, algorithm);
     }
-    match &algorithms[&key] {
-        Algorithm::Mma if !mma => job.im2col_gemm(),
-        algorithm => match job.follow(algorithm, cudnn) {
-            Err(Error::OutOfMemory { .. }) if !is_deterministic() => job.im2col_gemm(),
-            outcome => outcome,
-        },
+
+    fn run(&self, algorithm: &Algorithm, result: &Tensor) -> Result<()> {
+        let (layers, pass, problem) =
+            (self.layers, self.pass, &Problem::of(self.pass, self.geometry, self.reads, result));
+        match algorithm {
+            Algorithm::Im2col => {
+                let format = OperandFormat { dtype: self.dtype, order: MemoryFormat::Any, alignment: 1 };
+                format.stage(pass, problem, |problem| im2col_gemm(layers, pass, problem))
+            }
+            Algorithm::Cudnn(plan) => self.with_cudnn(|cudnn| cudnn.execute(plan, problem)).map(drop),
+            _ if pass == Pass::Wgrad => wgrad::run(layers, problem, self.arithmetic()),
+            _ => self.run_fused(algorithm, &Program::storing(&result.transpose(1, 2)?.write()?)).map(drop),
+        }
+    }
+
+    /// `has_epilogue` says that a pointwise pass follows, which only our kernels save.
+    fn algorithm(&self, has_epilogue: bool) -> Result<Algorithm> {
+        let (card, fallback) = (&self.layers.card, self.fallback());
+        let is_ours = matches!(fallback, Algorithm::ImplicitGemm);
+        if self.geometry.multiplies() < LAUNCH_BOUND {
+            return Ok(fallback);
+        } else if is_thin(self.pass, &self.geometry) {
+            return Ok(Algorithm::Im2col);
+        } else if is_ours && self.is_exact() && card.has_fast_tensor_cores() {
+            return Ok(fallback);
+        }
+        let (key, chosen) = ((self.task(), is_deterministic()), &self.layers.algorithms.chosen);
+        if let Some(known) = lock(chosen).get(&key) {
+            return Ok(known.clone());
+        }
+        let Some(best) = self.choose(&key.0, has_epilogue)? else { return Ok(fallback) };
+        let mut chosen = lock(chosen);
+        if chosen.len() >= MOST_SHAPES {
+            chosen.clear();
+        }
+        Ok(chosen.entry(key).or_insert(best).clone())
+    }
+
+    /// `None` if this call's operands cannot tell.
+    fn choose(&self, task: &Task, has_epilogue: bool) -> Result<Option<Algorithm>> {
+        let plans = self
+            .with_cudnn(|cudnn| cudnn.plans(task, CANDIDATES))
+            .inspect_err(|error| thc::log!("no cuDNN plan: {error}"));
+        let mut candidates: Vec<_> =
+            plans.ok().flatten().into_iter().flatten().map(Arc::new).map(Algorithm::Cudnn).collect();
+        let (sizes, device) = (self.geometry.result_sizes(self.pass), self.reads[0].device()?);
+        let result = task.format().blank(&Tensor::new(self.dtype, device, &[1])?.restride(&sizes, &[0; 3])?)?;
+        if task.strains_accuracy() && !candidates.is_empty() {
+            self.run(&Algorithm::Im2col, &result)?;
+            let reference = result.duplicate()?;
+            let allowed = AGREEMENT * ops::norm(&reference, 2.0)?;
+            if !allowed.is_normal() {
+                return Ok(None);
+            }
+            let distance = |algorithm| self.run(algorithm, &result).and_then(|()| ops::dist(&result, &reference, 2.0));
+            candidates =
+                candidates.iter().filter(|each| distance(each).is_ok_and(|off| off <= allowed)).cloned().collect();
+        }
+        candidates.push(self.fallback());
+        if is_deterministic() {
+            return Ok(candidates.into_iter().next());
+        } else if matches!(self.fallback(), Algorithm::ImplicitGemm) {
+            let suits_tma = self.pass != Pass::Wgrad
+                && !self.is_exact()
+                && tma::stages(self.layers, &self.gemms()?, self.dtype).is_some();
+            candidates.extend(
+                suits_tma.then_some(Algorithm::Tma).into_iter().chain(self.is_exact().then_some(Algorithm::Im2col)),
+            );
+        }
+        // On a copy of the weights, so that the cache keeps no loser's packing.
+        let weights = self.reads[1].copied_if(self.pass != Pass::Wgrad)?;
+        let job = Job { reads: [self.reads[0], &weights], ..*self };
+        let time = |algorithm: &Algorithm| {
+            let needs_pass = has_epilogue && matches!(algorithm, Algorithm::Cudnn(_) | Algorithm::Im2col);
+            let run = || {
+                job.run(algorithm, &result)
+                    .and_then(|()| if needs_pass { ops::apply_mixed(&NEG, &result, &[&result], &[]) } else { Ok(()) })
+            };
+            run()?;
+            Ok(self.layers.gpu.time(|| (0..RUNS).try_for_each(|_| run()))? / RUNS as f32)
+        };
+        // A candidate that fails, as one that needs too much memory does, is passed over.
+        let timed = |each| time(&each).inspect_err(|error: &Error| thc::log!("{each}: {error}")).ok().zip(Some(each));
+        let timed: Vec<(f32, Algorithm)> = candidates.into_iter().filter_map(timed).collect();
+        thc::log!("{task}, ms:{}", timed.iter().map(|(time, each)| format!(" {each} {time:.3}")).collect::<String>());
+        Ok(timed.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, algorithm)| algorithm))
     }
 }
 
-/// Our kernel takes the bias and the activation along, but only at fp32 does it multiply faster than cuBLAS.
-pub fn run_dense(layers: &Layers, dense: &Dense, slope: Slope) -> Result<()> {
-    let sizes = [dense.x.size(0)?, dense.x.size(1)?, dense.out.len()];
-    let large = sizes.iter().zip(LARGE_DENSE).all(|(&size, least)| size >= least);
-    let exact = || dense.x.dtype() == DType::Float && Precision::current() == Precision::Fp32;
-    if !(large && exact() && layers.card.has_fast_tensor_cores() && dense.x.is_contiguous()) {
-        return dense.by_product(slope);
+pub fn run(layers: &Layers, pass: Pass, problem: &Problem) -> Result<()> {
+    let result = problem.result(pass);
+    let job = Job::new(layers, pass, problem.geometry, problem.reads(pass), result.dtype());
+    let algorithm = job.algorithm(false)?;
+    match (job.run(&algorithm, result), algorithm) {
+        // A lack of memory passes, so a deterministic run must not take another algorithm for it.
+        (Err(error @ Error::OutOfMemory { .. }), _) if is_deterministic() => Err(error),
+        (Err(Error::OutOfMemory { .. }), algorithm) if !matches!(algorithm, Algorithm::Im2col) => {
+            job.run(&Algorithm::Im2col, result)
+        }
+        (Err(error), Algorithm::Cudnn(_)) => {
+            thc::log!("{}, without cuDNN: {error}", job.task());
+            lock(&layers.algorithms.chosen).insert((job.task(), is_deterministic()), job.fallback());
+            job.run(&job.fallback(), result)
+        }
+        (outcome, _) => outcome,
     }
-    dense.as_convolution(slope, |problem, epilogue| match mma::can_do(layers, problem) {
-        true => mma::run(layers, Pass::Fprop, problem, epilogue),
-        false => dense.by_product(slope),
-    })
+}
+
+pub fn run_fused(
+    layers: &Layers,
+    pass: Pass,
+    geometry: Geometry,
+    reads: [&Tensor; 2],
+    epilogue: &Program,
+) -> Result<bool> {
+    let job = Job::new(layers, pass, geometry, reads, epilogue.steps[0].dtype);
+    match job.run_fused(&job.algorithm(true)?, epilogue) {
+        // By itself, it can fall back on an algorithm that needs less.
+        Err(Error::OutOfMemory { .. }) if !is_deterministic() => Ok(false),
+        outcome => outcome,
+    }
+}
+
+/// A bias and a residual, for rows of 32.
+#[cfg(test)]
+fn sample_epilogue(dtype: DType) -> Program {
+    use th::program::{Input, Step};
+    let blank = |dtype| th::ViewMut::scratch(th::cpu::HOST, dtype, &[2, 32]).unwrap();
+    let mut program = Program::storing(&blank(dtype));
+    program.loads.extend([blank(DType::Float).restride(&[2, 32], &[0, 1]).unwrap().into(), blank(dtype).into()]);
+    for nth in 0..2 {
+        let inputs = std::array::from_fn(|input| if input == 0 { Input::Step(nth) } else { Input::Load(nth) });
+        program.steps.push(Step { formula: &thnn::activation::BIAS, inputs, dtype });
+    }
+    program.stores[0].0 = 2;
+    program
 }

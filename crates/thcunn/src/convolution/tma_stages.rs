@@ -1,8 +1,7 @@
-//! How `cuda/thcunn/wgmma.cuh` cuts a product into stages, if the product suits it.
+//! How `cuda/thcunn/tma_convolution.cuh` cuts a GEMM into stages, if the GEMM suits it.
 
-use super::gemms::{Gemm, Walk};
-use crate::bundle::in_bundles;
-use th::View;
+use super::gemms::{Gemms, Phase, Walk};
+use th::DType;
 use thc::tensor_map::{ALIGNMENT, Cut};
 
 /// As in the kernel.
@@ -55,13 +54,13 @@ pub struct TmaStages {
 
 impl TmaStages {
     /// The cut in which most taps share a box, and then the deepest.
-    pub fn of(gemm: &Gemm, source: &View) -> Option<Self> {
-        let ([_, down, across], width) = (gemm.walks, source.dtype().width());
-        (gemm.is_flat() && !gemm.rows_are_taps && in_bundles(source, ALIGNMENT / width)).then_some(())?;
+    pub fn of(gemms: &Gemms, phase: &Phase, dtype: DType) -> Option<Self> {
+        let [Walk { pixels: 1, taps: 1, start: 0, .. }, down, across] = phase.walks else { return None };
+        phase.weight.as_ref()?;
 
         let side =
             |walk: Walk, shared: bool| Side { walk, shifts: if shared && walk.step == 1 { walk.taps } else { 1 } };
-        let depth = (source.sizes()[4] * width).div_ceil(RUN);
+        let depth = (gemms.channels * dtype.width()).div_ceil(RUN);
         let mut choices = [[true, true], [false, true], [false, false]].into_iter().flat_map(|shared| {
             // The taps of a box must be consecutive.
             let across = side(across, shared[1]);
@@ -69,8 +68,9 @@ impl TmaStages {
             let runs = [4, 2, 1].into_iter().filter(|&runs| depth.is_multiple_of(runs));
             runs.map(move |runs| Self { down, across, runs, chunks: depth / runs })
         });
-        let fits = |boxes: &Self| SLOTS.contains(&boxes.slots()) && boxes.cuts(source).iter().all(Cut::is_possible);
-        choices.find(fits).filter(|boxes| boxes.is_worthwhile(gemm.out.sizes()[4]))
+        let fits =
+            |boxes: &Self| SLOTS.contains(&boxes.slots()) && boxes.cuts(gemms, dtype).iter().all(Cut::is_possible);
+        choices.find(fits).filter(|boxes| boxes.is_worthwhile(gemms.columns))
     }
 
     /// Items may stick out of the result. Where it is under a third of them, the narrower kernels waste less.
@@ -80,10 +80,16 @@ impl TmaStages {
     }
 
     /// The source's dimensions, for TMA.
-    pub fn cuts(&self, source: &View) -> [Cut; 4] {
-        let cut = |dim: usize, len, step| Cut { size: source.sizes()[dim], stride: source.strides()[dim], len, step };
-        let side = |dim, side: Side| cut(dim, side.len(), side.walk.step);
-        [cut(4, self.runs * RUN / source.dtype().width(), 1), side(3, self.across), side(2, self.down), cut(0, 1, 1)]
+    pub fn cuts(&self, gemms: &Gemms, dtype: DType) -> [Cut; 4] {
+        let ([depth, height, width], channels) =
+            (gemms.extents, gemms.channels.next_multiple_of(ALIGNMENT / dtype.width()));
+        let side = |size, stride, side: Side| Cut { size, stride, len: side.len(), step: side.walk.step };
+        [
+            Cut { size: channels, stride: 1, len: self.runs * RUN / dtype.width(), step: 1 },
+            side(width, channels, self.across),
+            side(height, width * channels, self.down),
+            Cut { size: gemms.samples, stride: depth * height * width * channels, len: 1, step: 1 },
+        ]
     }
 
     pub fn stages(&self) -> usize {

@@ -45,17 +45,14 @@ impl Api {
 #[derive(Clone, Copy)]
 pub enum Value<'a> {
     Integers(&'a [i64]),
-    Flag(bool),
     Float(f32),
     Double(f64),
     Addresses(&'a [usize]),
     DataType(cudnnDataType_t),
     Mode(cudnnConvolutionMode_t),
-    Pointwise(cudnnPointwiseMode_t),
     Heuristic(cudnnBackendHeurMode_t),
     Handle(Handle<cudnnContext>),
     Descriptor(&'a Descriptor),
-    Descriptors(&'a [cudnnBackendDescriptor_t]),
 }
 
 impl Value<'_> {
@@ -66,9 +63,6 @@ impl Value<'_> {
         match self {
             Self::Integers(values) => (CUDNN_TYPE_INT64, values.len(), values.as_ptr().cast()),
             Self::Addresses(values) => (CUDNN_TYPE_VOID_PTR, values.len(), values.as_ptr().cast()),
-            Self::Descriptors(values) => (CUDNN_TYPE_BACKEND_DESCRIPTOR, values.len(), values.as_ptr().cast()),
-            Self::Flag(value) => one(CUDNN_TYPE_BOOLEAN, value),
-            Self::Pointwise(value) => one(CUDNN_TYPE_POINTWISE_MODE, value),
             Self::Float(value) => one(CUDNN_TYPE_FLOAT, value),
             Self::Double(value) => one(CUDNN_TYPE_DOUBLE, value),
             Self::DataType(value) => one(CUDNN_TYPE_DATA_TYPE, value),

@@ -15,28 +15,20 @@ use std::sync::Arc;
 use th::{Backend, Result, Tensor, View};
 use thc::Gpu;
 use thc::library::Handle;
-use thnn::convolution::{Epilogue, Pass, Problem};
+use thnn::convolution::{Pass, Problem};
 
 /// How far down cuDNN's list of engines we look for acceptable ones.
 const SUGGESTIONS: usize = 64;
-/// A plan may have this much workspace, or twice the size of its operands, since some rearrange them all.
-const WORKSPACE: usize = 256 << 20;
+/// A plan may have this much workspace, or the size of its operands, since some rearrange them all.
+const WORKSPACE: usize = 32 << 20;
 
 /// One way to do a [`Task`]. Its fields drop in order, each before what it refers to.
 pub struct Plan {
     plan: Descriptor,
     task: Task,
-    fused: bool,
     workspace: usize,
     _configuration: Descriptor,
     _graph: Arc<Vec<Descriptor>>,
-}
-
-impl Plan {
-    /// Whether cuDNN does the epilogue too.
-    pub fn is_fused(&self) -> bool {
-        self.fused
-    }
 }
 
 /// A card's cuDNN handle, which one thread may use at a time.
@@ -55,17 +47,10 @@ impl Cudnn {
         Ok(Self { api, gpu, handle: Handle(handle) })
     }
 
-    /// Up to `most` fused plans and then as many plain ones, each in the order of cuDNN's heuristic.
+    /// Up to `most` plans, in the order of cuDNN's heuristic.
     pub fn plans(&self, task: &Task, most: usize) -> Result<Vec<Plan>> {
-        let fused = task.may_fuse().then(|| self.suggest(task, true, most).inspect_err(|error| thc::log!("{error}")));
-        let mut plans = fused.and_then(Result::ok).unwrap_or_default();
-        plans.extend(self.suggest(task, false, most)?);
-        Ok(plans)
-    }
-
-    fn suggest(&self, task: &Task, fused: bool, most: usize) -> Result<Vec<Plan>> {
         self.gpu.enter()?;
-        let graph = Arc::new(task.describe(self.handle, fused)?);
+        let graph = Arc::new(task.describe(self.handle)?);
         let heuristic = Descriptor::new(
             CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
             &[
@@ -83,11 +68,10 @@ impl Cudnn {
             // cuDNN also suggests engines that then turn the task down.
             let plan = Descriptor::new(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, &attributes).ok()?;
             let workspace = plan.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE).ok()? as usize;
-            let affordable = workspace <= WORKSPACE.max(2 * task.operand_bytes());
+            let affordable = workspace <= WORKSPACE.max(task.operand_bytes());
             affordable.then(|| Plan {
                 plan,
                 task: *task,
-                fused,
                 workspace,
                 _configuration: configuration,
                 _graph: graph.clone(),
@@ -101,19 +85,13 @@ impl Cudnn {
             .collect())
     }
 
-    /// `problem` and `epilogue` are those of the plan's task.
-    pub fn execute(&self, plan: &Plan, problem: &Problem, epilogue: Epilogue) -> Result<()> {
-        let (pass, format) = (plan.task.pass, plan.task.format());
-        format.stage(pass, problem, |problem @ Problem { x, w, y, .. }| {
-            let access = |tensor: &Tensor, written_by| {
-                if pass == written_by { tensor.write().map(View::from) } else { tensor.read() }
-            };
-            let mut operands = vec![access(x, Pass::Dgrad)?, access(w, Pass::Wgrad)?, access(y, Pass::Fprop)?];
-            if let Some(bias) = epilogue.bias.filter(|_| plan.fused) {
-                operands.push(format.parameter(bias)?.read()?);
-            }
-            self.launch(plan, &operands.iter().map(View::address).collect::<Vec<_>>())?;
-            if plan.fused { Ok(()) } else { epilogue.apply(problem.result(pass)) }
+    /// `problem` is that of the plan's task.
+    pub fn execute(&self, plan: &Plan, problem: &Problem) -> Result<()> {
+        let pass = plan.task.pass;
+        plan.task.format().stage(pass, problem, |Problem { x, w, y, .. }| {
+            let access = |x: &Tensor, written_by| if pass == written_by { x.write().map(View::from) } else { x.read() };
+            let operands = [access(x, Pass::Dgrad)?, access(w, Pass::Wgrad)?, access(y, Pass::Fprop)?];
+            self.launch(plan, &operands.each_ref().map(View::address))
         })
     }
 
@@ -130,13 +108,13 @@ impl Cudnn {
         let pack = Descriptor::new(
             CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR,
             &[
-                (CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, Value::Integers(&task::IDS[..operands.len()])),
+                (CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, Value::Integers(&task::IDS)),
                 (CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, Value::Addresses(operands)),
                 (CUDNN_ATTR_VARIANT_PACK_WORKSPACE, Value::Addresses(&[workspace.address()])),
             ],
         )?;
         // SAFETY: the plan was made for these sizes and alignments, and has the workspace that it asked for.
-        let status = unsafe { (self.api.cudnnBackendExecute)(self.handle.0, plan.plan.raw.0, pack.raw.0) };
-        self.api.check("cudnnBackendExecute", status)
+        let execute = || unsafe { (self.api.cudnnBackendExecute)(self.handle.0, plan.plan.raw.0, pack.raw.0) };
+        self.gpu.enter()?.traced("cuDNN", || self.api.check("cudnnBackendExecute", execute()))
     }
 }

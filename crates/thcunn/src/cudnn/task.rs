@@ -4,17 +4,16 @@ use super::descriptor::{self, Descriptor, Value};
 use cudarc::cudnn::sys::{
     cudnnBackendAttributeName_t::*, cudnnBackendAttributeType_t::*, cudnnBackendBehaviorNote_t::*,
     cudnnBackendDescriptorType_t::*, cudnnBackendNumericalNote_t::*, cudnnContext, cudnnConvolutionMode_t::*,
-    cudnnDataType_t::*, cudnnPointwiseMode_t::*,
+    cudnnDataType_t::*,
 };
 use std::fmt;
-use th::deferral::Slope;
-use th::device::Precision;
+use th::context::Precision;
 use th::{DType, Layout, Result, Shape};
 use thc::library::Handle;
-use thnn::convolution::{Axis, Epilogue, Geometry, MemoryFormat, OperandFormat, Pass};
+use thnn::convolution::{Axis, Geometry, MemoryFormat, OperandFormat, Pass};
 
-/// The names by which a plan knows `x`, `w`, `y` and the bias. Those of intermediate results follow them.
-pub const IDS: [i64; 4] = [1, 2, 3, 4];
+/// The names by which a plan knows `x`, `w` and `y`.
+pub const IDS: [i64; 3] = [1, 2, 3];
 /// What tensor cores need, in bytes.
 const ALIGNMENT: usize = 16;
 
@@ -26,8 +25,6 @@ pub struct Task {
     dtype: DType,
     order: MemoryFormat,
     precision: Precision,
-    has_bias: bool,
-    slope_bits: u64,
 }
 
 impl fmt::Display for Task {
@@ -38,9 +35,8 @@ impl fmt::Display for Task {
 }
 
 impl Task {
-    pub fn new(pass: Pass, geometry: Geometry, dtype: DType, order: MemoryFormat, epilogue: Epilogue) -> Self {
-        let (has_bias, slope_bits) = (epilogue.bias.is_some(), epilogue.slope.0.to_bits());
-        Self { pass, geometry, dtype, order, precision: Precision::current(), has_bias, slope_bits }
+    pub fn new(pass: Pass, geometry: Geometry, dtype: DType, order: MemoryFormat) -> Self {
+        Self { pass, geometry, dtype, order, precision: Precision::current() }
     }
 
     pub fn format(&self) -> OperandFormat {
@@ -49,11 +45,6 @@ impl Task {
 
     pub fn operand_bytes(&self) -> usize {
         self.sizes().iter().map(|sizes| sizes.iter().product::<usize>()).sum::<usize>() * self.dtype.width()
-    }
-
-    /// Whether cuDNN may have an engine that also does the epilogue.
-    pub fn may_fuse(&self) -> bool {
-        self.pass == Pass::Fprop && self.has_bias && self.order == MemoryFormat::Nhwc
     }
 
     /// Whether the task has sums so long that some engines miss the bound of fp32 on them, with no note to say so.
@@ -72,11 +63,11 @@ impl Task {
         [sizes(batch, inputs, input), sizes(outputs, inputs, axes.map(|axis| axis.taps)), sizes(batch, outputs, output)]
     }
 
-    /// `intermediate` is for a tensor that is never stored.
-    fn tensor(&self, id: i64, sizes: &[usize], intermediate: bool) -> Result<Descriptor> {
+    fn tensor(&self, id: i64, sizes: &[usize]) -> Result<Descriptor> {
         let dtype = match self.dtype {
             DType::Double => CUDNN_DATA_DOUBLE,
-            DType::Half if !intermediate => CUDNN_DATA_HALF,
+            DType::Half => CUDNN_DATA_HALF,
+            DType::BFloat16 => CUDNN_DATA_BFLOAT16,
             _ => CUDNN_DATA_FLOAT,
         };
         let mut strides = Layout::contiguous(sizes)?.strides().to_vec();
@@ -93,23 +84,19 @@ impl Task {
                 (CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Value::Integers(&[ALIGNMENT as i64])),
                 (CUDNN_ATTR_TENSOR_DIMENSIONS, Value::Integers(&signed(sizes))),
                 (CUDNN_ATTR_TENSOR_STRIDES, Value::Integers(&signed(&strides))),
-                (CUDNN_ATTR_TENSOR_IS_VIRTUAL, Value::Flag(intermediate)),
             ],
         )
     }
 
     /// The descriptors of the task, each after those that it refers to; the last is the graph.
-    pub fn describe(&self, handle: Handle<cudnnContext>, fused: bool) -> Result<Vec<Descriptor>> {
+    pub fn describe(&self, handle: Handle<cudnnContext>) -> Result<Vec<Descriptor>> {
         let (dtype, one, zero) = match self.dtype {
             DType::Double => (CUDNN_DATA_DOUBLE, Value::Double(1.0), Value::Double(0.0)),
             _ => (CUDNN_DATA_FLOAT, Value::Float(1.0), Value::Float(0.0)),
         };
-        let (sizes, slope) = (self.sizes(), Slope(f64::from_bits(self.slope_bits)));
-        let (x, w) = (self.tensor(IDS[0], &sizes[0], false)?, self.tensor(IDS[1], &sizes[1], false)?);
-        // The result of each operation; the last is `y`.
-        let count = if fused { 2 + i64::from(slope != Slope::ONE) } else { 1 };
-        let result = |nth: i64| self.tensor(if nth == count { IDS[2] } else { IDS[3] + nth }, &sizes[2], nth < count);
-        let results = (1..=count).map(result).collect::<Result<Vec<_>>>()?;
+        let sizes = self.sizes();
+        let (x, w, y) =
+            (self.tensor(IDS[0], &sizes[0])?, self.tensor(IDS[1], &sizes[1])?, self.tensor(IDS[2], &sizes[2])?);
         let axes = &self.geometry.axes[self.unused_axes()..];
         let each = |field: fn(&Axis) -> usize| axes.iter().map(|axis| field(axis) as i64).collect::<Vec<_>>();
         let convolution = Descriptor::new(
@@ -125,42 +112,17 @@ impl Task {
             ],
         )?;
         let (kind, names) = operation_names(self.pass);
-        let [x_, w_, y_, convolution_] = [&x, &w, &results[0], &convolution].map(Value::Descriptor);
+        let [x_, w_, y_, convolution_] = [&x, &w, &y, &convolution].map(Value::Descriptor);
         let attributes: Vec<_> = names.into_iter().zip([x_, w_, y_, convolution_, one, zero]).collect();
-        let mut operations = vec![Descriptor::new(kind, &attributes)?];
-        let mut parts = vec![x, w, convolution];
-        for (nth, pair) in results.windows(2).enumerate() {
-            let mode = if nth == 0 { CUDNN_POINTWISE_ADD } else { CUDNN_POINTWISE_RELU_FWD };
-            let mut settings = vec![
-                (CUDNN_ATTR_POINTWISE_MODE, Value::Pointwise(mode)),
-                (CUDNN_ATTR_POINTWISE_MATH_PREC, Value::DataType(dtype)),
-            ];
-            settings.extend((nth == 1).then_some((CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, Value::Double(slope.0))));
-            let pointwise = Descriptor::new(CUDNN_BACKEND_POINTWISE_DESCRIPTOR, &settings)?;
-            let along_channels: Vec<_> =
-                (0..sizes[2].len()).map(|dim| if dim == 1 { sizes[2][1] } else { 1 }).collect();
-            let bias = (nth == 0).then(|| self.tensor(IDS[3], &along_channels, false)).transpose()?;
-            let mut attributes = vec![
-                (CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, Value::Descriptor(&pointwise)),
-                (CUDNN_ATTR_OPERATION_POINTWISE_XDESC, Value::Descriptor(&pair[0])),
-                (CUDNN_ATTR_OPERATION_POINTWISE_YDESC, Value::Descriptor(&pair[1])),
-            ];
-            attributes
-                .extend(bias.as_ref().map(|bias| (CUDNN_ATTR_OPERATION_POINTWISE_BDESC, Value::Descriptor(bias))));
-            operations.push(Descriptor::new(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR, &attributes)?);
-            parts.extend(bias.into_iter().chain([pointwise]));
-        }
+        let operation = Descriptor::new(kind, &attributes)?;
         let graph = Descriptor::new(
             CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
             &[
                 (CUDNN_ATTR_OPERATIONGRAPH_HANDLE, Value::Handle(handle)),
-                (
-                    CUDNN_ATTR_OPERATIONGRAPH_OPS,
-                    Value::Descriptors(&operations.iter().map(|each| each.raw.0).collect::<Vec<_>>()),
-                ),
+                (CUDNN_ATTR_OPERATIONGRAPH_OPS, Value::Descriptor(&operation)),
             ],
         )?;
-        Ok(parts.into_iter().chain(results).chain(operations).chain([graph]).collect())
+        Ok(vec![x, w, y, convolution, operation, graph])
     }
 
     /// Whether an engine is as exact as the precision asks, repeats its results, and starts without compiling.
@@ -175,7 +137,13 @@ impl Task {
             CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13,
         ];
         if (self.dtype, self.precision) == (DType::Float, Precision::Fp32) {
-            refused.push(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+            // Winograd's error in one element comes from the terms of its neighbours too.
+            refused.extend([
+                CUDNN_NUMERICAL_NOTE_TENSOR_CORE,
+                CUDNN_NUMERICAL_NOTE_WINOGRAD,
+                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
+            ]);
         }
         let numerics = engine.notes(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;
         // Early versions of cuDNN 8 have no notes on behaviour.

@@ -12,12 +12,12 @@ use cusparse::{Matrix, Task};
 use th::device::Scan;
 use th::ops::{self, Major, Ranked};
 use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure};
-use thc::kernel::{Arguments, THREADS};
-use thc::{Gpu, template};
+use thc::kernel::{Arguments, Module, THREADS};
+use thc::{Gpu, module, template};
 use thnn::Kernels;
 use thnn::sparse::{Change, Entries, Sparse};
 
-const FILE: &str = include_str!("../../../../cuda/thcunn/sparse.cuh");
+static MODULE: Module = module!("thcunn/sparse.cuh");
 /// Keeps every position that cuSPARSE sees within its 32 bits.
 const MOST_ENTRIES: usize = 1 << 29;
 
@@ -55,7 +55,11 @@ fn merge(
         // SAFETY: each list has `len` elements or, for the matrix, its room; `key` checks the positions, and there
         // are no more distinct rows than entries or rows.
         unsafe {
-            gpu.launch(&template!(FILE, path, entries.values.dtype(), key), [threads.div_ceil(THREADS), 1], &arguments)
+            gpu.launch(
+                &template!(MODULE, path, entries.values.dtype(), key),
+                [threads.div_ceil(THREADS), 1],
+                &arguments,
+            )
         }
     };
     launch("Merge::key", len, &keys, &marks, &origins, &used.rows)?;
@@ -79,7 +83,7 @@ impl Used {
         arguments
             .words([compact.into(), rows.address(), total.address(), rows.len(), target.sizes()[1]])
             .doubles([scale]);
-        let kernel = template!(FILE, "Rows", target.dtype(), source.as_ref().unwrap_or(&target).dtype());
+        let kernel = template!(MODULE, "Rows", target.dtype(), source.as_ref().unwrap_or(&target).dtype());
         // SAFETY: the rows in use are rows of the target, and the source has its width and those rows.
         unsafe { gpu.launch(&kernel, [(rows.len() * target.sizes()[1]).div_ceil(THREADS), 1], &arguments) }
     }
@@ -103,7 +107,7 @@ impl Wanted {
         let mut arguments = Arguments::default();
         arguments.words([columns.address(), rows.address(), coarse.address(), room, depth]);
         // SAFETY: each list has `room` elements.
-        unsafe { gpu.launch(&template!(FILE, "Renumber", keys.dtype()), [room.div_ceil(THREADS), 1], &arguments) }?;
+        unsafe { gpu.launch(&template!(MODULE, "Renumber", keys.dtype()), [room.div_ceil(THREADS), 1], &arguments) }?;
         Ranked { values: &mut new(DType::Short)?, positions: &mut wanted.order }.sort(&keys, None, false)?;
         Ok(wanted)
     }
@@ -116,7 +120,7 @@ impl Wanted {
         arguments.words([rows.address(), order.address(), rows.len(), out.sizes()[1]]);
         let blocks = rows.len() / Self::TILE[0] * out.sizes()[1].div_ceil(Self::TILE[1]);
         // SAFETY: the order is a permutation, the rows are rows of the source, and the room is whole tiles.
-        unsafe { gpu.launch(&template!(FILE, "PickEntries", source.dtype()), [blocks, 1], &arguments) }
+        unsafe { gpu.launch(&template!(MODULE, "PickEntries", source.dtype()), [blocks, 1], &arguments) }
     }
 }
 
@@ -139,7 +143,7 @@ impl Sparse for Layers {
         self.gpu.start_transfer(&on_card, &table.read()?)?;
         let mut arguments = Arguments::default();
         arguments.words([out.address(), on_card.address(), parts.len(), out.sizes()[0], out.sizes()[1] - 1]);
-        let kernel = template!(FILE, "Stack", parts[0].1.dtype());
+        let kernel = template!(MODULE, "Stack", parts[0].1.dtype());
         // SAFETY: the table describes views that are alive, whose rows are those of `out`.
         unsafe { self.gpu.launch(&kernel, [out.sizes()[0].div_ceil(THREADS), 1], &arguments) }
     }
@@ -184,17 +188,17 @@ impl Sparse for Layers {
 
 #[test]
 fn kernels_compile() {
-    use {DType::*, thc::kernel::Source};
-    let merges = |path| [template!(FILE, path, Float, Int), template!(FILE, path, Double, Long)];
+    use DType::*;
+    let merges = |path| [template!(MODULE, path, Float, Int), template!(MODULE, path, Double, Long)];
     let others = [
-        template!(FILE, "Stack", Half),
-        template!(FILE, "Stack", Long),
-        template!(FILE, "Renumber", Short),
-        template!(FILE, "PickEntries", Half),
-        template!(FILE, "PickEntries", Double),
-        template!(FILE, "Rows", Half, Float),
-        template!(FILE, "Rows", Double, Double),
+        template!(MODULE, "Stack", Half),
+        template!(MODULE, "Stack", Long),
+        template!(MODULE, "Renumber", Short),
+        template!(MODULE, "PickEntries", Half),
+        template!(MODULE, "PickEntries", Double),
+        template!(MODULE, "Rows", Half, Float),
+        template!(MODULE, "Rows", Double, Double),
     ];
     let kernels = ["Merge::key", "Merge::mark", "Merge::emit"].into_iter().flat_map(merges).chain(others);
-    thc::compiler::assert_compiles(kernels.map(|kernel| kernel.text()));
+    thc::compiler::assert_compiles(kernels.map(|kernel| kernel.text(None, None)));
 }

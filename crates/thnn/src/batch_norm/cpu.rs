@@ -133,29 +133,6 @@ impl BatchNormKernels for Cpu {
         update(Some(&statistics.running_variance), |c, old| towards(old, scatter(c) / (count - 1.0)))
     }
 
-    fn normalise(
-        &self,
-        extents: Extents,
-        out: &ViewMut,
-        input: &View,
-        scaling: &Scaling,
-        bias: Option<&View>,
-        slope: f64,
-    ) -> Result<()> {
-        let input = &widened(input)?;
-        narrowing(out, |out| {
-            with_dtype!(Floats, out.dtype(), T => {
-                let (coefficients, slope) = (scaling.coefficients::<T>(extents, [bias, None])?, T::from_f64(slope));
-                each(extents, [out, input, input], &coefficients, move |x, _, [mean, factor, bias, _]| {
-                    let y = (x - mean) * factor + bias;
-                    let below = if slope == 0.0 { 0.0 } else { y * slope };
-                    if y <= 0.0 { below } else { y }
-                });
-                Ok(())
-            })
-        })
-    }
-
     fn backward_reduce(
         &self,
         extents: Extents,
@@ -170,12 +147,35 @@ impl BatchNormKernels for Cpu {
             with_dtype!(Floats, operands[0].dtype(), T => Ok(sums::<T>(extents, operands, &means, |x, g| [g, x * g])))?;
         update(totals.grad_bias.as_ref(), |c, old| old + totals.scale * sums[c][0])?;
         update(totals.grad_weight.as_ref(), |c, old| old + totals.scale * sums[c][1] * inverses[c])?;
-        let Some([intercept, slope]) = &totals.fit else { return Ok(()) };
+        let Some([intercept, slope, factor]) = &totals.fit else { return Ok(()) };
+        let weights = values(extents, scaling.weight.as_ref(), 1.0)?;
+        update(Some(factor), |c, _| inverses[c] * weights[c])?;
         update(Some(intercept), |c, _| sums[c][0] / count)?;
         update(Some(slope), |c, _| sums[c][1] * inverses[c] * inverses[c] / count)
     }
+}
 
-    fn backward_elementwise(
+/// The host's pointwise steps.
+impl Cpu {
+    pub(super) fn normalise(
+        &self,
+        extents: Extents,
+        out: &ViewMut,
+        input: &View,
+        scaling: &Scaling,
+        bias: Option<&View>,
+    ) -> Result<()> {
+        let input = &widened(input)?;
+        narrowing(out, |out| {
+            with_dtype!(Floats, out.dtype(), T => {
+                let coefficients = scaling.coefficients::<T>(extents, [bias, None])?;
+                each(extents, [out, input, input], &coefficients, |x, _, [mean, factor, bias, _]| (x - mean) * factor + bias);
+                Ok(())
+            })
+        })
+    }
+
+    pub(super) fn backward_elementwise(
         &self,
         extents: Extents,
         out: &ViewMut,

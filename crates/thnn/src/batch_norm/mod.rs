@@ -5,8 +5,25 @@
 
 mod cpu;
 
-use crate::arrangement::Arrangement;
-use th::{Result, Tensor, View, ViewMut, deferral, ensure};
+use crate::Cpu;
+use crate::arrangement::Arranged;
+use smallvec::SmallVec;
+use th::exec::Views;
+use th::formula::Formula;
+use th::ops::{self, Recorder};
+use th::{Result, Tensor, View, ViewMut, ensure};
+
+// On a Cuda device the pointwise steps are formulas, so that they fuse with their neighbours.
+th::formulas! {
+    NORMALISE(x, mean, inverse, weight, bias): Floats, narrow =>
+        (x - mean) * (inverse * weight) + bias, "fma(x - mean, inverse * weight, bias)";
+    NORMALISE_GRADIENT(x, g, mean, intercept, slope, factor): Floats, narrow =>
+        (g - intercept - (x - mean) * slope) * factor, "fma(mean - x, slope, g - intercept) * factor";
+    NORMALISE_BY_VARIANCE(x, mean, variance, weight, bias; eps): Floats, narrow =>
+        (x - mean) * (weight / (variance + eps).sqrt()) + bias, "fma(x - mean, weight * rsqrt(variance + eps), bias)";
+    NORMALISE_BY_VARIANCE_GRADIENT(g, variance, weight; eps): Floats, narrow =>
+        g * (weight / (variance + eps).sqrt()), "g * (weight * rsqrt(variance + eps))";
+}
 
 /// Operands are `[outer, channels, inner]`.
 #[derive(Clone, Copy, Debug)]
@@ -24,8 +41,8 @@ impl Extents {
         Ok(Self { outer, channels, inner: rest.iter().product() })
     }
 
-    fn under(self, arrangement: Arrangement) -> Self {
-        if arrangement.is_channels_last() { Self { outer: self.count(), inner: 1, ..self } } else { self }
+    fn under(self, op: &Arranged) -> Self {
+        if op.is_nhwc() { Self { outer: self.count(), inner: 1, ..self } } else { self }
     }
 
     /// The values in one channel.
@@ -61,24 +78,13 @@ pub struct Totals {
     pub grad_weight: Option<ViewMut>,
     pub grad_bias: Option<ViewMut>,
     pub scale: f64,
-    /// Each channel's regression of the gradient on `x - mean`: its intercept and its slope.
-    pub fit: Option<[ViewMut; 2]>,
+    /// Each channel's regression of the gradient on `x - mean`: its intercept and its slope. Then its factor.
+    pub fit: Option<[ViewMut; 3]>,
 }
 
 /// Whole operands are contiguous, and one that is written overlaps no other. Vectors have one stride.
-pub trait BatchNormKernels {
+pub trait BatchNormKernels: Sync {
     fn batch_statistics(&self, extents: Extents, statistics: &Statistics, input: &View) -> Result<()>;
-
-    /// Scales the input and adds `bias`. Then activates the result, as [`deferral::Slope`] says.
-    fn normalise(
-        &self,
-        extents: Extents,
-        out: &ViewMut,
-        input: &View,
-        scaling: &Scaling,
-        bias: Option<&View>,
-        slope: f64,
-    ) -> Result<()>;
 
     fn backward_reduce(
         &self,
@@ -87,17 +93,6 @@ pub trait BatchNormKernels {
         input: &View,
         gradient: &View,
         scaling: &Scaling,
-    ) -> Result<()>;
-
-    /// Writes what the fit leaves of the gradient, scaled: the gradient of an input that gave the statistics.
-    fn backward_elementwise(
-        &self,
-        extents: Extents,
-        out: &ViewMut,
-        input: &View,
-        gradient: &View,
-        scaling: &Scaling,
-        fit: &[ViewMut; 2],
     ) -> Result<()>;
 }
 
@@ -154,42 +149,58 @@ impl BatchNorm<'_> {
         }
     }
 
-    fn scaling(&self, extents: Extents) -> Result<Scaling> {
+    /// Adds the vectors of a [`Scaling`] to an op, and gives the way to it.
+    fn scaling(&self, extents: Extents, op: &mut Recorder) -> Result<impl Fn(&Views) -> Scaling + use<>> {
         let ((mean, spread), eps) = (self.standardisers(extents), (!self.uses_batch(extents)).then_some(self.eps));
-        Ok(Scaling { mean: Some(mean.read()?), spread: spread.read()?, eps, weight: read(self.weight)? })
+        let (mean, spread, weight) = (op.read(mean)?, op.read(spread)?, op.read_optional(self.weight)?);
+        Ok(move |views: &Views| Scaling {
+            mean: Some(views[mean].clone()),
+            spread: views[spread].clone(),
+            eps,
+            weight: weight.map(|slot| views[slot].clone()),
+        })
     }
 
     pub fn forward(&self, output: &mut Tensor, input: &Tensor, bias: Option<&Tensor>, momentum: f64) -> Result<()> {
         let extents = self.check(input, [("bias", bias), ("", None)])?;
         output.resize_on(input.device()?, input.sizes())?;
-        let arrangement = Arrangement::of(Some(1), [input, output]);
-        let (extents, x) = (extents.under(arrangement), arrangement.input(input)?.read()?);
-        arrangement.write(output, &[input], |out| {
-            if self.uses_batch(extents) {
-                let statistics = Statistics {
-                    mean: self.saved_mean.write()?,
-                    inverse_deviation: self.saved_inverse_deviation.write()?,
-                    running_mean: self.running_mean.write()?,
-                    running_variance: self.running_variance.write()?,
-                    momentum,
-                    eps: self.eps,
-                };
-                self.kernels.batch_statistics(extents, &statistics, &x)?;
-            }
-            let (kernels, out, scaling, shift) = (self.kernels, out.write()?, self.scaling(extents)?, read(bias)?);
-            let (mean, spread) = self.standardisers(extents);
-            let operands = [input, mean, spread].into_iter().chain(self.weight).chain(bias);
-            deferral::defer(output, operands, move |slope| {
-                kernels.normalise(extents, &out, &x, &scaling, shift.as_ref(), slope.0)
-            })
+        if self.uses_batch(extents) {
+            self.batch_statistics(extents, input, output, momentum)?;
+        }
+        if !input.kind().cuda {
+            let mut op = Arranged::new(None, &[input], &[])?;
+            let (x, bias) = (op.read(input)?, op.op.read_optional(bias)?);
+            let (scaling, out) = (self.scaling(extents, &mut op.op)?, op.overwrite(output)?);
+            return op.run(move |views: &Views| {
+                Cpu.normalise(extents, &views[out], &views[x], &scaling(views), bias.map(|slot| &views[slot]))
+            });
+        }
+        let (mean, spread) = self.standardisers(extents);
+        let vectors = [(Some(mean), 0.0), (Some(spread), 0.0), (self.weight, 1.0), (bias, 0.0)];
+        match self.uses_batch(extents) {
+            true => per_channel(&NORMALISE, output, &[input], &vectors, &[]),
+            false => per_channel(&NORMALISE_BY_VARIANCE, output, &[input], &vectors, &[self.eps]),
+        }
+    }
+
+    fn batch_statistics(&self, extents: Extents, input: &Tensor, output: &Tensor, momentum: f64) -> Result<()> {
+        let (mut op, kernels, eps) = (Arranged::new(Some(1), &[input], &[output])?, self.kernels, self.eps);
+        let (extents, x, vectors) = (extents.under(&op), op.read(input)?, &mut op.op);
+        let saved = [vectors.overwrite(self.saved_mean)?, vectors.overwrite(self.saved_inverse_deviation)?];
+        let running = [vectors.update(self.running_mean)?, vectors.update(self.running_variance)?];
+        op.run(move |views: &Views| {
+            let [mean, inverse_deviation] = saved.map(|slot| views[slot].clone());
+            let [running_mean, running_variance] = running.map(|slot| views[slot].clone());
+            let statistics = Statistics { mean, inverse_deviation, running_mean, running_variance, momentum, eps };
+            kernels.batch_statistics(extents, &statistics, &views[x])
         })
     }
 
     /// Writes `grad_input`, and adds `scale` times their gradients to `grad_weight` and `grad_bias`: any of the three.
     pub fn backward(
         &self,
-        grad_input: Option<&mut Tensor>,
-        [grad_weight, grad_bias]: [Option<&Tensor>; 2],
+        mut grad_input: Option<&mut Tensor>,
+        parameters @ [grad_weight, grad_bias]: [Option<&Tensor>; 2],
         input: &Tensor,
         grad_output: &Tensor,
         scale: f64,
@@ -197,35 +208,77 @@ impl BatchNorm<'_> {
         let extents = self.check(input, [("gradWeight", grad_weight), ("gradBias", grad_bias)])?;
         let fits = grad_output.sizes() == input.sizes();
         ensure!(fits, "expected gradOutput to be {}, got {}", input.shape(), grad_output.shape());
-        let (device, arrangement) = (input.device_with([grad_output])?, Arrangement::of(Some(1), [input, grad_output]));
-        let (extents, x, g) =
-            (extents.under(arrangement), arrangement.input(input)?.read()?, arrangement.input(grad_output)?.read()?);
+        let device = input.device_with([grad_output])?;
+        grad_input.iter_mut().try_for_each(|grad_input| grad_input.resize_on(device, input.sizes()))?;
         let fitted = grad_input.is_some() && self.uses_batch(extents);
-        let fit = fitted.then(|| Tensor::new(input.kind().arithmetic(), device, &[2, extents.channels])).transpose()?;
-        let pass = |out: Option<&Tensor>| {
-            let scaling = self.scaling(extents)?;
-            let halves = |fit: &Tensor| Ok::<_, th::Error>([fit.select(0, 0)?.write()?, fit.select(0, 1)?.write()?]);
-            let totals = Totals {
-                grad_weight: grad_weight.map(Tensor::write).transpose()?,
-                grad_bias: grad_bias.map(Tensor::write).transpose()?,
-                scale,
-                fit: fit.as_ref().map(halves).transpose()?,
-            };
-            if fitted || grad_weight.or(grad_bias).is_some() {
-                self.kernels.backward_reduce(extents, &totals, &x, &g, &scaling)?;
-            }
-            let Some(out) = out.map(Tensor::write).transpose()? else { return Ok(()) };
-            match &totals.fit {
-                Some(fit) => self.kernels.backward_elementwise(extents, &out, &x, &g, &scaling, fit),
-                None => self.kernels.normalise(extents, &out, &g, &Scaling { mean: None, ..scaling }, None, 1.0),
-            }
+        let fit = fitted.then(|| Tensor::new(input.kind().arithmetic(), device, &[3, extents.channels])).transpose()?;
+        if fitted || grad_weight.or(grad_bias).is_some() {
+            self.backward_reduce(extents, parameters, fit.as_ref(), [input, grad_output], scale)?;
+        }
+        let Some(out) = grad_input else { return Ok(()) };
+        if !input.kind().cuda {
+            let mut op = Arranged::new(None, &[input], &[])?;
+            let (x, g, fit) = (op.read(input)?, op.read(grad_output)?, op.op.read_optional(fit.as_ref())?);
+            let (scaling, out) = (self.scaling(extents, &mut op.op)?, op.overwrite(out)?);
+            return op.run(move |views: &Views| match fit {
+                Some(fit) => {
+                    let fit = Tensor::from(&views[fit]);
+                    let fit = [fit.select(0, 0)?.write()?, fit.select(0, 1)?.write()?];
+                    Cpu.backward_elementwise(extents, &views[out], &views[x], &views[g], &scaling(views), &fit)
+                }
+                None => Cpu.normalise(extents, &views[out], &views[g], &Scaling { mean: None, ..scaling(views) }, None),
+            });
+        }
+        let Some(fit) = fit else {
+            let vectors = [(Some(self.running_variance), 0.0), (self.weight, 1.0)];
+            return per_channel(&NORMALISE_BY_VARIANCE_GRADIENT, out, &[grad_output], &vectors, &[self.eps]);
         };
-        let Some(grad_input) = grad_input else { return pass(None) };
-        grad_input.resize_on(device, input.sizes())?;
-        arrangement.write(grad_input, &[input, grad_output], |out| pass(Some(out)))
+        let rows = [fit.select(0, 0)?, fit.select(0, 1)?, fit.select(0, 2)?];
+        let vectors = [self.saved_mean, &rows[0], &rows[1], &rows[2]].map(|vector| (Some(vector), 0.0));
+        per_channel(&NORMALISE_GRADIENT, out, &[input, grad_output], &vectors, &[])
+    }
+
+    fn backward_reduce(
+        &self,
+        extents: Extents,
+        parameters: [Option<&Tensor>; 2],
+        fit: Option<&Tensor>,
+        [input, grad_output]: [&Tensor; 2],
+        scale: f64,
+    ) -> Result<()> {
+        let (mut op, kernels) = (Arranged::new(Some(1), &[input, grad_output], &[])?, self.kernels);
+        let (x, g, scaling) = (op.read(input)?, op.read(grad_output)?, self.scaling(extents, &mut op.op)?);
+        let [grad_weight, grad_bias] = parameters.map(|vector| vector.map(|vector| op.op.update(vector)).transpose());
+        let (parameters, extents) = ([grad_weight?, grad_bias?], extents.under(&op));
+        let fit = fit.map(|fit| op.op.overwrite(fit)).transpose()?;
+        op.run(move |views: &Views| {
+            let [grad_weight, grad_bias] = parameters.map(|slot| slot.map(|slot| views[slot].clone()));
+            let rows = |fit: Tensor| {
+                Ok::<_, th::Error>([fit.select(0, 0)?.write()?, fit.select(0, 1)?.write()?, fit.select(0, 2)?.write()?])
+            };
+            let fit = fit.map(|slot| rows(Tensor::from(&*views[slot]))).transpose()?;
+            let totals = Totals { grad_weight, grad_bias, scale, fit };
+            kernels.backward_reduce(extents, &totals, &views[x], &views[g], &scaling(views))
+        })
     }
 }
 
-fn read(vector: Option<&Tensor>) -> Result<Option<View>> {
-    vector.map(Tensor::read).transpose()
+/// Applies a formula to whole operands, and then to vectors over the channels, each with its value if it is missing.
+fn per_channel(
+    formula: &'static Formula,
+    out: &Tensor,
+    whole: &[&Tensor],
+    vectors: &[(Option<&Tensor>, f64)],
+    scalars: &[f64],
+) -> Result<()> {
+    let repeated = |&(vector, missing): &(Option<&Tensor>, f64)| match vector {
+        Some(vector) if vector.rank() == 1 => vector.along(1, out.sizes()),
+        Some(vector) => vector.view(&[vector.len()])?.along(1, out.sizes()),
+        None => ops::constant(out, missing, out.sizes()),
+    };
+    let vectors = vectors.iter().map(repeated).collect::<Result<SmallVec<[_; 4]>>>()?;
+    if out.format().nhwc.is_some() {
+        whole[0].make_nhwc(1);
+    }
+    ops::apply_mixed(formula, out, &whole.iter().copied().chain(&vectors).collect::<SmallVec<[_; 6]>>(), scalars)
 }

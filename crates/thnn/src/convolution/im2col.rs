@@ -43,7 +43,7 @@ fn can_mirror(axes: &[Axis]) -> bool {
 /// the output's channels rather than the input's. For a layer that ends in a picture, that is far fewer.
 fn mirrored<K: Kernels + ?Sized>(kernels: &K, Problem { geometry, x, w, y }: &Problem) -> Result<()> {
     let Geometry { batch, inputs, outputs, input, output, axes } = *geometry;
-    let reversed = w.derived(("mirrored", 0), || {
+    let reversed = w.packed(("mirrored", 0), || {
         let (taps, mut reversed) = (geometry.taps(), Tensor::empty(w.kind()));
         let backwards = ops::counting(w.device()?, taps as i64, -1, taps)?;
         ops::take_slices(&mut reversed, &w.transpose(0, 1)?, 2, &backwards).map(|()| reversed)

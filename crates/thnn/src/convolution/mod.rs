@@ -4,19 +4,22 @@
 //! with fewer dimensions has sizes of 1 in the leading ones, and a transposed layer swaps the roles
 //! of `x` and `y`.
 
-mod epilogue;
 mod im2col;
+mod kernel;
 mod staging;
 pub mod variants;
 
-pub use epilogue::{ALL as FORMULAS, Epilogue};
 pub use im2col::{Piece, im2col_gemm, is_thin};
+pub(crate) use kernel::PassKernel;
 pub use staging::{MemoryFormat, OperandFormat};
 
-use crate::Kernels;
-use th::device::{Precision, Reduction};
-use th::ops::{self, formulas::CADD};
-use th::{DType, Dims, Family, Planes, Result, Shape, Tensor, deferral, ensure};
+use crate::activation::BIAS;
+use crate::{Cpu, Kernels};
+use th::context::Precision;
+use th::device::Reduction;
+use th::exec::{Format, Planes, ReadSlot};
+use th::ops::{self, Recorder, formulas::CADD};
+use th::{DType, Dims, Family, Result, Shape, Tensor, ensure};
 
 /// How a kernel moves along one dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +69,24 @@ impl Geometry {
         self.input == self.output && self.axes.iter().all(|axis| (axis.taps, axis.stride, axis.pad) == (1, 1, 0))
     }
 
+    /// Those of what a pass writes, with positions or taps merged.
+    pub fn result_sizes(&self, pass: Pass) -> [usize; 3] {
+        match pass {
+            Pass::Fprop => [self.batch, self.outputs, self.positions()],
+            Pass::Dgrad => [self.batch, self.inputs, self.input.iter().product()],
+            Pass::Wgrad => [self.outputs, self.inputs, self.taps()],
+        }
+    }
+
+    /// Those of what fprop or dgrad convolves.
+    fn source_sizes(&self, pass: Pass) -> [usize; 3] {
+        self.result_sizes(if pass == Pass::Fprop { Pass::Dgrad } else { Pass::Fprop })
+    }
+
+    pub fn multiplies(&self) -> usize {
+        self.result_sizes(Pass::Fprop).into_iter().fold(self.inputs * self.taps(), usize::saturating_mul)
+    }
+
     /// A layer's weight as `w`.
     fn kernel(&self, weight: &Tensor) -> Result<Tensor> {
         weight.contiguous()?.view(&[self.outputs, self.inputs, self.taps()])
@@ -83,7 +104,7 @@ pub enum Pass {
 }
 
 /// Tensors on one device, with their positions or taps merged into a third dimension. The one that a pass writes
-/// overlaps no other. As they are stored, they have any strides, and `x` and `y` may be halves though `w` is not.
+/// overlaps no other. As they are stored, they have any strides, and `x` and `y` may have 16 bits though `w` has not.
 pub struct Problem<'a> {
     pub geometry: Geometry,
     pub x: &'a Tensor,
@@ -91,19 +112,32 @@ pub struct Problem<'a> {
     pub y: &'a Tensor,
 }
 
-impl Problem<'_> {
-    pub fn result(&self, pass: Pass) -> &Tensor {
+impl<'a> Problem<'a> {
+    /// From what a pass reads, which is its source and `w`, or else `x` and `y`.
+    pub fn of(pass: Pass, geometry: Geometry, [first, second]: [&'a Tensor; 2], result: &'a Tensor) -> Self {
+        let [x, w, y] = match pass {
+            Pass::Fprop => [first, second, result],
+            Pass::Dgrad => [result, second, first],
+            Pass::Wgrad => [first, result, second],
+        };
+        Self { geometry, x, w, y }
+    }
+
+    pub fn reads(&self, pass: Pass) -> [&'a Tensor; 2] {
+        match pass {
+            Pass::Fprop => [self.x, self.w],
+            Pass::Dgrad => [self.y, self.w],
+            Pass::Wgrad => [self.x, self.y],
+        }
+    }
+
+    pub fn result(&self, pass: Pass) -> &'a Tensor {
         match pass {
             Pass::Fprop => self.y,
             Pass::Dgrad => self.x,
             Pass::Wgrad => self.w,
         }
     }
-}
-
-/// Where the elements really are. Halves that fp16 left behind are widened, or the pass would be done in them.
-fn located(x: &Tensor) -> Result<Tensor> {
-    if Precision::current() == Precision::Fp16 { x.stored() } else { x.physical() }
 }
 
 fn check_grad_output(grad_output: &Tensor, sizes: &[usize]) -> Result<()> {
@@ -206,22 +240,32 @@ impl Convolution<'_> {
         }
     }
 
-    /// An input, or the gradient of an output, as it is stored once it lies as the device likes.
-    fn operand(&self, x: &Tensor) -> Result<Tensor> {
-        let (x, planes) = (x.contiguous()?, Planes::around(x.sizes(), self.plane_dim(x.sizes())));
-        if self.kernels.prefers_channels_last(x.len()) {
-            x.make_channels_last(planes)?;
+    /// Adds an input, or the gradient of an output, as it is stored once it lies as the device likes.
+    fn read(&self, op: &mut Recorder, x: &Tensor) -> Result<ReadSlot> {
+        let (x, dim) = (x.contiguous()?, self.plane_dim(x.sizes()));
+        if self.kernels.prefers_nhwc(x.len()) {
+            x.make_nhwc(dim);
         }
-        located(&x.view(&planes.sizes())?)
+        // What another precision left in 16 bits would have the pass done in them.
+        x.widen_storage(Precision::current().activations());
+        op.read_stored(&x.view(&Planes::around(x.sizes(), dim).sizes())?)
     }
 
-    /// The same for a contiguous tensor that is about to be overwritten, and may be stored as `dtype`.
-    fn result(&self, x: &Tensor, dtype: DType) -> Result<Tensor> {
-        let planes = Planes::around(x.sizes(), self.plane_dim(x.sizes()));
-        if self.kernels.prefers_channels_last(x.len()) {
-            x.overwrite_channels_last(planes, dtype)?;
-        }
-        located(&x.view(&planes.sizes())?)
+    /// Records fprop or dgrad, into a contiguous tensor that may be held as `dtype`.
+    fn record(
+        &self,
+        pass: Pass,
+        geometry: Geometry,
+        [source, weight]: [&Tensor; 2],
+        out: &Tensor,
+        dtype: DType,
+    ) -> Result<()> {
+        let (mut op, dim) = (Recorder::new(out.device()?), self.plane_dim(out.sizes()));
+        let reads = [self.read(&mut op, source)?, op.read(&geometry.kernel(weight)?)?];
+        let format = out.nhwc(dim, dtype).filter(|_| self.kernels.prefers_nhwc(out.len()));
+        let by_pixel = out.view(&geometry.result_sizes(pass))?.transpose(1, 2)?;
+        let out = op.overwrite_as(&by_pixel, format.unwrap_or(Format::plain(out.dtype())))?;
+        PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(op)
     }
 
     /// The dimension of an input or output that counts planes.
@@ -240,16 +284,21 @@ impl Convolution<'_> {
         let (geometry, sizes) = self.measure(input, weight)?;
         self.check_bias(bias, &sizes)?;
         output.resize_on(input.device_with([weight].into_iter().chain(bias))?, &sizes)?;
-        let operands = [input, weight, bias.unwrap_or(weight)];
-        output.write_alone(&operands, |output| {
-            let w = geometry.kernel(weight)?;
-            let bias = bias.map(|bias| bias.unsqueeze(0)?.unsqueeze(2)).transpose()?;
-            let stored_as = if Precision::current() == Precision::Fp16 { DType::Half } else { DType::Float };
-            let (pass, x, y) = self.roles(Pass::Fprop, self.operand(input)?, self.result(output, stored_as)?);
-            let kernels = self.kernels;
-            deferral::defer(output, operands, move |slope| {
-                let problem = Problem { geometry, x: &x, w: &w, y: &y };
-                kernels.convolve_and_finish(pass, &problem, Epilogue { bias: bias.as_ref(), slope })
+        let pass = self.roles(Pass::Fprop, (), ()).0;
+        output.write_packed(&[input, weight, bias.unwrap_or(weight)], |out| {
+            if !out.kind().cuda {
+                let (source, out) =
+                    (input.contiguous()?.view(&geometry.source_sizes(pass))?, out.view(&geometry.result_sizes(pass))?);
+                return Cpu::convolve_with_bias(
+                    pass,
+                    &Problem::of(pass, geometry, [&source, &geometry.kernel(weight)?], &out),
+                    bias,
+                );
+            }
+            // The bias is an op of its own, which the kernel takes as an epilogue with whatever follows.
+            self.record(pass, geometry, [input, weight], out, Precision::current().activations())?;
+            bias.map_or(Ok(()), |bias| {
+                ops::apply(&BIAS, out, &[out, &bias.along(self.plane_dim(&sizes), &sizes)?], &[])
             })
         })
     }
@@ -263,12 +312,9 @@ impl Convolution<'_> {
     ) -> Result<()> {
         let geometry = self.measure_backward(input, grad_output, weight)?;
         grad_input.resize_on(input.device_with([grad_output, weight])?, input.sizes())?;
-        grad_input.write_alone(&[grad_output, weight], |grad_input| {
-            let (w, grad_output) = (&geometry.kernel(weight)?, &self.operand(grad_output)?);
-            let grad_input = &self.result(grad_input, DType::Float)?;
-            let (pass, x, y) = self.roles(Pass::Dgrad, grad_input, grad_output);
-            self.kernels.convolve_and_finish(pass, &Problem { geometry, x, w, y }, Epilogue::NONE)
-        })
+        let (pass, dtype) = (self.roles(Pass::Dgrad, (), ()).0, Precision::current().gradients());
+        grad_input
+            .write_packed(&[grad_output, weight], |out| self.record(pass, geometry, [grad_output, weight], out, dtype))
     }
 
     /// Adds `scale` times the gradients of the parameters to `grad_weight` and `grad_bias`.
@@ -282,15 +328,16 @@ impl Convolution<'_> {
     ) -> Result<()> {
         let geometry = self.measure_backward(input, grad_output, grad_weight)?;
         self.check_bias(grad_bias, grad_output.sizes())?;
-        input.device_with([grad_output, grad_weight].into_iter().chain(grad_bias))?;
+        let mut op = Recorder::new(input.device_with([grad_output, grad_weight].into_iter().chain(grad_bias))?);
         // Both gradients are complete before either is added, so a call that runs out of memory can be repeated.
-        let (pass, x, y) = self.roles(Pass::Wgrad, self.operand(input)?, self.operand(grad_output)?);
-        let of_weight = match x.is_contiguous() && y.is_contiguous() {
-            true => grad_weight.sibling(&[geometry.outputs, geometry.inputs, geometry.taps()])?,
-            false => grad_weight.sibling(&[geometry.outputs, geometry.taps(), geometry.inputs])?.transpose(1, 2)?,
+        let (pass, x, y) = self.roles(Pass::Wgrad, input, grad_output);
+        let reads = [self.read(&mut op, x)?, self.read(&mut op, y)?];
+        let of_weight = match [x, y].iter().any(|side| side.format().nhwc.is_some()) {
+            true => grad_weight.sibling(&[geometry.outputs, geometry.taps(), geometry.inputs])?.transpose(1, 2)?,
+            false => grad_weight.sibling(&geometry.result_sizes(pass))?,
         };
-        self.kernels.convolve_and_finish(pass, &Problem { geometry, x: &x, w: &of_weight, y: &y }, Epilogue::NONE)?;
-        let of_weight = of_weight.contiguous()?;
+        let out = op.overwrite(&of_weight.transpose(1, 2)?)?;
+        PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(op)?;
         if let Some(grad_bias) = grad_bias {
             let of_bias = grad_bias.sibling(grad_bias.sizes())?;
             let by_plane = grad_output.transpose(0, self.plane_dim(grad_output.sizes()))?;

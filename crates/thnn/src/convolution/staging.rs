@@ -50,7 +50,7 @@ impl OperandFormat {
         if self.is_that_of(x)? {
             return Ok(x.clone());
         }
-        x.derived(("format", self.dtype as usize * 4 + self.order as usize), || self.copy_of(x))
+        x.packed(("format", self.dtype as usize * 4 + self.order as usize), || self.copy_of(x))
     }
 
     /// Has `algorithm` do a pass on operands in this form.

@@ -2,6 +2,8 @@
 
 mod cpu;
 
+use th::exec::Views;
+use th::ops::Recorder;
 use th::{Result, Tensor, View, ViewMut, ensure};
 
 /// Contiguous scores as `[outer, classes, inner]`. A line is the scores of all classes at one place.
@@ -29,14 +31,14 @@ impl Scores {
     }
 }
 
-pub trait Softmax {
+pub trait Softmax: Sync {
     /// With no `gradient`, normalises `values`. With one, `values` is that result, and `out` the scores' gradient.
     fn softmax(&self, out: &ViewMut, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()>;
 }
 
 /// See [`Softmax::softmax`].
 pub fn run(
-    kernels: &dyn Softmax,
+    kernels: &'static dyn Softmax,
     out: &mut Tensor,
     values: &Tensor,
     gradient: Option<&Tensor>,
@@ -47,7 +49,10 @@ pub fn run(
     out.resize_on(values.device_with(gradient)?, values.sizes())?;
     out.write_packed(&[values, gradient.unwrap_or(values)], |out| {
         let (values, gradient) = (values.contiguous()?, gradient.map(Tensor::contiguous).transpose()?);
-        let gradient = gradient.as_deref().map(Tensor::read).transpose()?;
-        kernels.softmax(&out.write()?, &values.read()?, gradient.as_ref(), scores, log)
+        let mut op = Recorder::new(out.device()?);
+        let (values, gradient, out) = (op.read(&values)?, op.read_optional(gradient.as_deref())?, op.overwrite(out)?);
+        op.run(0, move |views: &Views| {
+            kernels.softmax(&views[out], &views[values], gradient.map(|slot| &views[slot]), scores, log)
+        })
     })
 }

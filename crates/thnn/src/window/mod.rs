@@ -11,7 +11,8 @@ pub mod resampling;
 pub mod sampler;
 pub mod subsampling;
 
-use crate::arrangement::Arrangement;
+use crate::arrangement::Arranged;
+use th::exec::Views;
 use th::{Dims, Layout, Result, Shape, Tensor, View, ViewMut, ensure};
 
 /// Which inputs an output looks at, along one [`Axis`], and their weights.
@@ -81,7 +82,7 @@ pub struct Numbering {
 }
 
 /// All views are contiguous, and those that are written overlap no other. Indices are Longs, shaped like the output.
-pub trait WindowKernels {
+pub trait WindowKernels: Sync {
     /// Writes the weighted sum of each window.
     fn interpolate(&self, direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) -> Result<()>;
 
@@ -107,16 +108,22 @@ pub trait WindowKernels {
 }
 
 /// A layer's windows over an input of known sizes.
-pub struct Windows<'a> {
-    kernels: &'a dyn WindowKernels,
+pub struct Windows {
+    kernels: &'static dyn WindowKernels,
     geometry: Geometry,
     input: Dims,
     output: Dims,
 }
 
-impl<'a> Windows<'a> {
+impl Windows {
     /// `axes` run along the input's dimensions from `first` on, and get their input sizes here.
-    fn new(kernels: &'a dyn WindowKernels, rule: Rule, input: &[usize], first: usize, axes: &[Axis]) -> Result<Self> {
+    fn new(
+        kernels: &'static dyn WindowKernels,
+        rule: Rule,
+        input: &[usize],
+        first: usize,
+        axes: &[Axis],
+    ) -> Result<Self> {
         let (rank, mut all, mut output) = (axes.len(), [Axis::UNIT; 3], Dims::from_slice(input));
         for (dim, axis) in axes.iter().enumerate() {
             all[3 - rank + dim] = Axis { input: input[first + dim], ..*axis };
@@ -133,13 +140,13 @@ impl<'a> Windows<'a> {
         Ok(Self { kernels, geometry: Geometry { rule, rank, outer, axes: all, inner }, input: input.into(), output })
     }
 
-    /// The order for a pass that has these operands, and the geometry in it.
-    fn arranged<'t>(&self, operands: impl IntoIterator<Item = &'t Tensor>) -> (Arrangement, Geometry) {
+    /// The op for a pass that has these operands, and the geometry in its order.
+    fn arranged(&self, inputs: &[&Tensor], out: &Tensor) -> Result<(Arranged, Geometry)> {
         let Geometry { outer, inner, rank, .. } = self.geometry;
         let planes = (self.input.len() - rank).checked_sub(1).filter(|_| inner == 1 && rank > 1);
-        let arrangement = Arrangement::of(planes, operands);
-        let moved = planes.filter(|_| arrangement.is_channels_last()).map_or(1, |dim| self.input[dim]);
-        (arrangement, Geometry { outer: outer / moved, inner: inner * moved, ..self.geometry })
+        let op = Arranged::new(planes, inputs, &[out])?;
+        let moved = planes.filter(|_| op.is_nhwc()).map_or(1, |dim| self.input[dim]);
+        Ok((op, Geometry { outer: outer / moved, inner: inner * moved, ..self.geometry }))
     }
 
     /// The sizes of what a pass reads, and of what it writes.
@@ -151,9 +158,9 @@ impl<'a> Windows<'a> {
         let (read, written) = self.sides(direction);
         expect_sizes("gradOutput", source, read)?;
         out.resize_on(source.device()?, written)?;
-        let (arrangement, geometry) = self.arranged([source, out]);
-        let x = arrangement.input(source)?.read()?;
-        arrangement.write(out, &[source], |out| self.kernels.interpolate(direction, &out.write()?, &x, &geometry))
+        let ((mut op, geometry), kernels) = (self.arranged(&[source], out)?, self.kernels);
+        let (source, out) = (op.read(source)?, op.overwrite(out)?);
+        op.run(move |views: &Views| kernels.interpolate(direction, &views[out], &views[source], &geometry))
     }
 
     /// Like `interpolate`, into a new tensor.

@@ -14,15 +14,21 @@ th::formulas! {
 
 /// Local response normalisation: `x * scale^-beta`, where `scale` is `k` plus `alpha` times the mean of `x^2`
 /// over `size` planes. Of an even number, more come after a plane than before it.
-pub struct Response<'a> {
-    windows: Windows<'a>,
+pub struct Response {
+    windows: Windows,
     /// What each square counts for.
     share: f64,
     beta: f64,
 }
 
-impl<'a> Response<'a> {
-    pub fn new(kernels: &'a dyn WindowKernels, input: &Tensor, size: usize, alpha: f64, beta: f64) -> Result<Self> {
+impl Response {
+    pub fn new(
+        kernels: &'static dyn WindowKernels,
+        input: &Tensor,
+        size: usize,
+        alpha: f64,
+        beta: f64,
+    ) -> Result<Self> {
         let dim = first_spatial(input.sizes(), 2)? - 1;
         ensure!((1..Axis::LIMIT).contains(&size), "the size must be at least 1 and below {}", Axis::LIMIT);
         let axis = Axis { output: input.sizes()[dim], taps: size, pad: (size as i64 - 1) / 2, ..Axis::UNIT };
@@ -57,14 +63,20 @@ impl<'a> Response<'a> {
 }
 
 /// The `power`-th root of the sum of that power of each window of features.
-pub struct FeatureNorms<'a> {
-    windows: Windows<'a>,
+pub struct FeatureNorms {
+    windows: Windows,
     power: f64,
 }
 
-impl<'a> FeatureNorms<'a> {
+impl FeatureNorms {
     /// The input is `[batch x] features`, and up to two dimensions more.
-    pub fn new(kernels: &'a dyn WindowKernels, input: &Tensor, power: f64, axis: Axis, batched: bool) -> Result<Self> {
+    pub fn new(
+        kernels: &'static dyn WindowKernels,
+        input: &Tensor,
+        power: f64,
+        axis: Axis,
+        batched: bool,
+    ) -> Result<Self> {
         let dim = usize::from(batched);
         let fits = (dim + 1..=dim + 3).contains(&input.rank());
         ensure!(fits, "expected a {}D to {}D input, got {}", dim + 1, dim + 3, input.shape());

@@ -2,6 +2,7 @@
 
 use super::{Axis, Geometry, Numbering, Rule, WindowKernels, Windows, expect_sizes, first_spatial};
 use th::device::Store;
+use th::exec::Views;
 use th::ops::formulas::{CADD, DIV, FMOD};
 use th::ops::{self, Source};
 use th::{Dims, Result, Shape, Tensor, ensure};
@@ -21,10 +22,10 @@ pub enum Over {
     Planes,
 }
 
-impl<'a> Windows<'a> {
+impl Windows {
     /// Windows with the taps, strides, padding and dilations of `axes`. With `ceil`, the last may hang over the end.
     pub fn sliding(
-        kernels: &'a dyn WindowKernels,
+        kernels: &'static dyn WindowKernels,
         rule: Rule,
         input: &Tensor,
         over: Over,
@@ -36,7 +37,7 @@ impl<'a> Windows<'a> {
     }
 
     pub(super) fn sliding_from(
-        kernels: &'a dyn WindowKernels,
+        kernels: &'static dyn WindowKernels,
         rule: Rule,
         input: &Tensor,
         first: usize,
@@ -66,7 +67,7 @@ impl<'a> Windows<'a> {
     }
 
     /// Windows that share each plane out among this height and width.
-    pub fn adaptive(kernels: &'a dyn WindowKernels, input: &Tensor, output: [usize; 2]) -> Result<Self> {
+    pub fn adaptive(kernels: &'static dyn WindowKernels, input: &Tensor, output: [usize; 2]) -> Result<Self> {
         Self::resizing(kernels, Rule::Adaptive, input.sizes(), &output)
     }
 }
@@ -99,7 +100,7 @@ impl Indexing {
     }
 }
 
-impl Windows<'_> {
+impl Windows {
     fn index_sizes(&self, indexing: Indexing) -> Dims {
         (indexing == Indexing::Pairs).then_some(2).into_iter().chain(self.output.iter().copied()).collect()
     }
@@ -114,18 +115,16 @@ impl Windows<'_> {
         let (device, by) = (input.device()?, indexing.numbering(&self.geometry));
         output.resize_on(device, &self.output)?;
         indices.resize_on(device, &self.index_sizes(indexing))?;
-        let (arrangement, geometry) = self.arranged([input, output]);
-        let x = arrangement.input(input)?.read()?;
         let max_pool = |indices: &Tensor| {
-            arrangement.write(output, &[input], |out| {
-                self.kernels.max_pool(&out.write()?, &indices.write()?, &x, &geometry, &by)
-            })
+            let ((mut op, geometry), kernels) = (self.arranged(&[input], output)?, self.kernels);
+            let (x, out, indices) = (op.read(input)?, op.overwrite(output)?, op.overwrite(indices)?);
+            op.run(move |views: &Views| kernels.max_pool(&views[out], &views[indices], &views[x], &geometry, &by))
         };
         if indexing != Indexing::Pairs {
-            return arrangement.write(indices, &[], max_pool);
+            return max_pool(indices);
         }
         let (rows, columns) = (indices.select(0, 0)?, indices.select(0, 1)?);
-        arrangement.write(&columns, &[], max_pool)?;
+        max_pool(&columns)?;
         ops::apply(&DIV, &rows, &[&columns], &[by.steps[1] as f64])?;
         ops::apply(&FMOD, &columns, &[&columns], &[by.steps[1] as f64])
     }
@@ -147,10 +146,10 @@ impl Windows<'_> {
             }
             _ => indices.clone(),
         };
-        let (arrangement, geometry) = self.arranged([grad_output, &indices, grad_input]);
-        let (indices, gradient) = (arrangement.input(&indices)?.read()?, arrangement.input(grad_output)?.read()?);
-        arrangement.write(grad_input, &[grad_output], |out| {
-            self.kernels.max_pool_backward(&out.write()?, &indices, &gradient, &geometry, &by)
+        let ((mut op, geometry), kernels) = (self.arranged(&[grad_output, &indices], grad_input)?, self.kernels);
+        let (indices, gradient, out) = (op.read(&indices)?, op.read(grad_output)?, op.overwrite(grad_input)?);
+        op.run(move |views: &Views| {
+            kernels.max_pool_backward(&views[out], &views[indices], &views[gradient], &geometry, &by)
         })
     }
 }

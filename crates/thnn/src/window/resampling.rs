@@ -3,9 +3,14 @@
 use super::{Axis, Direction, Rule, WindowKernels, Windows, expect_sizes, first_spatial};
 use th::{Dims, Result, Shape, Tensor, ensure};
 
-impl<'a> Windows<'a> {
+impl Windows {
     /// Windows that give each plane these sizes.
-    pub fn resizing(kernels: &'a dyn WindowKernels, rule: Rule, input: &[usize], output: &[usize]) -> Result<Self> {
+    pub fn resizing(
+        kernels: &'static dyn WindowKernels,
+        rule: Rule,
+        input: &[usize],
+        output: &[usize],
+    ) -> Result<Self> {
         let first = first_spatial(input, output.len())?;
         ensure!(
             output.iter().all(|size| (1..Axis::LIMIT).contains(size)),
@@ -18,7 +23,12 @@ impl<'a> Windows<'a> {
     }
 
     /// Windows that add a border before and after each dimension of a plane. A negative one crops.
-    pub fn padding(kernels: &'a dyn WindowKernels, rule: Rule, input: &Tensor, borders: &[[i64; 2]]) -> Result<Self> {
+    pub fn padding(
+        kernels: &'static dyn WindowKernels,
+        rule: Rule,
+        input: &Tensor,
+        borders: &[[i64; 2]],
+    ) -> Result<Self> {
         let (first, mut axes) = (first_spatial(input.sizes(), borders.len())?, [Axis::UNIT; 3]);
         for (dim, &[before, after]) in borders.iter().enumerate() {
             let size = input.sizes()[first + dim] as i64;
@@ -36,10 +46,10 @@ impl<'a> Windows<'a> {
 }
 
 /// Repeats each element `factor` times along each dimension of a plane: the transpose of summing such blocks.
-pub struct Nearest<'a>(Windows<'a>);
+pub struct Nearest(Windows);
 
-impl<'a> Nearest<'a> {
-    pub fn new(kernels: &'a dyn WindowKernels, input: &Tensor, rank: usize, factor: usize) -> Result<Self> {
+impl Nearest {
+    pub fn new(kernels: &'static dyn WindowKernels, input: &Tensor, rank: usize, factor: usize) -> Result<Self> {
         let first = first_spatial(input.sizes(), rank)?;
         ensure!((1..Axis::LIMIT).contains(&factor), "the scale must be at least 1 and below {}", Axis::LIMIT);
         let (mut enlarged, mut axes) = (Dims::from_slice(input.sizes()), [Axis::UNIT; 3]);

@@ -6,14 +6,14 @@ use th::device::Reduction;
 use th::ops::formulas::{ADDCMUL, CADD, CMUL};
 use th::{Result, Tensor, ensure, ops};
 
-pub struct Subsampling<'a> {
-    windows: Windows<'a>,
+pub struct Subsampling {
+    windows: Windows,
     /// The dimension that the parameters run along.
     dim: usize,
 }
 
-impl<'a> Subsampling<'a> {
-    pub fn new(kernels: &'a dyn WindowKernels, input: &Tensor, over: Over, axes: &[Axis]) -> Result<Self> {
+impl Subsampling {
+    pub fn new(kernels: &'static dyn WindowKernels, input: &Tensor, over: Over, axes: &[Axis]) -> Result<Self> {
         let windows = Windows::sliding(kernels, Rule::Sum, input, over, axes, false)?;
         Ok(Self { windows, dim: input.rank() - 1 - if over == Over::Frames { 0 } else { axes.len() } })
     }

@@ -16,7 +16,7 @@ use cudarc::cudnn::sys::{
 };
 use std::ffi::c_int;
 use std::ptr::null_mut;
-use th::device::Precision;
+use th::context::Precision;
 use th::{Backend, DType, Kind, Result, Tensor, ensure, invalid, ops};
 use thc::Gpu;
 use thc::library::Owned;

@@ -1,0 +1,158 @@
+//! What the work of a thread runs under: its device, its stream, the numerics, and who asked for it.
+
+use crate::{DType, Result, invalid};
+use std::cell::{Cell, RefCell};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+/// The rule for floats in convolutions and matrix products. Sums are kept in float under each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Precision {
+    Fp32,
+    /// Factors may be rounded to 10 bits of mantissa, for tensor cores.
+    Tf32,
+    /// As `Tf32`, and activations may be held as halves.
+    Fp16,
+    /// As `Tf32`, and activations and their gradients may be held as bfloat16.
+    Bf16,
+}
+
+static PRECISION: AtomicUsize = AtomicUsize::new(Precision::Fp32 as usize);
+static DETERMINISTIC: AtomicBool = AtomicBool::new(false);
+
+impl Precision {
+    const ALL: [Self; 4] = [Self::Fp32, Self::Tf32, Self::Fp16, Self::Bf16];
+
+    pub fn current() -> Self {
+        Settings::current().precision
+    }
+
+    /// Sets it for the whole process.
+    pub fn make_current(self) {
+        PRECISION.store(self as usize, Relaxed);
+    }
+
+    pub fn name(self) -> &'static str {
+        ["fp32", "tf32", "fp16", "bf16"][self as usize]
+    }
+
+    pub fn named(name: &str) -> Result<Self> {
+        let found = Self::ALL.into_iter().find(|mode| mode.name() == name);
+        found.ok_or_else(|| invalid!("unknown precision '{name}', expected 'fp32', 'tf32', 'fp16' or 'bf16'"))
+    }
+
+    /// The type that activations may be held in.
+    pub fn activations(self) -> DType {
+        match self {
+            Self::Fp32 | Self::Tf32 => DType::Float,
+            Self::Fp16 => DType::Half,
+            Self::Bf16 => DType::BFloat16,
+        }
+    }
+
+    /// The same for their gradients, which would underflow in halves.
+    pub fn gradients(self) -> DType {
+        if self == Self::Bf16 { DType::BFloat16 } else { DType::Float }
+    }
+}
+
+/// Whether no choice that changes a result may depend on a timing.
+pub fn is_deterministic() -> bool {
+    Settings::current().deterministic
+}
+
+/// Sets it for the whole process.
+pub fn set_deterministic(on: bool) {
+    DETERMINISTIC.store(on, Relaxed);
+}
+
+/// What an op keeps from the call that made it, and is launched under.
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub precision: Precision,
+    pub deterministic: bool,
+    /// The Lua function that was called.
+    pub function: &'static str,
+    /// The profiler's number for the layer that called it, or 0.
+    pub label: u32,
+}
+
+thread_local! {
+    static DEVICE: Cell<usize> = const { Cell::new(0) };
+    static STREAM: Cell<usize> = const { Cell::new(0) };
+    static FUNCTION: Cell<&'static str> = const { Cell::new("call") };
+    static LABEL: Cell<u32> = const { Cell::new(0) };
+    static LAYER: RefCell<String> = const { RefCell::new(String::new()) };
+    /// Those of the op that the queue is launching.
+    static LAUNCHING: Cell<Option<Settings>> = const { Cell::new(None) };
+}
+
+impl Settings {
+    #[inline]
+    pub fn current() -> Self {
+        LAUNCHING.get().unwrap_or_else(|| Self {
+            precision: Precision::ALL[PRECISION.load(Relaxed)],
+            deterministic: DETERMINISTIC.load(Relaxed),
+            function: FUNCTION.get(),
+            label: LABEL.get(),
+        })
+    }
+
+    /// Runs `launch` under these settings. The ops that it is composed of run at once.
+    pub(crate) fn launch<R>(self, launch: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Settings>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                LAUNCHING.set(self.0);
+            }
+        }
+        let _restore = Restore(LAUNCHING.replace(Some(self)));
+        launch()
+    }
+}
+
+/// Whether the queue is launching an op, and so will [submit](crate::Backend::submit) the device's work.
+#[inline]
+pub fn is_launching() -> bool {
+    LAUNCHING.get().is_some()
+}
+
+/// The index of the accelerator that new Cuda storages go to.
+#[inline]
+pub fn device() -> usize {
+    DEVICE.get()
+}
+
+pub(crate) fn set_device(index: usize) {
+    DEVICE.set(index);
+}
+
+/// The number of the stream that work goes to, on every device. 0 is the default stream.
+#[inline]
+pub fn stream() -> usize {
+    STREAM.get()
+}
+
+pub(crate) fn set_stream(number: usize) {
+    STREAM.set(number);
+}
+
+#[inline]
+pub fn set_function(name: &'static str) {
+    FUNCTION.set(name);
+}
+
+/// Gives the label that it replaces.
+pub fn set_label(label: u32) -> u32 {
+    LABEL.replace(label)
+}
+
+/// Names the layer at work for [`origin`]. An empty text means none.
+pub fn set_layer(description: &str) {
+    LAYER.with_borrow_mut(|layer| description.clone_into(layer));
+}
+
+/// Who is asking for work, for an error that a GPU finds after the call: `gather`, or `index by nn.LookupTable`.
+pub fn origin() -> String {
+    let function = FUNCTION.get().trim_matches('_');
+    LAYER.with_borrow(|layer| if layer.is_empty() { function.into() } else { [function, " by ", layer].concat() })
+}

@@ -1,0 +1,107 @@
+//! Memory formats. A value may hold NCHW floats as NHWC, and in 16 bits, while its tensors go on describing NCHW floats.
+
+use crate::{DType, Dims, Layout};
+
+/// A contiguous tensor, seen as `[batch, channels, positions]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Planes {
+    pub batch: usize,
+    pub channels: usize,
+    pub positions: usize,
+}
+
+impl Planes {
+    /// For a tensor of these sizes, whose channels are dimension `dim`.
+    pub fn around(sizes: &[usize], dim: usize) -> Self {
+        let product = |sizes: &[usize]| sizes.iter().product();
+        Self { batch: product(&sizes[..dim]), channels: sizes[dim], positions: product(&sizes[dim + 1..]) }
+    }
+
+    pub fn sizes(self) -> [usize; 3] {
+        [self.batch, self.channels, self.positions]
+    }
+
+    /// With other numbers of channels, a kernel could not move them in whole vectors.
+    pub(crate) fn suit_nhwc(self) -> bool {
+        self.channels.is_multiple_of(8) && self.positions > 1
+    }
+
+    /// Where a view of NCHW is in NHWC, if each of its dimensions stays within one of the three.
+    fn translate(self, offset: usize, layout: &Layout) -> Option<Region> {
+        let Self { channels, positions, .. } = self;
+        let sample = channels * positions;
+        let split = |offset: usize| match offset {
+            _ if offset < positions => [0, 0, offset],
+            _ => [offset / sample, offset % sample / positions, offset % positions],
+        };
+        let join = |[n, c, p]: [usize; 3]| n * sample + p * channels + c;
+        let (mut last, mut strides) = (split(offset), Dims::new());
+        for (size, stride) in layout.dims() {
+            let step = split(if size == 1 { 0 } else { stride });
+            last = std::array::from_fn(|axis| last[axis] + (size - 1) * step[axis]);
+            strides.push(join(step));
+        }
+        let fits = last.iter().zip(self.sizes()).all(|(&last, size)| last < size);
+        fits.then(|| Region { offset: join(split(offset)), layout: Layout { strides, ..layout.clone() } })
+    }
+}
+
+/// How a value's elements lie in its buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub dtype: DType,
+    /// Set for NHWC, in which the planes cover the whole value.
+    pub nhwc: Option<Planes>,
+}
+
+impl Format {
+    /// As the tensors describe it.
+    pub fn plain(dtype: DType) -> Self {
+        Self { dtype, nhwc: None }
+    }
+
+    /// Where a tensor's elements are in this format, if strides can say it.
+    #[inline]
+    pub(crate) fn locate(self, offset: usize, layout: &Layout) -> Option<Region> {
+        match self.nhwc {
+            None => Some(Region { offset, layout: layout.clone() }),
+            Some(planes) => planes.translate(offset, layout),
+        }
+    }
+}
+
+/// Some elements of a value's buffer, in an order.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Region {
+    pub offset: usize,
+    pub layout: Layout,
+}
+
+impl Region {
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        self.layout.may_overlap(self.offset, &other.layout, other.offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_translated_view_names_the_same_elements() {
+        let planes = Planes { batch: 2, channels: 3, positions: 4 };
+        let moved = |offset: usize| offset / 12 * 12 + offset % 4 * 3 + offset % 12 / 4;
+        let mut translated = 0;
+        for code in 0..24 * 4 * 4 * 14 * 14 {
+            let digit = |below: usize, base: usize| code / below % base;
+            let (offset, sizes) = (digit(1, 24), [digit(24, 4) + 1, digit(96, 4) + 1]);
+            let layout = Layout::strided(&sizes, &[digit(384, 14), digit(384 * 14, 14)]).unwrap();
+            let Some(region) = planes.translate(offset, &layout) else { continue };
+            let physical = region.layout.offsets().map(|at| region.offset + at);
+            assert!(physical.eq(layout.offsets().map(|at| moved(offset + at))), "{offset} {layout:?}");
+            translated += 1;
+        }
+        assert!(translated > 10_000);
+        assert!(planes.translate(0, &Layout::contiguous(&[24]).unwrap()).is_none());
+    }
+}

@@ -1,0 +1,244 @@
+//! Launches ops in the groups that the planner makes, and computes again what has lost its buffer.
+
+use super::format::Region;
+use super::op::{Entry, Kind, Op, Target, Views};
+use super::plan::{Destination, Group, plan};
+use super::tape::Tape;
+use super::value::Value;
+use crate::buffer::Buffer;
+use crate::formula::IDENTITY;
+use crate::program::{Program, Step};
+use crate::{Device, Error, Layout, Result, ViewMut};
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Launcher {
+    pub tape: Tape,
+    /// The device that has work yet to be submitted.
+    busy: Option<Device>,
+}
+
+/// The buffer of each stored result of a group, and the values whose buffers those were.
+#[derive(Default)]
+struct Placement {
+    buffers: SmallVec<[Option<Arc<Buffer>>; 8]>,
+    donors: SmallVec<[Arc<Value>; 4]>,
+}
+
+impl Launcher {
+    /// Launches from the front of a queue until `is_done`. An op that fails stays in the queue.
+    pub fn run(&mut self, queue: &mut VecDeque<Entry>, is_done: impl Fn(&VecDeque<Entry>) -> bool) -> Result<()> {
+        // How many ops go alone, because the kernel of their group was not to be had.
+        let mut unfused = 0usize;
+        while !queue.is_empty() && !is_done(queue) {
+            let group = plan(queue, unfused == 0);
+            if self.prepare(&group)? {
+                continue;
+            }
+            let first = &queue[0].op;
+            if !first.settings.launch(|| self.launch(&group)).map_err(|error| blame(first, error))? {
+                unfused = if first.is_map() { group.members.len() } else { 1 };
+                continue;
+            }
+            unfused = unfused.saturating_sub(1);
+            let launched: SmallVec<[_; 8]> = group.members.iter().map(|member| member.index).collect();
+            drop(group);
+            launched.into_iter().rev().for_each(|index| drop(queue.remove(index)));
+        }
+        Ok(())
+    }
+
+    pub fn submit(&mut self) -> Result<()> {
+        self.busy.take().map_or(Ok(()), |device| device.submit())
+    }
+
+    /// Brings back the group's operands, and frees from their recipes the roots that it changes. Tells if it had
+    /// anything to do, for then the plan is stale.
+    fn prepare(&mut self, group: &Group) -> Result<bool> {
+        let is_made = |value: &Arc<Value>| group.entries().any(|entry| Arc::ptr_eq(&entry.targets[0].value, value));
+        for op in group.entries().map(|entry| &entry.op) {
+            if let Some(missing) = op.operands().find(|value| !value.is_resident.get() && !is_made(value)) {
+                return self.materialise(missing).map(|()| true);
+            }
+            let bases = op.outputs.iter().filter_map(|output| output.base.as_ref()).filter(|_| !op.was_launched.get());
+            for base in bases {
+                if self.detach(base)? {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Gives a value its buffer, by running its recipe and those of the operands that lack theirs.
+    pub fn materialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
+        let recipe =
+            |value: &Value| (!value.is_resident.get()).then(|| value.recipe().expect("it has one or the other"));
+        let Some(last) = recipe(wanted) else { return Ok(()) };
+        let (mut queue, mut seen, mut stack) = (VecDeque::new(), FxHashSet::default(), vec![(last, false)]);
+        while let Some((op, is_ready)) = stack.pop() {
+            if is_ready {
+                queue.push_back(Entry::again(op));
+            } else if seen.insert(Arc::as_ptr(&op)) {
+                stack.push((op.clone(), true));
+                stack.extend(op.operands().filter_map(|operand| Some((recipe(operand)?, false))));
+            }
+        }
+        // Its operands may have been made on other streams, and others may read it.
+        wanted.pending.add(1);
+        let outcome = wanted.device.fence().and_then(|()| self.run(&mut queue, |_| false));
+        wanted.pending.add(-1);
+        let unrun = queue.iter().filter(|entry| entry.op.was_launched.get());
+        unrun.flat_map(|entry| entry.op.operands()).for_each(|operand| operand.pending.add(-1));
+        outcome.and_then(|()| wanted.device.fence())
+    }
+
+    /// Makes roots of the tape's values, from the oldest on, for as long as `is_needed`. Tells if it made any.
+    pub fn cut(&mut self, mut is_needed: impl FnMut() -> bool) -> Result<bool> {
+        let mut has_cut = false;
+        while is_needed()
+            && let Some(value) = self.tape.oldest_current()
+        {
+            if !value.is_resident.get() {
+                self.materialise(&value)?;
+                // As a read that was not foreseen, so that the storage's next values keep their buffers.
+                value.reads.add(1);
+            }
+            value.set_recipe(None);
+            has_cut = true;
+        }
+        Ok(has_cut)
+    }
+
+    /// Does away with the recipes that need a root, which is about to be changed in place.
+    pub fn detach(&mut self, value: &Value) -> Result<bool> {
+        self.cut(|| !value.is_recomputable.get() && value.dependents.get() > 0)
+    }
+
+    /// `false` if the group's kernel is not to be had, and nothing was done.
+    fn launch(&mut self, group: &Group) -> Result<bool> {
+        let op = &group.entry(0).op;
+        if self.busy.is_some_and(|busy| busy.place() != op.device.place()) {
+            self.submit()?;
+        }
+        self.busy = Some(op.device);
+        let placement = place(group)?;
+        if group.members.len() == 1 {
+            launch_alone(group.entry(0), &placement)?;
+        } else if !launch_fused(group, &placement)? {
+            return Ok(false);
+        }
+        self.commit(group, placement);
+        Ok(true)
+    }
+
+    /// Gives the results their buffers, and lets go of what is no longer needed.
+    fn commit(&mut self, group: &Group, Placement { buffers, donors }: Placement) {
+        let mut buffers = buffers.into_iter();
+        for (member, Entry { op, targets }) in group.members.iter().zip(group.entries()) {
+            for (target, buffer) in targets.iter().zip(&mut buffers) {
+                buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::plain()));
+                target.value.set_buffer(buffer);
+            }
+            op.operands().for_each(|operand| operand.pending.add(-1));
+            if !op.was_launched.get() {
+                op.was_launched.set(true);
+                self.tape.record(op, targets, member.is_recipe);
+            }
+        }
+        donors.iter().for_each(|donor| drop(donor.set_buffer(None)));
+        for Entry { op, targets } in group.entries() {
+            op.operands().for_each(|operand| self.tape.release(operand, op));
+            for Target { value, previous, .. } in targets {
+                previous.iter().chain([value]).filter(|value| !value.is_current.get()).for_each(|value| value.retire());
+            }
+        }
+    }
+}
+
+/// Names the call that made an op. A lack of memory keeps its form, since the caller may cure it.
+fn blame(op: &Op, error: Error) -> Error {
+    match error {
+        Error::OutOfMemory { .. } => error,
+        _ => Error::Device(format!("{error}, in an earlier {}", op.settings.function.trim_matches('_'))),
+    }
+}
+
+/// A new buffer with a value's elements.
+pub fn copy_of(value: &Value) -> Result<Arc<Buffer>> {
+    let (copy, all) = (value.allocate()?, Region { offset: 0, layout: Layout::vector(value.len) });
+    value.device.fence()?;
+    value.device.copy(&ViewMut(value.view(Some(copy.clone()), &all)?), &value.view(value.buffer(), &all)?)?;
+    value.device.fence().map(|()| copy)
+}
+
+fn place(group: &Group) -> Result<Placement> {
+    let mut placement = Placement::default();
+    for (nth, member) in group.members.iter().enumerate() {
+        for target in &group.entry(nth).targets {
+            let buffer = match member.is_stored.then(|| group.destination(nth, target)) {
+                None => None,
+                Some(Destination::New) => Some(target.value.allocate()?),
+                Some(Destination::CopyOf(base)) => Some(copy_of(base)?),
+                Some(Destination::Reuse(donor)) => {
+                    placement.donors.push(donor.clone());
+                    donor.buffer()
+                }
+                Some(Destination::Member(earlier)) => {
+                    placement.donors.push(group.entry(earlier).targets[0].value.clone());
+                    placement.buffers[earlier].clone()
+                }
+            };
+            placement.buffers.push(buffer);
+        }
+    }
+    Ok(placement)
+}
+
+fn read_views(op: &Op) -> Result<Views> {
+    let mut views = Views::default();
+    for read in &op.reads {
+        views.reads.push(read.value.view(read.value.buffer(), &read.region)?);
+    }
+    Ok(views)
+}
+
+fn launch_alone(Entry { op, targets }: &Entry, placement: &Placement) -> Result<()> {
+    let mut views = read_views(op)?;
+    for (output, region) in &op.writes {
+        views.writes.push(ViewMut(targets[*output].value.view(placement.buffers[*output].clone(), region)?));
+    }
+    let fence = || if op.is_implicit { op.device.fence() } else { Ok(()) };
+    fence()?;
+    match &op.kind {
+        Kind::Map(formula, scalars) => op.device.map(formula, &views.writes[0], &views.reads, scalars),
+        Kind::Kernel(kernel, _) => kernel.launch(&views),
+    }?;
+    fence()
+}
+
+fn launch_fused(group: &Group, placement: &Placement) -> Result<bool> {
+    let first = &group.entry(0).op;
+    let mut program = Program { len: first.writes[0].1.layout.len(), ..Program::default() };
+    for &(value, region) in &group.loads {
+        program.loads.push(value.view(value.buffer(), region)?);
+    }
+    for (nth, (member, Entry { op, targets })) in group.members.iter().zip(group.entries()).enumerate() {
+        let (value, mut formula) = (&targets[0].value, &IDENTITY);
+        if let Kind::Map(own, scalars) = &op.kind {
+            formula = own;
+            program.scalars.extend_from_slice(scalars);
+        }
+        program.steps.push(Step { formula, inputs: member.inputs, dtype: value.format.dtype });
+        if member.is_stored {
+            program.stores.push((nth as u8, ViewMut(value.view(placement.buffers[nth].clone(), &op.writes[0].1)?)));
+        }
+    }
+    match &first.kind {
+        Kind::Map(..) => first.device.launch_fused(&program),
+        Kind::Kernel(kernel, _) => kernel.launch_fused(&read_views(first)?, &program),
+    }
+}

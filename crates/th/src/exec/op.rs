@@ -1,0 +1,187 @@
+//! An op as data: what it does, and which regions of which values it reads and writes.
+
+use super::format::{Format, Region};
+use super::value::{Flag, History, Value};
+use crate::context::Settings;
+use crate::formula::Formula;
+use crate::program::Program;
+use crate::{Device, Result, View, ViewMut};
+use smallvec::SmallVec;
+use std::ops::Index;
+use std::sync::{Arc, Weak};
+
+/// Names a [`View`] among an op's [`Views`].
+#[derive(Clone, Copy)]
+pub struct ReadSlot(pub(crate) usize);
+
+/// Names a [`ViewMut`] among an op's [`Views`].
+#[derive(Clone, Copy)]
+pub struct WriteSlot(pub(crate) usize);
+
+/// An op's operands, where they are when it is launched.
+#[derive(Default)]
+pub struct Views {
+    pub(crate) reads: SmallVec<[View; 3]>,
+    pub(crate) writes: SmallVec<[ViewMut; 1]>,
+}
+
+impl Index<ReadSlot> for Views {
+    type Output = View;
+
+    fn index(&self, slot: ReadSlot) -> &View {
+        &self.reads[slot.0]
+    }
+}
+
+impl Index<WriteSlot> for Views {
+    type Output = ViewMut;
+
+    fn index(&self, slot: WriteSlot) -> &ViewMut {
+        &self.writes[slot.0]
+    }
+}
+
+/// The work of an op that is not pointwise. It may run more than once, and gives the same bits each time.
+pub trait Kernel: Send + Sync + 'static {
+    fn launch(&self, views: &Views) -> Result<()>;
+
+    /// Whether [`Self::launch_fused`] is worth asking.
+    fn takes_epilogue(&self) -> bool {
+        false
+    }
+
+    /// Gives the sums to `epilogue`, in the order of the op's one output, which `views` lacks. `false` means that
+    /// nothing was done.
+    fn launch_fused(&self, _views: &Views, _epilogue: &Program) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+impl<F: Fn(&Views) -> Result<()> + Send + Sync + 'static> Kernel for F {
+    fn launch(&self, views: &Views) -> Result<()> {
+        self(views)
+    }
+}
+
+pub(crate) enum Kind {
+    /// A formula, over merged layouts that are read in the order of the output's memory.
+    Map(&'static Formula, SmallVec<[f64; 2]>),
+    /// With about how many multiply-adds it makes.
+    Kernel(Box<dyn Kernel>, usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Operand {
+    pub value: Arc<Value>,
+    pub region: Region,
+}
+
+/// A value that an op makes, as its recipe knows it.
+pub(super) struct Output {
+    value: Weak<Value>,
+    device: Device,
+    format: Format,
+    len: usize,
+    /// What it starts from, if the op does not overwrite it all.
+    pub base: Option<Arc<Value>>,
+}
+
+pub(super) struct Op {
+    pub device: Device,
+    pub kind: Kind,
+    pub settings: Settings,
+    pub reads: SmallVec<[Operand; 3]>,
+    pub outputs: SmallVec<[Output; 1]>,
+    /// Each with the index of its output.
+    pub writes: SmallVec<[(usize, Region); 1]>,
+    /// Whether the script did not ask for it, and so has not ordered its other streams around it.
+    pub is_implicit: bool,
+    pub was_launched: Flag,
+    /// Whether it counts among the `dependents` of its operands.
+    pub is_recipe: Flag,
+}
+
+impl Op {
+    /// All that it needs.
+    pub fn operands(&self) -> impl Iterator<Item = &Arc<Value>> {
+        self.reads.iter().map(|read| &read.value).chain(self.outputs.iter().filter_map(|output| output.base.as_ref()))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(..))
+    }
+
+    /// About how long it takes, as the bytes that a card could move in that time.
+    pub fn cost(&self) -> usize {
+        const MULTIPLIES_PER_BYTE: usize = 32;
+        let multiplies = if let Kind::Kernel(_, multiplies) = self.kind { multiplies } else { 0 };
+        let written: usize = self.writes.iter().map(|(_, region)| region.layout.len()).sum();
+        (written * 4 * (1 + self.reads.len().min(2))).saturating_add(multiplies / MULTIPLIES_PER_BYTE)
+    }
+}
+
+impl Drop for Op {
+    fn drop(&mut self) {
+        if !self.was_launched.get() {
+            self.operands().for_each(|operand| operand.pending.add(-1));
+        } else if self.is_recipe.get() {
+            self.operands().for_each(|operand| operand.dependents.add(-1));
+        }
+    }
+}
+
+/// A value that an op is to make.
+pub(crate) struct Target {
+    pub value: Arc<Value>,
+    /// What the storage held, whose buffer may serve again.
+    pub previous: Option<Arc<Value>>,
+    /// Whether the elements that the op does not write are those of `previous`.
+    pub is_partial: bool,
+}
+
+/// An op that waits for its launch.
+pub(crate) struct Entry {
+    pub(super) op: Arc<Op>,
+    pub(super) targets: SmallVec<[Target; 1]>,
+}
+
+impl Entry {
+    pub fn new(
+        device: Device,
+        kind: Kind,
+        reads: SmallVec<[Operand; 3]>,
+        targets: SmallVec<[Target; 1]>,
+        writes: SmallVec<[(usize, Region); 1]>,
+        is_implicit: bool,
+    ) -> Self {
+        let output = |Target { value, previous, is_partial }: &Target| Output {
+            value: Arc::downgrade(value),
+            device: value.device,
+            format: value.format,
+            len: value.len,
+            base: previous.as_ref().filter(|_| *is_partial).cloned(),
+        };
+        let (outputs, settings) = (targets.iter().map(output).collect(), Settings::current());
+        let (was_launched, is_recipe) = Default::default();
+        let op = Arc::new(Op { device, kind, settings, reads, outputs, writes, is_implicit, was_launched, is_recipe });
+        op.operands().for_each(|operand| operand.pending.add(1));
+        op.reads.iter().for_each(|read| read.value.reads.add(1));
+        targets.iter().for_each(|target| target.value.set_recipe(Some(op.clone())));
+        Self { op, targets }
+    }
+
+    /// A recipe, to be run now. Its outputs that are gone or resident go to scratch values.
+    pub(super) fn again(op: Arc<Op>) -> Self {
+        let target = |output: &Output| {
+            let wanted = output.value.upgrade().filter(|value| !value.is_resident.get());
+            let value = wanted
+                .unwrap_or_else(|| Arc::new(Value::new(output.device, output.format, output.len, &History::default())));
+            value.was_missed.set(true);
+            Target { value, previous: output.base.clone(), is_partial: output.base.is_some() }
+        };
+        if op.was_launched.get() {
+            op.operands().for_each(|operand| operand.pending.add(1));
+        }
+        Self { targets: op.outputs.iter().map(target).collect(), op }
+    }
+}

@@ -1,0 +1,261 @@
+//! Decides what the next launch does. It only looks at the queue, so it is tested with no device.
+//!
+//! A group is the queue's first op and the pointwise ops that run in its kernel, each over as many elements. A result
+//! is stored only if something after the group will read it, or if Lua could and it cannot be computed again.
+
+use super::format::Region;
+use super::op::{Entry, Kind, Op, Target};
+use super::value::Value;
+use crate::formula::MAX_INPUTS;
+use crate::program::Input;
+use smallvec::SmallVec;
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// Bounds on one kernel's size, and on its arguments.
+const MOST_MEMBERS: usize = 24;
+const MOST_LOADS: usize = 16;
+const MOST_RANK: usize = 4;
+/// How many other ops a member may overtake.
+const MOST_OVERTAKEN: usize = 12;
+/// From this many elements on, a launch is cheap beside the op.
+const LONG: usize = 1 << 20;
+/// A storage that is written in place more often than this is a state, such as weights, whose recipe would never end.
+pub const MOST_DEPTH: u8 = 8;
+
+pub struct Member {
+    /// Its place in the queue.
+    pub index: usize,
+    pub inputs: [Input; MAX_INPUTS],
+    /// Whether the op is kept as the recipe of its results.
+    pub is_recipe: bool,
+    pub is_stored: bool,
+}
+
+/// Where a stored result goes.
+pub enum Destination<'a> {
+    New,
+    /// The buffer of a value that is not needed afterwards.
+    Reuse(&'a Arc<Value>),
+    /// A copy of one that is.
+    CopyOf(&'a Arc<Value>),
+    /// The buffer of an earlier member.
+    Member(usize),
+}
+
+pub struct Group<'a> {
+    queue: &'a VecDeque<Entry>,
+    pub members: SmallVec<[Member; 8]>,
+    pub loads: SmallVec<[(&'a Arc<Value>, &'a Region); 8]>,
+}
+
+/// Plans the launch of the queue's first op, alone unless it may `fuse`.
+pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
+    let mut group = Group { queue, members: SmallVec::new(), loads: SmallVec::new() };
+    let leads = match &queue[0].op.kind {
+        _ if !fuse || crate::plain() || queue.len() == 1 || queue[0].op.is_implicit => false,
+        Kind::Map(..) => group.admit(0),
+        Kind::Kernel(kernel, _) => kernel.takes_epilogue() && !queue[0].targets[0].is_partial,
+    };
+    if group.members.is_empty() {
+        group.push(0, [Input::Sums; MAX_INPUTS]);
+    }
+    for index in (1..queue.len()).take_while(|_| leads) {
+        if group.members.len() == MOST_MEMBERS || index - group.members.len() > MOST_OVERTAKEN {
+            break;
+        }
+        group.admit(index);
+    }
+    for nth in 0..group.members.len() - 1 {
+        group.members[nth].is_stored = group.must_store(nth);
+    }
+    group
+}
+
+impl<'a> Group<'a> {
+    pub fn entry(&self, nth: usize) -> &'a Entry {
+        &self.queue[self.members[nth].index]
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &'a Entry> {
+        self.members.iter().map(|member| &self.queue[member.index])
+    }
+
+    /// What a member of a fused group writes.
+    fn write(&self, nth: usize) -> (&'a Target, &'a Region) {
+        let entry = self.entry(nth);
+        (&entry.targets[0], &entry.op.writes[0].1)
+    }
+
+    fn producer(&self, value: &Arc<Value>) -> Option<usize> {
+        // Spares the search for most operands.
+        if value.is_resident.get() {
+            return None;
+        }
+        self.entries().position(|entry| Arc::ptr_eq(&entry.targets[0].value, value))
+    }
+
+    /// How many operands of the group's ops name a value.
+    fn uses(&self, value: &Arc<Value>) -> u32 {
+        self.entries().flat_map(|entry| entry.op.operands()).filter(|used| Arc::ptr_eq(used, value)).count() as u32
+    }
+
+    fn is_in_a_recipe(&self, value: &Arc<Value>) -> bool {
+        let recipes = self.members.iter().zip(self.entries()).filter(|(member, _)| member.is_recipe);
+        recipes.flat_map(|(_, entry)| entry.op.operands()).any(|used| Arc::ptr_eq(used, value))
+    }
+
+    fn push(&mut self, index: usize, inputs: [Input; MAX_INPUTS]) {
+        let is_recipe = self.is_worth_a_recipe(&self.queue[index]);
+        self.members.push(Member { index, inputs, is_recipe, is_stored: true });
+    }
+
+    fn is_worth_a_recipe(&self, Entry { op, targets }: &Entry) -> bool {
+        if op.was_launched.get() {
+            return true;
+        }
+        let bytes: usize = targets.iter().map(|target| target.value.bytes()).sum();
+        if bytes < op.device.least_recomputed_bytes() || crate::plain() {
+            return false;
+        }
+        let is_root = |value: &Arc<Value>| {
+            !self.producer(value).map_or(value.is_recomputable.get(), |nth| self.members[nth].is_recipe)
+        };
+        let is_state = |target: &Target| {
+            target.value.depth > MOST_DEPTH || target.value.depth > 0 && target.previous.as_ref().is_none_or(is_root)
+        };
+        // The recipe would hold as much as it saves, or a buffer that is about to change.
+        let is_burden = |value: &Arc<Value>| {
+            !value.is_current.get() && (value.bytes() >= bytes || value.is_base.get()) && is_root(value)
+        };
+        !targets.iter().any(is_state) && !op.reads.iter().any(|read| is_burden(&read.value))
+    }
+
+    /// Follows a region of a value back through the group's partial writes: to the member that wrote just that region,
+    /// or to a value from before the group. `None` if a member wrote some of it, or in another order.
+    fn trace(&self, mut value: &'a Arc<Value>, region: &Region) -> Option<Result<usize, &'a Arc<Value>>> {
+        while let Some(nth) = self.producer(value) {
+            let (target, written) = self.write(nth);
+            if written == region || written.offset == region.offset && written.layout.merged() == region.layout {
+                return Some(Ok(nth));
+            }
+            value = target.previous.as_ref().filter(|_| target.is_partial && !written.may_overlap(region))?;
+        }
+        Some(Err(value))
+    }
+
+    /// Whether a partial write would change an element that the group uses at another position, or that others need.
+    fn clashes(&self, op: &Op, mut base: &'a Arc<Value>, region: &Region) -> bool {
+        let own_uses = op.operands().filter(|used| Arc::ptr_eq(used, base)).count() as u32;
+        if self.producer(base).is_some() && base.pending.get() > self.uses(base) + own_uses {
+            return true;
+        }
+        let clashes = |other: &Region| other != region && other.may_overlap(region);
+        while let Some(nth) = self.producer(base) {
+            match self.write(nth) {
+                (Target { previous: Some(previous), is_partial: true, .. }, written) if !clashes(written) => {
+                    base = previous
+                }
+                _ => return true,
+            }
+        }
+        self.loads.iter().any(|&(value, loaded)| Arc::ptr_eq(value, base) && clashes(loaded)) || self.kernel_reads(base)
+    }
+
+    /// Whether the op that leads the group reads a value at positions of its own.
+    fn kernel_reads(&self, value: &Arc<Value>) -> bool {
+        let op = &self.queue[0].op;
+        !op.is_map() && op.reads.iter().any(|read| Arc::ptr_eq(&read.value, value))
+    }
+
+    /// Adds an op to the group if it can join.
+    fn admit(&mut self, index: usize) -> bool {
+        let known = self.loads.len();
+        let inputs = self.connect(index);
+        match inputs {
+            Some(inputs) => self.push(index, inputs),
+            None => self.loads.truncate(known),
+        }
+        inputs.is_some()
+    }
+
+    /// Where an op would get its inputs as a member, adding the loads that it needs.
+    fn connect(&mut self, index: usize) -> Option<[Input; MAX_INPUTS]> {
+        let (Entry { op, targets }, first) = (&self.queue[index], &self.queue[0].op);
+        let len = |op: &Op| op.writes[0].1.layout.len();
+        (op.is_map() && !op.is_implicit && len(op) == len(first) && op.device.place() == first.device.place())
+            .then_some(())?;
+        // An op that overtakes others must not need them, nor change what they read.
+        let (target, written, overtakes) = (&targets[0], &op.writes[0].1, index > self.members.len());
+        (written.layout.rank() <= MOST_RANK && !(overtakes && target.is_partial)).then_some(())?;
+
+        let (mut inputs, mut follows) = ([Input::Sums; MAX_INPUTS], false);
+        for (input, read) in inputs.iter_mut().zip(&op.reads) {
+            *input = match self.trace(&read.value, &read.region)? {
+                Ok(nth) => Input::Step(nth as u8),
+                Err(value) if overtakes && !value.is_resident.get() => return None,
+                Err(value) => Input::Load(self.load(value, &read.region)?),
+            };
+            follows |= matches!(input, Input::Step(_));
+        }
+        let fits = match &target.previous {
+            Some(base) if target.is_partial => !self.clashes(op, base, written),
+            // A long op gains nothing beside one whose result it only replaces.
+            Some(previous) => follows || len(op) < LONG || self.producer(previous).is_none(),
+            None => true,
+        };
+        (fits && (follows || !overtakes)).then_some(inputs)
+    }
+
+    fn load(&mut self, value: &'a Arc<Value>, region: &'a Region) -> Option<u8> {
+        let known = self.loads.iter().position(|load| Arc::ptr_eq(load.0, value) && load.1 == region);
+        if known.is_none() {
+            (self.loads.len() < MOST_LOADS && region.layout.rank() <= MOST_RANK).then_some(())?;
+            self.loads.push((value, region));
+        }
+        Some(known.unwrap_or(self.loads.len() - 1) as u8)
+    }
+
+    fn must_store(&self, nth: usize) -> bool {
+        let Target { value, is_partial, .. } = self.write(nth).0;
+        let uses = self.uses(value);
+        let is_wanted = match self.members[nth].is_recipe {
+            true => value.is_current.get() && !value.is_spent(),
+            false => value.is_current.get() || self.is_in_a_recipe(value),
+        };
+        *is_partial || uses == 0 || value.pending.get() > uses || is_wanted
+    }
+
+    /// For a stored result of the `nth` member.
+    pub fn destination(&self, nth: usize, target: &'a Target) -> Destination<'a> {
+        let (entry, mut previous) = (self.entry(nth), target.previous.as_ref());
+        let written = &entry.op.writes[0].1;
+        while let Some(earlier) = previous.and_then(|previous| self.producer(previous)) {
+            let (Target { value, previous: before, is_partial }, region) = self.write(earlier);
+            if !self.members[earlier].is_stored {
+                previous = before.as_ref();
+                continue;
+            }
+            let is_free = value.pending.get() == self.uses(value) && !self.is_in_a_recipe(value);
+            let is_alike = !is_partial && region == written && value.format.dtype == target.value.format.dtype;
+            return if target.is_partial || is_free && is_alike {
+                Destination::Member(earlier)
+            } else {
+                Destination::New
+            };
+        }
+        let Some(previous) = previous else { return Destination::New };
+        let is_free = previous.can_yield(self.uses(previous))
+            && (previous.is_recomputable.get() || !self.is_in_a_recipe(previous));
+        if target.is_partial {
+            return if is_free { Destination::Reuse(previous) } else { Destination::CopyOf(previous) };
+        }
+        // It may still be read, but each element only by the thread that then writes it.
+        let mut reads =
+            self.entries().flat_map(|entry| &entry.op.reads).filter(|read| Arc::ptr_eq(&read.value, previous));
+        let is_in_step = reads.all(|read| read.region == *written) && !self.kernel_reads(previous);
+        let is_alike = (previous.len, previous.bytes()) == (target.value.len, target.value.bytes());
+        let is_usable = is_free && is_alike && previous.is_resident.get() && !previous.is_current.get();
+        if is_usable && is_in_step { Destination::Reuse(previous) } else { Destination::New }
+    }
+}

@@ -1,0 +1,141 @@
+//! A thread's waiting ops, in the order of their calls.
+//!
+//! They are launched when someone could tell: before any access to a private storage's memory, a synchronisation, or a
+//! change of stream. They are also launched once there are enough to keep a card busy, but for the last few, which may
+//! yet be joined by others. The queue never holds more than [`MOST_OPS`].
+
+use super::launch::{Launcher, copy_of};
+use super::op::Entry;
+use super::value::Value;
+use crate::view::Span;
+use crate::{Device, Error, Result, context};
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+/// The work for a launch: a count of ops, or a [cost](super::op::Op::cost) of about 100 microseconds on a large card.
+const ENOUGH_OPS: usize = 160;
+const ENOUGH_COST: usize = 256 << 20;
+/// What stays behind. The activation of a layer's gradient comes after the kernels for its weights and its bias.
+const HELD_KERNELS: usize = 3;
+const HELD_OPS: usize = 24;
+const MOST_OPS: usize = 4096;
+
+#[derive(Default)]
+struct Queue {
+    entries: VecDeque<Entry>,
+    launcher: Launcher,
+    /// What was added since the last launch.
+    count: usize,
+    cost: usize,
+    /// Whether the first op has failed, and whether a caller has heard of it.
+    is_stalled: bool,
+    was_reported: bool,
+}
+
+thread_local! {
+    static QUEUE: RefCell<Queue> = RefCell::default();
+    /// Cheaper to ask than `QUEUE`.
+    static IS_DUE: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Queue {
+    /// Gives `work` the launcher, and submits what it launched.
+    fn with_launcher<R>(&mut self, work: impl FnOnce(&mut Launcher, &mut VecDeque<Entry>) -> Result<R>) -> Result<R> {
+        let outcome = work(&mut self.launcher, &mut self.entries);
+        self.launcher.submit().and(outcome)
+    }
+
+    fn launch(&mut self, is_done: impl Fn(&VecDeque<Entry>) -> bool) -> Result<()> {
+        (self.count, self.cost) = (0, 0);
+        IS_DUE.set(false);
+        self.with_launcher(|launcher, entries| {
+            if launcher.tape.is_due_for_review() {
+                while let mut excess @ 1.. = launcher.tape.review() {
+                    launcher.cut(|| excess.checked_sub(1).map(|rest| excess = rest).is_some())?;
+                }
+            }
+            launcher.run(entries, is_done)
+        })
+    }
+
+    /// An op that lacks memory gets a second try, since the caller will collect garbage first. After any other failure
+    /// the queue is given up. That loses nothing: each value has its recipe, and is computed if it is read.
+    fn flush(&mut self) -> Result<()> {
+        let outcome = self.launch(|_| false);
+        self.is_stalled = matches!(outcome, Err(Error::OutOfMemory { .. })) && !self.was_reported;
+        self.was_reported = self.is_stalled;
+        if !self.is_stalled {
+            self.entries.clear();
+        }
+        outcome
+    }
+
+    /// A failure here is not the present call's, which may be half done. The next flush meets it again.
+    fn launch_older(&mut self) {
+        if self.entries.len() >= MOST_OPS {
+            (self.is_stalled, self.was_reported) = (false, false);
+            self.entries.clear();
+        } else if !self.is_stalled {
+            let kernels = |entries: &VecDeque<Entry>| entries.iter().filter(|entry| !entry.op.is_map()).count();
+            let held = if crate::plain() { 0 } else { HELD_OPS };
+            self.is_stalled = self.launch(|rest| rest.len() <= held && kernels(rest) <= HELD_KERNELS).is_err();
+        }
+    }
+}
+
+/// Adds an op. Its contract calls [`poll`] once it has added all that belong together.
+pub(crate) fn push(entry: Entry) {
+    QUEUE.with_borrow_mut(|queue| {
+        (queue.count, queue.cost) = (queue.count + 1, queue.cost.saturating_add(entry.op.cost()));
+        queue.entries.push_back(entry);
+        IS_DUE.set(queue.count >= ENOUGH_OPS || queue.cost >= ENOUGH_COST || crate::plain());
+    });
+}
+
+/// Launches ops if enough have gathered.
+#[inline]
+pub(crate) fn poll() {
+    if IS_DUE.get() {
+        QUEUE.with_borrow_mut(Queue::launch_older);
+    }
+}
+
+/// Launches all of this thread's waiting ops.
+pub fn flush() -> Result<()> {
+    if context::is_launching() {
+        return Ok(());
+    }
+    QUEUE.with_borrow_mut(|queue| if queue.entries.is_empty() { Ok(()) } else { queue.flush() })
+}
+
+/// Waits for all that this thread has asked of a device.
+pub fn synchronize(device: Device) -> Result<()> {
+    flush().and_then(|()| device.synchronize())
+}
+
+pub fn set_stream(number: usize) -> Result<()> {
+    flush().map(|()| context::set_stream(number))
+}
+
+/// The elements of a storage's value, for code that launches its own work.
+pub(crate) fn for_reading(value: &Arc<Value>) -> Result<Span> {
+    // Counted first, so that the launch does not take the value for spent.
+    value.reads.add(1);
+    value.pending.add(1);
+    let outcome = flush().and_then(|()| match value.is_resident.get() {
+        true => Ok(()),
+        false => QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.materialise(value))),
+    });
+    value.pending.add(-1);
+    outcome.map(|()| Span { buffer: value.buffer(), start: 0, len: value.len })
+}
+
+/// Like [`for_reading`], in a buffer that no op or recipe needs. It is for the value's successor.
+pub(crate) fn for_writing(value: &Arc<Value>) -> Result<Span> {
+    let span = for_reading(value)?;
+    if !value.can_yield(0) {
+        QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.detach(value)))?;
+    }
+    if value.can_yield(0) { Ok(span) } else { Ok(Span { buffer: Some(copy_of(value)?), ..span }) }
+}

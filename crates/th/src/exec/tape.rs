@@ -1,0 +1,122 @@
+//! The values that have recipes, oldest first.
+//!
+//! A value loses its buffer once it has been read as often as its storage's last one was. A recipe holds its operands,
+//! so it can pin a root that has been replaced, such as the last batch or the last weights. The tape is bounded by
+//! [`MOST_RECIPES`], and pins at most [`LEAST_ALLOWANCE`] or half of the bytes that it saves.
+
+use super::op::{Op, Target};
+use super::value::{NEWLY_PINNED, Value};
+use rustc_hash::FxHashSet;
+use std::collections::VecDeque;
+use std::sync::{Arc, Weak};
+
+const MOST_RECIPES: usize = 1 << 14;
+const LEAST_ALLOWANCE: usize = 64 << 20;
+/// The tape is reviewed after this many entries. A value that is still resident at its second review becomes a root.
+const REVIEW_PERIOD: usize = 1 << 12;
+/// With no history, a value stays until this many times the largest such value has been read after it.
+const PROBATION: usize = 3;
+
+#[derive(Default)]
+pub struct Tape {
+    values: VecDeque<Weak<Value>>,
+    /// How many of those the last review saw, and how many were added since.
+    reviewed: usize,
+    added: usize,
+    /// The bytes that may be pinned before the next review.
+    slack: usize,
+    /// Values that were read, and that have no history to say if they will be again. Each has its bytes.
+    probation: VecDeque<(Weak<Value>, usize)>,
+}
+
+impl Tape {
+    /// Takes note of an op's first launch.
+    pub fn record(&mut self, op: &Op, targets: &[Target], is_recipe: bool) {
+        if !is_recipe {
+            return targets.iter().for_each(|target| target.value.set_recipe(None));
+        }
+        op.is_recipe.set(true);
+        for operand in op.operands() {
+            operand.dependents.add(1);
+            if !operand.is_current.get() {
+                operand.retire();
+            }
+        }
+        for Target { value, previous, .. } in targets {
+            let is_alone = op.reads.iter().filter(|read| 2 * read.value.len > value.len).count() == 1;
+            let inherits = value.depth > 0 && is_alone && previous.as_ref().is_some_and(|old| old.is_from_kernel.get());
+            value.is_from_kernel.set(!op.is_map() || inherits);
+            value.is_recomputable.set(true);
+            self.values.push_back(Arc::downgrade(value));
+        }
+        self.added += targets.len();
+    }
+
+    /// Drops the buffer of a value that `reader` has used, if that was probably its last use.
+    pub fn release(&mut self, value: &Arc<Value>, reader: &Op) {
+        if !value.is_recomputable.get() || !value.is_resident.get() || value.pending.get() > 0 {
+        } else if !value.is_current.get() || value.is_spent() {
+            value.evict();
+        } else if value.expected.is_none() && !value.was_missed.get() {
+            // A batch norm or an activation is nearly always the only reader of a layer's sums.
+            if value.is_from_kernel.get() && reader.is_map() { value.evict() } else { self.put_on_probation(value) }
+        }
+    }
+
+    fn put_on_probation(&mut self, value: &Arc<Value>) {
+        const MOST: usize = 32;
+        let stays = |other: Arc<Value>| other.is_resident.get() && !Arc::ptr_eq(&other, value);
+        self.probation.retain(|(other, _)| other.upgrade().is_some_and(stays));
+        self.probation.push_back((Arc::downgrade(value), value.bytes()));
+        let bytes = || self.probation.iter().map(|entry| entry.1);
+        let (mut total, room) = (bytes().sum::<usize>(), PROBATION * bytes().max().unwrap_or(0));
+        while (total > room || self.probation.len() > MOST)
+            && let Some((oldest, bytes)) = self.probation.pop_front()
+        {
+            total -= bytes;
+            oldest.upgrade().iter().for_each(|oldest| oldest.evict());
+        }
+    }
+
+    /// The oldest value that a storage holds and that has a recipe. Older ones go with the recipes that need them.
+    pub fn oldest_current(&mut self) -> Option<Arc<Value>> {
+        loop {
+            match self.values.front()?.upgrade() {
+                Some(value) if value.is_current.get() && value.is_recomputable.get() => return Some(value),
+                _ => self.values.pop_front(),
+            };
+            self.reviewed = self.reviewed.saturating_sub(1);
+        }
+    }
+
+    pub fn is_due_for_review(&self) -> bool {
+        self.added >= REVIEW_PERIOD || NEWLY_PINNED.get() > self.slack.max(LEAST_ALLOWANCE)
+    }
+
+    /// Forgets the values that are gone. Gives how many of the oldest should become roots before it is asked again.
+    pub fn review(&mut self) -> usize {
+        if self.added >= REVIEW_PERIOD {
+            let old = self.values.iter().take(self.reviewed).filter_map(Weak::upgrade);
+            old.filter(|value| value.is_current.get() && value.is_resident.get())
+                .for_each(|value| value.set_recipe(None));
+            self.added = 0;
+        }
+        self.values.retain(|value| value.upgrade().is_some_and(|value| value.is_recomputable.get()));
+        if self.added == 0 {
+            self.reviewed = self.values.len();
+        }
+        let (mut saved, mut pinned, mut current, mut seen) = (0, 0, 0usize, FxHashSet::default());
+        for value in self.values.iter().filter_map(Weak::upgrade) {
+            current += usize::from(value.is_current.get());
+            saved += if value.is_current.get() && !value.is_resident.get() { value.bytes() } else { 0 };
+            let recipe = value.recipe();
+            let roots = recipe.iter().flat_map(|op| op.operands()).filter(|operand| !operand.is_recomputable.get());
+            let roots = roots.filter(|root| !root.is_current.get() && seen.insert(Arc::as_ptr(root)));
+            pinned += roots.map(|root| root.bytes()).sum::<usize>();
+        }
+        let allowance = LEAST_ALLOWANCE.max(saved / 2);
+        self.slack = allowance.saturating_sub(pinned);
+        NEWLY_PINNED.set(0);
+        if pinned > allowance || self.values.len() > MOST_RECIPES { current.div_ceil(2) } else { 0 }
+    }
+}

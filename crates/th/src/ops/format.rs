@@ -1,0 +1,144 @@
+//! Chooses the memory formats of Cuda tensors, and lets pointwise ops follow them.
+
+use super::recorder::Recorder;
+use crate::context::Precision;
+use crate::exec::{self, Format, Planes, Views};
+use crate::formula::{Formula, IDENTITY};
+use crate::{DType, Device, Layout, Result, Tensor};
+
+impl Tensor {
+    /// That of the value which holds the first elements of its storage.
+    pub fn format(&self) -> Format {
+        let contents = self.storage().and_then(|storage| storage.contents()).filter(|contents| contents.len() > 0);
+        contents.map_or(Format::plain(self.dtype()), |contents| contents.top().format)
+    }
+
+    /// The type and the strides that its elements have in memory.
+    pub fn stored(&self) -> Result<(DType, Layout)> {
+        Recorder::locate(self, true).map(|(located, _)| (located.format.dtype, located.region.layout))
+    }
+
+    /// NHWC with the channels along `dim`, if this tensor can be written so. It is in `dtype` if it is of floats.
+    pub fn nhwc(&self, dim: usize, dtype: DType) -> Option<Format> {
+        let planes = Planes::around(self.sizes(), dim);
+        let dtype = match self.dtype() {
+            DType::Float => dtype,
+            // The indices of a pooling.
+            DType::Long => DType::Long,
+            _ => return None,
+        };
+        let suits = self.is_private() && self.offset() == 0 && self.is_contiguous() && planes.suit_nhwc();
+        suits.then_some(Format { dtype, nhwc: Some(planes) })
+    }
+
+    /// Rewrites the storage as NHWC, if it is plain, is just this tensor, and there is room. Later copies and fills
+    /// leave it so.
+    pub fn make_nhwc(&self, dim: usize) {
+        /// With fewer elements than this, a convolution's scratch space would not fit where their copy does not.
+        const HUGE: usize = 1 << 26;
+        let Some(format) = self.nhwc(dim, self.dtype()) else { return };
+        let contents = self.storage().and_then(|storage| storage.contents());
+        if let Some(mut contents) = contents.filter(|contents| contents.len() >= self.len())
+            && (contents.top().len, contents.top().format) == (self.len(), contents.plain())
+            && (self.len() < HUGE || contents.top().allocate().is_ok())
+        {
+            contents.convert(format);
+        }
+    }
+
+    /// Rewrites a storage that is held in 16 bits in its own type, unless that is `allowed`.
+    pub fn widen_storage(&self, allowed: DType) {
+        let format = self.format();
+        if ![self.dtype(), allowed].contains(&format.dtype)
+            && let Some(mut contents) = self.storage().and_then(|storage| storage.contents())
+        {
+            contents.convert(Format { dtype: self.dtype(), ..format });
+        }
+    }
+
+    /// Says that the elements are about to be overwritten piece by piece, from `sources`, whose format they then take.
+    pub(super) fn discard(&self, sources: &[&Self]) -> Result<()> {
+        let formats = || sources.iter().map(|source| source.format());
+        let dim = sources.iter().find_map(|source| source.channel_dim(source.format()));
+        let dtype = formats().map(|format| format.dtype).reduce(|a, b| if a == b { a } else { DType::Float });
+        let format = dim.or_else(|| self.channel_dim(self.format())).and_then(|dim| self.nhwc(dim, dtype?));
+        let mut op = Recorder::new(self.device()?);
+        match op.try_overwrite(self, format.unwrap_or(Format::plain(self.dtype())))? {
+            Some(_) => op.run(0, |_: &Views| Ok(())),
+            None => Ok(()),
+        }
+    }
+
+    /// The dimension that a format has as its channels, if it is NHWC of this tensor's planes.
+    fn channel_dim(&self, format: Format) -> Option<usize> {
+        let planes = format.nhwc?;
+        (0..self.rank()).find(|&dim| Planes::around(self.sizes(), dim) == planes)
+    }
+}
+
+/// The format of a pointwise result that overwrites `out`: that of an input, where one is NHWC.
+fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
+    let stored = || op.reads.iter().map(|(located, _)| (located.format, &located.region.layout));
+    let mut channel_dims = stored().filter(|(format, layout)| format.nhwc.is_some() && layout.sizes() == out.sizes());
+    let inherited =
+        channel_dims.find_map(|(_, layout)| layout.dims().position(|(size, stride)| size > 1 && stride == 1));
+    // What the next layer has rearranged before, it would have to again.
+    let is_source = op.reads.is_empty() || std::ptr::eq(formula, &IDENTITY);
+    let dim = inherited.or_else(|| out.channel_dim(out.format()).filter(|_| is_source));
+
+    // A running total gets its 32 bits after a few steps.
+    let narrow = Precision::current().activations();
+    let is_shallow = op
+        .reads
+        .iter()
+        .flat_map(|read| &read.1)
+        .all(|value| value.depth < exec::MOST_DEPTH || !value.format.dtype.is_narrow());
+    let is_broadcast = |layout: &Layout| layout.strides().contains(&0) && layout.may_repeat();
+    let stays_narrow = || stored().all(|(format, layout)| format.dtype == narrow || is_broadcast(layout));
+    let is_narrow = inherited.is_some() && formula.suits_16_bits && is_shallow && stays_narrow();
+    dim.and_then(|dim| out.nhwc(dim, if is_narrow { narrow } else { DType::Float }))
+        .unwrap_or(Format::plain(out.dtype()))
+}
+
+/// `out = formula(inputs; scalars)` on a Cuda device, in the order of `out`'s memory. An input is `out` or clear of it.
+pub(super) fn pointwise(
+    device: Device,
+    formula: &'static Formula,
+    out: &Tensor,
+    inputs: &[&Tensor],
+    scalars: &[f64],
+) -> Result<()> {
+    let (mut op, is_copy) = (Recorder::new(device), std::ptr::eq(formula, &IDENTITY));
+    inputs.iter().try_for_each(|input| op.read_stored(input).map(drop))?;
+    if op.try_overwrite(out, result_format(&op, formula, out))?.is_none() {
+        // Part of a value of 16 bits takes only what fits it exactly.
+        out.widen_storage(if is_copy { op.reads[0].0.format.dtype } else { out.dtype() });
+        op.update_stored(out, true)?;
+    }
+    let written = &mut op.writes[0].0.region.layout;
+    let repeats = !written.is_contiguous() && written.may_repeat();
+    let is_alike = !repeats && inputs.iter().all(|input| input.sizes() == out.sizes());
+    let order = written.memory_order(out.rank()).filter(|_| is_alike);
+    if let Some(order) = &order {
+        *written = written.permuted(order);
+        op.reads.iter_mut().for_each(|(read, _)| read.region.layout = read.region.layout.permuted(order));
+    }
+
+    // A copy turns a tensor round much faster than a formula reads across it.
+    let is_across = |layout: &Layout| is_alike && layout.is_transposed() && !layout.may_repeat();
+    let across = op.reads.iter().position(|(read, _)| is_across(&read.region.layout));
+    for nth in across.map_or(0..0, |first| first..inputs.len()).filter(|_| !is_copy) {
+        if is_across(&op.reads[nth].0.region.layout) {
+            let source = order.as_ref().map_or(Ok(inputs[nth].clone()), |order| inputs[nth].permute(order))?;
+            op.read(&source.converted_plainly(source.dtype())?)?;
+            op.reads.swap_remove(nth);
+        }
+    }
+    if repeats || across.is_some() && is_copy {
+        let scalars = scalars.to_vec();
+        return op.run(0, move |views: &Views| device.map(formula, &views.writes[0], &views.reads, &scalars));
+    }
+    let regions = op.reads.iter_mut().map(|read| &mut read.0.region).chain([&mut op.writes[0].0.region]);
+    regions.for_each(|region| region.layout = region.layout.merged());
+    op.map(formula, scalars)
+}

@@ -1,0 +1,225 @@
+//! What a private storage holds, and how each kind of access changes that.
+//!
+//! A tensor that has shrunk overwrites only the start of its storage. So the contents are a stack of values, each
+//! shorter than the one beneath, whose rest shows. An access that reaches past the top merges them.
+
+use crate::exec::{self, Entry, Format, History, Kind, Operand, Region, Target, Value, Views};
+use crate::view::Span;
+use crate::{DType, Device, Layout, Result};
+use smallvec::{SmallVec, smallvec};
+use std::sync::Arc;
+
+const MOST_VALUES: usize = 4;
+/// A fresh buffer of this size is given back while its first op waits, since the ops before may need the room.
+const LARGE_BYTES: usize = 1 << 20;
+
+pub(crate) struct Contents {
+    device: Device,
+    dtype: DType,
+    /// The storage's. The lowest value may be longer, with room to grow.
+    len: usize,
+    values: SmallVec<[Arc<Value>; 2]>,
+    history: History,
+}
+
+impl Drop for Contents {
+    fn drop(&mut self) {
+        self.values.iter().for_each(|value| value.retire());
+    }
+}
+
+fn first(len: usize) -> Region {
+    Region { offset: 0, layout: Layout::vector(len) }
+}
+
+impl Contents {
+    pub fn new(device: Device, dtype: DType) -> Self {
+        Self { device, dtype, len: 0, values: SmallVec::new(), history: History::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.values.first().map_or(0, |lowest| lowest.len)
+    }
+
+    /// The value that has the first elements.
+    pub fn top(&self) -> &Arc<Value> {
+        self.values.last().expect("the storage has elements")
+    }
+
+    pub fn plain(&self) -> Format {
+        Format::plain(self.dtype)
+    }
+
+    /// Allocates now, so that a size that cannot be had is the error of the call that asked for it.
+    pub fn resize(&mut self, len: usize, capacity: usize) -> Result<()> {
+        if len == 0 {
+            self.values.drain(..).for_each(|value| value.retire());
+        } else if capacity != self.capacity() {
+            let mut room = Value::new(self.device, self.plain(), capacity, &self.history);
+            room.is_undefined = true;
+            room.set_buffer(Some(room.allocate()?));
+            self.values.retain(|value| !value.is_undefined);
+            if self.values.len() >= MOST_VALUES || self.capacity() > capacity {
+                self.merge();
+            }
+            self.values.insert(0, Arc::new(room));
+            if capacity < self.top().len {
+                self.merge();
+            }
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    /// Puts `next` in the place of the top value.
+    fn replace(&mut self, next: Value, is_partial: bool) -> Target {
+        let value = Arc::new(next);
+        let previous = std::mem::replace(self.values.last_mut().expect("the storage has elements"), value.clone());
+        previous.is_base.set(is_partial);
+        previous.is_current.set(false);
+        Target { value, previous: Some(previous), is_partial }
+    }
+
+    /// Queues a copy that the script did not ask for.
+    fn copy(&self, target: Target, to: Region, from: Operand) {
+        let device = self.device;
+        let copy = move |views: &Views| device.copy(&views.writes[0], &views.reads[0]);
+        let (kind, targets) = (Kind::Kernel(Box::new(copy), 0), smallvec![target]);
+        exec::push(Entry::new(device, kind, smallvec![from], targets, smallvec![(0, to)], true));
+    }
+
+    /// Rewrites the top value in another format. If both are NHWC, the planes are the same.
+    pub fn convert(&mut self, format: Format) {
+        let value = self.top().clone();
+        if value.format == format {
+            return;
+        }
+        let layout = match format.nhwc.xor(value.format.nhwc) {
+            Some(planes) => Layout::contiguous(&planes.sizes()).expect("they are a tensor's"),
+            None => Layout::vector(value.len),
+        };
+        let locate = |format: Format| format.locate(0, &layout).unwrap_or_else(|| first(value.len));
+        let (to, region) = (locate(format), locate(value.format));
+        let mut next = value.successor(format);
+        next.is_undefined = value.is_undefined;
+        let target = self.replace(next, false);
+        self.copy(target, to, Operand { value, region });
+    }
+
+    /// Leaves one value, in the plain format.
+    fn merge(&mut self) {
+        self.convert(self.plain());
+        while self.values.len() > 1 {
+            let value = self.values.pop().expect("there are two");
+            value.is_current.set(false);
+            self.convert(self.plain());
+            let region = first(value.len.min(self.top().len));
+            let target = self.update();
+            self.copy(target, region.clone(), Operand { value, region });
+        }
+    }
+
+    /// Makes the top value hold the first `end` elements, so that strides can describe a tensor's. With `as_stored`,
+    /// it may be in any format.
+    pub fn locate(&mut self, offset: usize, layout: &Layout, end: usize, as_stored: bool) -> Operand {
+        if end > self.top().len {
+            self.merge();
+        }
+        let format = self.top().format;
+        let region = (as_stored || format == self.plain()).then(|| format.locate(offset, layout)).flatten();
+        let region = region.unwrap_or_else(|| {
+            self.convert(self.plain());
+            Region { offset, layout: layout.clone() }
+        });
+        Operand { value: self.top().clone(), region }
+    }
+
+    /// Whether an op that writes just the first `len` elements should [`Self::overwrite`] them, rather than update.
+    pub fn can_overwrite(&mut self, len: usize, format: Format, is_in_place: bool) -> bool {
+        if len >= self.top().len.min(self.len) {
+            return true;
+        }
+        if self.values.len() >= MOST_VALUES {
+            self.merge();
+        }
+        // A storage that is being filled piece by piece stays one value.
+        let top = self.top();
+        let is_piecemeal = top.format == format && (top.is_undefined || top.depth > exec::MOST_DEPTH);
+        format != self.plain() || !is_in_place && !is_piecemeal
+    }
+
+    /// A new value for the first `len` elements. `is_in_place` says that it is computed from the old one.
+    pub fn overwrite(&mut self, len: usize, format: Format, is_in_place: bool) -> Target {
+        if is_in_place && self.top().len == len {
+            return self.replace(self.top().successor(format), false);
+        }
+        let top = self.top().clone();
+        self.history.close(&top);
+        let mut previous = None;
+        let beneath = self.values.iter().take_while(|value| value.len.min(self.len) > len).count();
+        for covered in self.values.drain(beneath..).rev() {
+            covered.is_current.set(false);
+            previous.replace(covered).iter().for_each(|covered| covered.retire());
+        }
+        if previous.is_none() && !is_in_place {
+            top.evict();
+        }
+        let value = Arc::new(Value::new(self.device, format, len, &self.history));
+        self.values.push(value.clone());
+        let previous = previous.filter(|old: &Arc<Value>| !old.is_undefined || old.bytes() < LARGE_BYTES);
+        Target { value, previous, is_partial: false }
+    }
+
+    /// A new value that differs from the top one only where the op writes.
+    pub fn update(&mut self) -> Target {
+        self.replace(self.top().successor(self.top().format), true)
+    }
+
+    fn plain_value(&mut self, end: usize) -> Option<Arc<Value>> {
+        (self.len > 0).then(|| self.locate(0, &Layout::default(), end.min(self.len), false).value)
+    }
+
+    /// The first `end` elements in the plain format, once all that they depend on is launched.
+    pub fn read(&mut self, end: usize) -> Result<Span> {
+        let Some(value) = self.plain_value(end) else { return Ok(Span::default()) };
+        exec::for_reading(&value)
+    }
+
+    /// Like [`Self::read`], for a write in place.
+    pub fn write(&mut self, end: usize) -> Result<Span> {
+        self.plain_value(end).map_or(Ok(Span::default()), |_| self.write_top())
+    }
+
+    /// The top value as it is stored, for a write in place.
+    pub fn write_top(&mut self) -> Result<Span> {
+        let value = self.top().clone();
+        let span = exec::for_writing(&value)?;
+        let target = self.replace(value.successor(value.format), false);
+        Ok(Self::settle(target, span))
+    }
+
+    /// Like [`Self::write`], in the place of [`Self::overwrite`].
+    pub fn write_over(&mut self, len: usize, format: Format) -> Result<Span> {
+        exec::flush()?;
+        let top = self.top();
+        let is_reusable = (top.len, top.format) == (len, format) && top.can_yield(0);
+        let span = match top.buffer().filter(|_| is_reusable) {
+            Some(buffer) => Span { buffer: Some(buffer), start: 0, len },
+            None => Span::allocate(self.device, format.dtype, len)?,
+        };
+        let target = self.overwrite(len, format, false);
+        Ok(Self::settle(target, span))
+    }
+
+    /// Makes a root of a value that code outside the queue is about to write.
+    fn settle(Target { value, previous, .. }: Target, span: Span) -> Span {
+        previous.iter().for_each(|previous| previous.retire());
+        span.buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::plain()));
+        value.set_buffer(span.buffer.clone());
+        span
+    }
+}

@@ -1,0 +1,180 @@
+//! What a primitive gets: a layout over a buffer that it keeps alive, checked against that buffer.
+#![allow(unsafe_code)]
+
+use crate::buffer::Buffer;
+use crate::{DType, Device, Element, Layout, Place, Result, ensure, invalid};
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::Arc;
+
+/// The most elements that a view may have beyond those of its storage. Repeats take no memory, so
+/// without a bound a tensor of one element could keep an op busy for years.
+const MAX_REPEATS: usize = 1 << 36;
+
+pub(crate) fn bytes_in(dtype: DType, len: usize) -> Result<usize> {
+    let bytes = len.checked_mul(dtype.width()).filter(|&bytes| bytes <= isize::MAX as usize);
+    bytes.ok_or_else(|| invalid!("a storage of {len} elements is too large"))
+}
+
+/// Checks that a layout from `offset` on lies within `len` elements, and gives its end.
+#[inline]
+pub(crate) fn check_bounds(offset: usize, layout: &Layout, len: usize) -> Result<usize> {
+    let end = offset.saturating_add(layout.extent());
+    ensure!(
+        layout.is_empty() || end <= len,
+        "a {} tensor reaches element {end} of a storage that has {len}",
+        layout.shape()
+    );
+    ensure!(layout.len() < len + MAX_REPEATS, "a {} tensor is too large to work through", layout.shape());
+    Ok(end)
+}
+
+/// Some elements of a buffer. Only an empty span may lack one.
+#[derive(Clone, Default)]
+pub(crate) struct Span {
+    pub buffer: Option<Arc<Buffer>>,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl Span {
+    /// A new buffer of unspecified values.
+    pub fn allocate(device: Device, dtype: DType, len: usize) -> Result<Self> {
+        let bytes = bytes_in(dtype, len)?;
+        let buffer = (len > 0).then(|| device.allocate(bytes)).transpose()?;
+        Ok(Self { buffer: buffer.map(|memory| Buffer::new(device.place(), memory, bytes)), start: 0, len })
+    }
+
+    /// Where `len` elements from `offset` on are, if the span has them.
+    #[inline]
+    pub fn address(&self, dtype: DType, offset: usize, len: usize) -> Option<usize> {
+        let buffer = self.buffer.as_ref().filter(|_| offset.saturating_add(len) <= self.len)?;
+        Some(buffer.address + (self.start + offset) * dtype.width())
+    }
+
+    #[inline]
+    pub fn view(self, device: Device, dtype: DType, offset: usize, layout: Layout) -> Result<View> {
+        check_bounds(offset, &layout, self.len)?;
+        let address = self.address(dtype, offset.min(self.len), 0).unwrap_or(0);
+        let addressable = device.is_addressable();
+        Ok(View { address, dtype, device, addressable, pageable: false, layout, buffer: self.buffer })
+    }
+}
+
+/// Elements to read. Every offset of the layout, counted from `address`, lies in the buffer.
+#[derive(Clone)]
+pub struct View {
+    address: usize,
+    dtype: DType,
+    device: Device,
+    addressable: bool,
+    pub(crate) pageable: bool,
+    layout: Layout,
+    pub(crate) buffer: Option<Arc<Buffer>>,
+}
+
+/// Elements to write, which may also be read.
+#[derive(Clone)]
+pub struct ViewMut(pub(crate) View);
+
+impl Deref for View {
+    type Target = Layout;
+
+    #[inline]
+    fn deref(&self) -> &Layout {
+        &self.layout
+    }
+}
+
+impl Deref for ViewMut {
+    type Target = View;
+
+    #[inline]
+    fn deref(&self) -> &View {
+        &self.0
+    }
+}
+
+impl From<ViewMut> for View {
+    fn from(view: ViewMut) -> Self {
+        view.0
+    }
+}
+
+impl ViewMut {
+    /// New contiguous memory for a primitive's own use.
+    pub fn scratch(device: Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
+        let layout = Layout::contiguous(sizes)?;
+        Span::allocate(device, dtype, layout.len())?.view(device, dtype, 0, layout).map(Self)
+    }
+
+    /// See [`View::restride`].
+    pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
+        self.0.restride(sizes, strides).map(Self)
+    }
+}
+
+impl View {
+    /// Where the first element is, on its device.
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
+    pub fn place(&self) -> Place {
+        self.device.place()
+    }
+
+    /// Whether it is ordinary host memory, on which no card can be at work, as one can on the pinned and managed kinds.
+    pub fn is_pageable(&self) -> bool {
+        self.pageable
+    }
+
+    /// The same first element under a layout that reaches no further.
+    pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
+        let layout = Layout::strided(sizes, strides)?;
+        assert!(layout.extent() <= self.extent());
+        Ok(Self { layout, ..self.clone() })
+    }
+
+    /// From the first element to the last.
+    pub(crate) fn span(&self) -> Span {
+        let start = self.buffer.as_ref().map_or(0, |buffer| (self.address - buffer.address) / self.dtype.width());
+        Span { buffer: self.buffer.clone(), start, len: self.extent() }
+    }
+
+    /// The first element, for host code.
+    ///
+    /// # Panics
+    /// If the host cannot reach the memory, or `T` is not as wide as an element.
+    #[inline]
+    pub fn pointer<T: Element>(&self) -> *mut T {
+        assert!(self.addressable && size_of::<T>() == self.dtype.width());
+        self.address as *mut T
+    }
+
+    /// The memory from the first element to the last, to be indexed by the layout's offsets.
+    /// Cells, because views alias. Panics as [`Self::pointer`] does.
+    #[inline]
+    pub fn cells<T: Element>(&self) -> &[Cell<T>] {
+        if self.is_empty() {
+            return &[];
+        }
+        // SAFETY: `Span::view` checked the extent against the buffer, which this view holds. Host buffers are
+        // aligned and initialised, and any bits are a valid element.
+        unsafe { std::slice::from_raw_parts(self.pointer::<T>().cast(), self.extent()) }
+    }
+
+    /// The elements in row-major order. Panics as [`Self::pointer`] does.
+    pub fn iter<T: Element>(&self) -> impl Iterator<Item = &Cell<T>> {
+        let cells = self.cells();
+        self.offsets().map(|offset| &cells[offset])
+    }
+}

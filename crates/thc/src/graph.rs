@@ -1,0 +1,231 @@
+//! Gathers the launches that the op queue makes, and replays the lists that repeat as CUDA graphs.
+//!
+//! A list is submitted before anything else is done with its stream, so it keeps its place in the stream's order. Graphs
+//! are keyed by their kernels; grids and arguments are patched. A stream has at most [`MOST_GRAPHS`], seen or built;
+//! one more, and all are forgotten.
+#![allow(unsafe_code)]
+
+use crate::driver::{Driver, KernelNode, call};
+use crate::kernel::THREADS;
+use crate::library::Handle;
+use crate::loader::Function;
+use crate::stream::Stream;
+use cudarc::driver::sys::{CUgraph_st, CUgraphExec_st, CUgraphNode_st};
+use rustc_hash::FxHashMap;
+use std::ffi::c_void;
+use std::ptr::{null, null_mut};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use th::{Result, context, ensure, lock};
+
+const MOST_GRAPHS: usize = 512;
+/// Shorter lists gain nothing. Building a graph costs about as much as launching it twice, kernel by kernel.
+const LEAST_LAUNCHES: usize = 4;
+const LEAST_SIGHTINGS: usize = 3;
+/// An edge by which a kernel starts once the one before says that it may: programmatic dependent launch.
+const PROGRAMMATIC: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
+
+#[derive(Clone, Default)]
+struct List {
+    /// The address of each kernel's `Function`.
+    key: Vec<usize>,
+    launches: Vec<Launch>,
+    words: Vec<usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Launch {
+    function: &'static Function,
+    grid: [u32; 2],
+    /// Where in the list's words its two arguments start, and where they end.
+    bounds: [usize; 3],
+}
+
+impl List {
+    fn push(&mut self, function: &'static Function, grid: [u32; 2], arguments: [&[usize]; 2]) {
+        let start = self.words.len();
+        arguments.iter().for_each(|argument| self.words.extend_from_slice(argument));
+        self.key.push(std::ptr::from_ref(function).addr());
+        self.launches.push(Launch { function, grid, bounds: [start, start + arguments[0].len(), self.words.len()] });
+    }
+
+    fn clear(&mut self) {
+        self.key.clear();
+        self.launches.clear();
+        self.words.clear();
+    }
+
+    fn words(&self, launch: &Launch) -> &[usize] {
+        &self.words[launch.bounds[0]..launch.bounds[2]]
+    }
+
+    /// Gives `work` a launch as the driver takes it.
+    fn describe<R>(&self, launch: &Launch, work: impl FnOnce(&KernelNode) -> R) -> R {
+        let mut arguments = [0, 1].map(|nth| self.words[launch.bounds[nth]..].as_ptr().cast_mut().cast::<c_void>());
+        work(&KernelNode {
+            function: launch.function.handle.0,
+            grid: [launch.grid[0], launch.grid[1], 1],
+            block: [THREADS as u32, 1, 1],
+            shared_bytes: launch.function.shared_bytes,
+            arguments: arguments.as_mut_ptr(),
+            extra: null_mut(),
+        })
+    }
+}
+
+struct Graph {
+    driver: &'static Driver,
+    graph: Handle<CUgraph_st>,
+    executable: Handle<CUgraphExec_st>,
+    nodes: Vec<Handle<CUgraphNode_st>>,
+    /// What its nodes are set to.
+    list: List,
+}
+
+impl Graph {
+    fn new(driver: &'static Driver, list: &List) -> Result<Self> {
+        let (graph, executable) = (Handle(null_mut()), Handle(null_mut()));
+        let mut made = Self { driver, graph, executable, nodes: Vec::new(), list: list.clone() };
+        // SAFETY: each handle comes from an earlier call, and the driver copies a node's arguments.
+        unsafe {
+            call!(driver, cuGraphCreate(&mut made.graph.0, 0))?;
+            for launch in &list.launches {
+                let (graph, before, mut node) = (made.graph.0, made.nodes.last().map(|node| node.0), null_mut());
+                let edges = driver.graph_edges.as_ref().filter(|_| launch.function.awaits_earlier);
+                let plain = before.filter(|_| edges.is_none());
+                let (after, count) = plain.as_ref().map_or((null(), 0), |before| (std::ptr::from_ref(before), 1));
+                list.describe(launch, |kernel| {
+                    call!(driver, cuGraphAddKernelNode(&mut node, graph, after, count, kernel))
+                })?;
+                if let Some((edges, before)) = edges.zip(before) {
+                    let status = (edges.cuGraphAddDependencies_v2)(graph, &before, &node, &PROGRAMMATIC, 1);
+                    driver.check("cuGraphAddDependencies", status)?;
+                }
+                made.nodes.push(Handle(node));
+            }
+            call!(driver, cuGraphInstantiate_v2(&mut made.executable.0, made.graph.0, null_mut(), null_mut(), 0))?;
+        }
+        Ok(made)
+    }
+
+    /// Patches the nodes that differ from a list of the same kernels, and swaps lists with it.
+    fn update(&mut self, list: &mut List) -> Result<()> {
+        for ((new, old), node) in list.launches.iter().zip(&self.list.launches).zip(&self.nodes) {
+            if new.grid != old.grid || list.words(new) != self.list.words(old) {
+                // SAFETY: the node is of this graph, and the driver copies its arguments.
+                list.describe(new, |kernel| unsafe {
+                    call!(self.driver, cuGraphExecKernelNodeSetParams(self.executable.0, node.0, kernel))
+                })?;
+            }
+        }
+        std::mem::swap(&mut self.list, list);
+        Ok(())
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        // SAFETY: the driver refuses a null handle, and keeps a graph that is running until it ends.
+        unsafe {
+            (self.driver.api.cuGraphExecDestroy)(self.executable.0);
+            (self.driver.api.cuGraphDestroy)(self.graph.0);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Launches {
+    state: Mutex<State>,
+    is_waiting: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    list: List,
+    /// How often each list of kernels was submitted, and its graph.
+    graphs: FxHashMap<Vec<usize>, (usize, Option<Graph>)>,
+}
+
+impl State {
+    /// The graph for the list, if it is worth one and can have one.
+    fn graph(&mut self, driver: &'static Driver) -> Option<&Graph> {
+        let Self { list, graphs } = self;
+        (list.launches.len() >= LEAST_LAUNCHES && !th::plain()).then_some(())?;
+        if !graphs.contains_key(&list.key) {
+            if graphs.len() >= MOST_GRAPHS {
+                graphs.clear();
+            }
+            graphs.insert(list.key.clone(), (0, None));
+        }
+        let (sightings, graph) = graphs.get_mut(&list.key)?;
+        *sightings += 1;
+        let outcome = match graph.take() {
+            Some(mut known) => known.update(list).map(|()| known),
+            None if *sightings == LEAST_SIGHTINGS => Graph::new(driver, list),
+            None => return None,
+        };
+        *graph = outcome.inspect_err(|error| crate::log!("launching without a graph: {error}")).ok();
+        graph.as_ref()
+    }
+}
+
+impl Stream {
+    /// Launches a kernel with one or two arguments, at once unless the op queue will submit it.
+    ///
+    /// # Safety
+    /// The arguments are those that the kernel declares, and it stays within the memory that they describe.
+    pub(crate) unsafe fn launch(
+        &self,
+        function: &'static Function,
+        [x, y]: [usize; 2],
+        arguments: [&[usize]; 2],
+    ) -> Result<()> {
+        ensure!(x <= i32::MAX as usize && y <= u16::MAX.into(), "too many elements for one kernel");
+        self.traced(&function.name, || {
+            lock(&self.launches.state).list.push(function, [x as u32, y as u32], arguments);
+            self.launches.is_waiting.store(true, Ordering::Release);
+            if context::is_launching() { Ok(()) } else { self.ready() }
+        })
+    }
+
+    /// Starts the launches that wait. The card is bound.
+    #[inline]
+    pub(crate) fn submit(&self) -> Result<()> {
+        if !self.launches.is_waiting.load(Ordering::Acquire) {
+            return Ok(());
+        }
+        let (state, driver) = (&mut *lock(&self.launches.state), self.gpu.driver);
+        // SAFETY: the callers of `launch` vouched for each. The driver copies arguments before it returns.
+        let outcome = unsafe {
+            match state.graph(driver) {
+                Some(graph) => call!(driver, cuGraphLaunch(graph.executable.0, self.raw())),
+                None => state.list.launches.iter().try_for_each(|launch| {
+                    state.list.describe(
+                        launch,
+                        |&KernelNode { function, grid: [x, y, z], block, shared_bytes, arguments, extra }| {
+                            call!(
+                                driver,
+                                cuLaunchKernel(
+                                    function,
+                                    x,
+                                    y,
+                                    z,
+                                    block[0],
+                                    1,
+                                    1,
+                                    shared_bytes,
+                                    self.raw(),
+                                    arguments,
+                                    extra
+                                )
+                            )
+                        },
+                    )
+                }),
+            }
+        };
+        state.list.clear();
+        self.launches.is_waiting.store(false, Ordering::Release);
+        outcome
+    }
+}

@@ -1,0 +1,60 @@
+//! The time that a card spends in each kernel, for `th --profile`. The kernels are those that run without it, but each
+//! is launched between two events, and so outside any graph. Totals are keyed by [`Origin`].
+
+use crate::stream::{Event, Stream};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use th::context::Settings;
+use th::{Result, lock};
+
+/// The label of the layer and the Lua function that asked for the work, and the kernel's name.
+pub type Origin = (u32, &'static str, &'static str);
+
+/// Launches and milliseconds.
+pub type Totals = BTreeMap<Origin, (usize, f64)>;
+
+static IS_ON: AtomicBool = AtomicBool::new(false);
+static TRACE: Mutex<Trace> = Mutex::new(Trace { running: VecDeque::new(), totals: Totals::new() });
+
+struct Trace {
+    running: VecDeque<(Origin, [Event; 2])>,
+    totals: Totals,
+}
+
+impl Trace {
+    /// Adds up the launches that have ended.
+    fn collect(&mut self) -> Result<()> {
+        while self.running.front().is_some_and(|(_, [_, end])| !end.is_pending())
+            && let Some((origin, [start, end])) = self.running.pop_front()
+        {
+            let (launches, milliseconds) = self.totals.entry(origin).or_default();
+            (*launches, *milliseconds) = (*launches + 1, *milliseconds + f64::from(end.since(&start)?));
+        }
+        Ok(())
+    }
+}
+
+pub fn start() {
+    IS_ON.store(true, Ordering::Relaxed);
+}
+
+/// Those of the launches that have ended.
+pub fn totals() -> Result<Totals> {
+    let mut trace = lock(&TRACE);
+    trace.collect().map(|()| trace.totals.clone())
+}
+
+impl Stream {
+    /// Has `launch` give this stream some work, which a profile lists under `name`.
+    #[inline]
+    pub fn traced(&self, name: &'static str, launch: impl FnOnce() -> Result<()>) -> Result<()> {
+        if !IS_ON.load(Ordering::Relaxed) {
+            return launch();
+        }
+        let (Settings { label, function, .. }, events) = (Settings::current(), self.bracket(launch)?);
+        let mut trace = lock(&TRACE);
+        trace.running.push_back(((label, function, name), events));
+        trace.collect()
+    }
+}

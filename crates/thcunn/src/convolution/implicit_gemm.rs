@@ -1,0 +1,180 @@
+//! Launches `cuda/thcunn/implicit_gemm.cuh`: fprop and dgrad on tensor cores.
+#![allow(unsafe_code)]
+
+use super::gemms::{Gemms, Phase};
+use super::split_k::Reduction;
+use super::tiling::{STAGE_STEPS, Tiling};
+use super::windows::{STEP_BYTES, Windows, nhwc};
+use crate::Layers;
+use crate::vectors::WIDEST;
+use th::program::Program;
+use th::{DType, Result, Tensor, View};
+use thc::arguments::{FastDivmod, Ptr, PtrMut};
+use thc::codegen::Fused;
+use thc::kernel::{Module, THREADS, Template};
+use thc::{arguments, module, template};
+
+static MODULE: Module = module!("thc/program.cuh", "thcunn/ptx.cuh", "thcunn/mma.cuh", "thcunn/implicit_gemm.cuh");
+
+/// As in the kernel: the units of 16 bytes in a stage, and the stages that a block packs.
+const STAGE_UNITS: usize = STAGE_STEPS * STEP_BYTES / WIDEST;
+const PACKED_STAGES: usize = THREADS / 32;
+
+arguments! {
+    struct PackWeights {
+        packed: PtrMut,
+        weight: Ptr,
+        strides: [usize; 5],
+        taps: [FastDivmod; 3],
+        units: FastDivmod,
+        channels: usize,
+        columns: usize,
+        stages: usize,
+        block_columns: FastDivmod,
+    }
+
+    struct ImplicitGemm {
+        source: Windows,
+        units: FastDivmod,
+        chunks: usize,
+        packed: Ptr,
+        stages: usize,
+        slice_stages: usize,
+        column_blocks: FastDivmod,
+        rows: usize,
+        columns: usize,
+        first_position: usize,
+        position_steps: [usize; 3],
+        sample_step: usize,
+        slice_step: usize,
+    }
+}
+
+struct Launch<'a> {
+    layers: &'a Layers,
+    gemms: &'a Gemms,
+    dtype: DType,
+    tiling: Tiling,
+    /// The source's channels are chunks of so many units.
+    chunks: usize,
+    units: usize,
+}
+
+/// Multiplies in `dtype`, with this many `parts` for each factor. `false` if the epilogue's kernel is not ready.
+pub fn run(
+    layers: &Layers,
+    gemms: &Gemms,
+    source: &Tensor,
+    (dtype, parts): (DType, usize),
+    epilogue: &Program,
+) -> Result<bool> {
+    let (gpu, columns, unit) = (layers.gpu, gemms.columns, WIDEST / dtype.width());
+    let all = gemms.channels.div_ceil(unit);
+    let units = if all.is_multiple_of(STAGE_UNITS) { STAGE_UNITS } else { all };
+    let stages = gemms.phases.iter().map(|phase| (phase.taps() * all).div_ceil(STAGE_UNITS)).max().unwrap_or(0);
+    let tiling = Tiling::choose(&layers.card, parts, [gemms.samples * gemms.phases[0].pixels(), columns, stages]);
+    let launch = Launch { layers, gemms, dtype, tiling, chunks: all / units, units };
+    let lanes = [unit, 4].into_iter().find(|&lanes| columns.is_multiple_of(lanes)).unwrap_or(1);
+    let multiply = |epilogue: &Fused| {
+        let source = nhwc(source, dtype, unit)?;
+        gemms.phases.iter().try_for_each(|phase| launch.multiply(phase, &source, epilogue))
+    };
+    if tiling.slices == 1 {
+        let epilogue = Fused::new(epilogue, lanes, columns);
+        let is_ready = gpu.is_ready::<ImplicitGemm>(&kernel(layers, dtype, tiling), &epilogue)?;
+        return if is_ready { multiply(&epilogue).map(|()| true) } else { Ok(false) };
+    }
+    let reduction = Reduction::new(epilogue, columns);
+    if !reduction.is_ready(gpu)? {
+        return Ok(false);
+    }
+    let partials = gpu.scratch(DType::Float, &[tiling.slices, gemms.len()])?;
+    multiply(&Fused::new(&Program::storing(&partials), lanes, columns))?;
+    reduction.launch(gpu, &partials).map(|()| true)
+}
+
+fn kernel(layers: &Layers, dtype: DType, tiling: Tiling) -> Template {
+    let (slots, bytes) = tiling.slots(&layers.card);
+    template!(MODULE, "ImplicitGemm", dtype, tiling.parts, tiling.tiles, tiling.columns, slots).sharing(bytes)
+}
+
+/// Begins to compile what most networks need for their first pass, since each kernel takes half a second.
+pub fn compile_commonest(layers: &Layers, (dtype, parts): (DType, usize)) -> Result<()> {
+    let epilogue = Program::storing(&layers.gpu.scratch(dtype, &[WIDEST])?);
+    let epilogue = Fused::new(&epilogue, WIDEST / dtype.width(), WIDEST);
+    Tiling::shapes(&layers.card, parts).try_for_each(|tiling| {
+        layers.gpu.compile_ahead::<ImplicitGemm>(&kernel(layers, dtype, tiling), Some(&epilogue))
+    })
+}
+
+impl Launch<'_> {
+    fn stages(&self, phase: &Phase) -> usize {
+        (phase.taps() * self.chunks * self.units).div_ceil(STAGE_UNITS)
+    }
+
+    fn pack(&self, weight: &Tensor, stages: usize) -> Result<Tensor> {
+        let (Self { gemms, tiling, .. }, sizes) = (self, weight.sizes());
+        let blocks = gemms.columns.div_ceil(tiling.columns);
+        let packed = Tensor::new(DType::Byte, weight.device()?, &[blocks * stages * tiling.weight_bytes()])?;
+        let (from, to) = (weight.read()?, packed.write()?);
+        let argument = PackWeights {
+            packed: PtrMut::to(&to),
+            weight: Ptr::to(&from),
+            strides: std::array::from_fn(|dim| weight.strides()[dim]),
+            taps: std::array::from_fn(|dim| sizes[dim].into()),
+            units: self.units.into(),
+            channels: gemms.channels,
+            columns: gemms.columns,
+            stages,
+            block_columns: tiling.columns.into(),
+        };
+        let kernel = template!(MODULE, "PackWeights", weight.dtype(), self.dtype, tiling.parts);
+        let grid = [stages.div_ceil(PACKED_STAGES), blocks * tiling.columns / 8];
+        // SAFETY: `packed` has room for every stage of every block, and the kernel reads only weights that exist.
+        unsafe { self.layers.gpu.launch(&kernel, grid, &argument) }.map(|()| packed)
+    }
+
+    fn multiply(&self, phase: &Phase, source: &View, epilogue: &Fused) -> Result<()> {
+        let (Self { layers, gemms, dtype, tiling, .. }, stages) = (self, self.stages(phase));
+        let packing = ("PackWeights", tiling.columns << 8 | tiling.parts << 4 | *dtype as usize);
+        let packed = phase.weight.as_ref().map(|weight| weight.packed(packing, || self.pack(weight, stages))?.read());
+        let (packed, rows, columns) = (packed.transpose()?, gemms.samples * phase.pixels(), gemms.columns);
+        let argument = ImplicitGemm {
+            source: Windows::new(source, gemms.extents, phase.walks),
+            units: self.units.into(),
+            chunks: self.chunks,
+            packed: packed.as_ref().map(Ptr::to).unwrap_or_default(),
+            stages,
+            slice_stages: stages.div_ceil(tiling.slices),
+            column_blocks: columns.div_ceil(tiling.columns).into(),
+            rows,
+            columns,
+            first_position: phase.first * columns,
+            position_steps: phase.steps.map(|step| step * columns),
+            sample_step: gemms.pixels * columns,
+            slice_step: gemms.len(),
+        };
+        assert_eq!(epilogue.len(), tiling.slices * gemms.len());
+        let grid = [tiling.blocks(rows, columns), tiling.slices];
+        // SAFETY: the kernel reads only within the source's extents, `pack` made `packed` for this tiling, and the
+        // phase's rows are pixels of the result, whose columns are whole vectors.
+        unsafe { layers.gpu.launch_with(&kernel(layers, *dtype, *tiling), grid, &argument, epilogue) }
+    }
+}
+
+#[test]
+fn kernels_compile() {
+    use DType::*;
+    let pack = |from: DType, to: DType, parts: usize| {
+        template!(MODULE, "PackWeights", from, to, parts).text(Some(size_of::<PackWeights>()), None)
+    };
+    thc::compiler::assert_compiles([pack(Float, Float, 2), pack(Float, BFloat16, 1), pack(Half, Half, 1)]);
+    // One at a time, so that each meets both kinds of card.
+    for (dtype, [parts, tiles, columns, lanes]) in [(Float, [2usize, 1, 64, 4]), (BFloat16, [1, 2, 32, 8])] {
+        let (kernel, epilogue) =
+            (template!(MODULE, "ImplicitGemm", dtype, parts, tiles, columns, 4usize), super::sample_epilogue(dtype));
+        thc::compiler::assert_compiles([
+            kernel.text(Some(size_of::<ImplicitGemm>()), Some(&Fused::new(&epilogue, lanes, 32)))
+        ]);
+    }
+}

@@ -1,0 +1,84 @@
+//! The host's side of `cuda/thcunn/mma.cuh`: what its kernels can do, and their operands.
+
+use super::gemms::Walk;
+use crate::card::Card;
+use crate::vectors::WIDEST;
+use th::{DType, Result, Tensor, View, ops};
+use thc::arguments;
+use thc::arguments::{FastDivmod, Ptr};
+use thc::kernel::INDEX32_LIMIT;
+use thnn::convolution::{Geometry, Pass};
+
+/// The bytes of k in a step.
+pub const STEP_BYTES: usize = 32;
+/// The taps of all axes have a bit each in one word.
+const MOST_TAPS: usize = 31;
+/// Each phase of dgrad is a launch.
+const MOST_PHASES: usize = 27;
+/// The rows of a grid bound them.
+const MOST_CHANNELS: usize = 1 << 18;
+
+pub fn can_do(card: &Card, geometry: &Geometry, dtype: DType) -> bool {
+    let axes = geometry.axes.iter();
+    let fits = |pass| {
+        let [outer, channels, inner] = geometry.result_sizes(pass);
+        channels < MOST_CHANNELS && (outer * inner).saturating_mul(channels.next_multiple_of(8)) < INDEX32_LIMIT
+    };
+    card.has_mma_sync()
+        && dtype != DType::Double
+        && [Pass::Fprop, Pass::Dgrad, Pass::Wgrad].into_iter().all(fits)
+        && axes.clone().map(|axis| axis.taps).sum::<usize>() <= MOST_TAPS
+        && axes.fold(1usize, |phases, axis| phases.saturating_mul(axis.stride)) <= MOST_PHASES
+}
+
+/// `[batch, channels, positions]` as contiguous `[batch, positions, channels]` of a type, aligned for the widest
+/// accesses. Zeros bring the channels to a multiple of `run`.
+pub fn nhwc(x: &Tensor, dtype: DType, run: usize) -> Result<View> {
+    let x = x.transpose(1, 2)?;
+    let (view, channels) = (x.read()?, x.sizes()[2]);
+    if x.dtype() == dtype && x.is_contiguous() && channels.is_multiple_of(run) && view.address().is_multiple_of(WIDEST)
+    {
+        return Ok(view);
+    }
+    let staged = Tensor::new(dtype, x.device()?, &x.sizes_with(2, channels.next_multiple_of(run))?)?;
+    if !channels.is_multiple_of(run) {
+        ops::fill(&staged, 0.0)?;
+    }
+    ops::copy(&staged.narrow(2, 0, channels)?, &x).and_then(|()| staged.read())
+}
+
+arguments! {
+    pub struct Axis {
+        pixels: FastDivmod,
+        taps: FastDivmod,
+        start: isize,
+        step: usize,
+        gap: isize,
+        extent: usize,
+        stride: usize,
+    }
+
+    pub struct Windows {
+        first: Ptr,
+        samples: usize,
+        sample_stride: usize,
+        axes: [Axis; 3],
+    }
+}
+
+impl Windows {
+    /// Those of a source from [`nhwc`], whose positions have these extents.
+    pub fn new(source: &View, extents: [usize; 3], walks: [Walk; 3]) -> Self {
+        let axes = std::array::from_fn(|dim| {
+            let Walk { pixels, taps, start, step, gap } = walks[dim];
+            let stride = extents[dim + 1..].iter().product::<usize>() * source.sizes()[2];
+            Axis { pixels: pixels.into(), taps: taps.into(), start, step, gap, extent: extents[dim], stride }
+        });
+        Self {
+            first: Ptr::to(source),
+            samples: source.sizes()[0],
+            sample_stride: source.len() / source.sizes()[0],
+            axes,
+        }
+    }
+}

@@ -1,0 +1,42 @@
+--- Nothing that the op queue does may show from Lua: fusion, dropped buffers, memory formats and graphs.
+local t = ...
+require 'cunn'
+
+local SEEDS = 24
+
+-- What the random programs observe in a tensor class, under some settings of the environment.
+local function observe(class, settings)
+   local path = t.temporary('observed.t7')
+   local output, status = t.shell(('CUTORCH_DETERMINISTIC=1 %s %s %s 1 %d %s %s'):format(
+      settings, t.interpreter(), t.quote(t.root .. '/tests/lib/programs.lua'), SEEDS, class, t.quote(path)))
+   assert(status == 0, output)
+   return torch.load(path)
+end
+
+local function compare(got, want, isAlike)
+   for seed = 1, SEEDS do
+      t.equal(#got[seed], #want[seed])
+      for i, each in ipairs(want[seed]) do
+         local other = got[seed][i]
+         assert(isAlike(other, each), ('seed %d, observation %d: off by %g'):format(seed, i, other:dist(each)))
+      end
+   end
+end
+
+for _, mode in ipairs{'fp32', 'bf16'} do
+   t.test('random programs observe the same bits with each op launched as it comes, at ' .. mode, function()
+      t.withPrecision(mode, function() end)
+      local precision = 'CUTORCH_PRECISION=' .. mode
+      local plain = observe('torch.CudaTensor', precision .. ' CUTORCH_PLAIN=1')
+      -- A card has its fused kernels from the start only the second time.
+      for _ = 1, cutorch.isStandIn() and 1 or 2 do
+         compare(observe('torch.CudaTensor', precision), plain, torch.equal)
+      end
+   end)
+end
+
+t.test('random programs observe what they do on the host', function()
+   compare(observe('torch.CudaTensor', ''), observe('torch.FloatTensor', ''), function(got, want)
+      return got:dist(want) <= 1e-4 * math.max(want:norm(), 1)
+   end)
+end)
