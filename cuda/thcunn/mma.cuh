@@ -46,6 +46,8 @@ template <class T, int PARTS, int TILES, int COLUMNS> struct Accumulator {
         }
     }
 
+    __device__ float at(int row, int column) const { return sums[row / 2][column / 2 * 4 + row % 2 * 2 + column % 2]; }
+
     __device__ auto& running() {
         if constexpr (HAS_PARTIALS) return partials;
         else return sums;
@@ -60,9 +62,9 @@ template <class T, int PARTS, int TILES, int COLUMNS> struct Accumulator {
 #pragma unroll
             for (int i = 0; i < STEPS * TILES; ++i) {
                 const int step = i / TILES, tile = i % TILES;
-                const auto matrix = [&](int part) { return describe(shared_address(b)) + (step * PARTS + part) * MATRIX_WORDS / 4; };
-                if constexpr (PARTS == 2) wgmma<BFloat16>(running()[tile], a[step][tile][1], matrix(1));
-                wgmma<T>(running()[tile], a[step][tile][0], matrix(0));
+                const Long high = describe(shared_address(b)) + step * PARTS * MATRIX_WORDS / 4;
+                if constexpr (PARTS == 2) wgmma<BFloat16>(running()[tile], a[step][tile][1], high + MATRIX_WORDS / 4);
+                wgmma<T>(running()[tile], a[step][tile][0], high);
             }
             wgmma_commit();
         } else {
@@ -95,15 +97,30 @@ template <class T, int PARTS, int TILES, int COLUMNS> struct Accumulator {
             if ((steps_summed += STEPS) < STEPS_PER_SUM && !is_last) return;
             steps_summed = 0;
 #pragma unroll
-            for (int i = 0; i < TILES * LEN; ++i) sums[i / LEN][i % LEN] += partials[i / LEN][i % LEN], partials[i / LEN][i % LEN] = 0;
+            for (int i = 0; i < TILES * LEN; ++i) {
+                sums[i / LEN][i % LEN] += partials[i / LEN][i % LEN];
+                partials[i / LEN][i % LEN] = 0;
+            }
         }
     }
 };
 
-// Along an axis, a pixel and a tap meet at `start + pixel * step + tap * gap`, which must be below `extent`.
+// Along an axis, a pixel and a tap meet at `start + shift + pixel * step + tap * gap`, which must be below `extent`.
+// Reference: crates/thcunn/src/convolution/gemms.rs.
 struct Walk {
-    FastDivmod pixels, taps;
-    Long start, step, gap, extent, stride;
+    FastDivmod pixels, taps, phases;
+    Long pad, start, step, gap, extent, stride;
+
+    // A phase's first pixel of the result, its first tap of the weights, and its shift.
+    struct Phase { unsigned pixel, tap, shift; };
+
+    // Leaves in `index` the phase along the axes before.
+    __device__ Phase split_phase(unsigned& index) const {
+        const unsigned pixel = phases.split(index);
+        unsigned shift = pixel + unsigned(pad);
+        const unsigned tap = phases.split(shift);
+        return {pixel, tap, shift};
+    }
 };
 
 // A pixel or a tap. The sum of the offsets of one of each is where a run of channels starts in the source, unless they
@@ -112,6 +129,10 @@ struct Walk {
 struct alignas(8) Site {
     int offset;
     unsigned bits;
+
+    __device__ Site of_lane(unsigned lane) const {
+        return {__shfl_sync(WHOLE_WARP, offset, lane), __shfl_sync(WHOLE_WARP, bits, lane)};
+    }
 };
 constexpr unsigned TOP = 1u << 31;
 
@@ -121,12 +142,13 @@ template <class T> struct Windows {
     Long samples, sample_stride;
     Walk axes[3];
 
-    __device__ Site pixel(unsigned index) const {
+    __device__ Site pixel(unsigned index, unsigned phase = 0) const {
         Site site = {0, 0};
 #pragma unroll
         for (int dim = 2; dim >= 0; --dim) {
             const Walk& axis = axes[dim];
-            const int corner = int(axis.start) + int(axis.pixels.split(index)) * int(axis.step);
+            const int start = int(axis.start) + int(axis.split_phase(phase).shift);
+            const int corner = start + int(axis.pixels.split(index)) * int(axis.step);
             site.offset += corner * int(axis.stride);
 #pragma unroll 1
             for (int tap = axis.taps.size - 1; tap >= 0; --tap) {

@@ -74,8 +74,10 @@ template <class T, int PARTS, int COLUMNS> struct Wgrad {
         extern __shared__ __align__(128) Byte memory[];
         Shared& shared = *reinterpret_cast<Shared*>(memory);
         unsigned row_block = blockIdx.x;
-        const unsigned first_column = column_blocks.split(row_block) * COLUMNS, first = blockIdx.y * unsigned(slice_pixels);
-        const unsigned end = min(first + unsigned(slice_pixels), unsigned(pixels)), count = (end - first + PIXELS - 1) / PIXELS;
+        const unsigned first_column = column_blocks.split(row_block) * COLUMNS;
+        const unsigned first = blockIdx.y * unsigned(slice_pixels);
+        const unsigned end = min(first + unsigned(slice_pixels), unsigned(pixels));
+        const unsigned count = (end - first + PIXELS - 1) / PIXELS;
         unsigned tap_index = (row_block * (THREADS / 4) + threadIdx.x / 4) * 2;
         const unsigned channel = padded_channels.split(tap_index);
         unsigned beyond = tap_index;
@@ -87,7 +89,8 @@ template <class T, int PARTS, int COLUMNS> struct Wgrad {
             shared.sites[round % 2][threadIdx.x] = pixel < end ? source.pixel(pixel) : Site{0, ~0u};
         };
         const auto fetch_stage = [&](unsigned stage) {
-            return fetch(shared.sites[stage / ROUND % 2] + stage % ROUND * PIXELS, tap, first + stage * PIXELS, end, first_column);
+            const Site* sites = shared.sites[stage / ROUND % 2] + stage % ROUND * PIXELS;
+            return fetch(sites, tap, first + stage * PIXELS, end, first_column);
         };
         find_sites(0);
         __syncthreads();
@@ -100,7 +103,9 @@ template <class T, int PARTS, int COLUMNS> struct Wgrad {
         for (unsigned stage = 0; stage < count; ++stage) {
             typename Sums::template Fragments<STEPS> a;
 #pragma unroll
-            for (int i = 0; i < 4 * STEPS; ++i) Sums::set(a[i / 4][0], i % 4, __float_as_uint(value_of(fetched.a[i / 2].lane[i % 2])));
+            for (int i = 0; i < 4 * STEPS; ++i) {
+                Sums::set(a[i / 4][0], i % 4, __float_as_uint(value_of(fetched.a[i / 2].lane[i % 2])));
+            }
             __syncthreads();
             sums.start(a, shared.b[stage % 2][0][0][0].lane);
             fetched = next;
@@ -117,9 +122,11 @@ template <class T, int PARTS, int COLUMNS> struct Wgrad {
         for (int i = 0; i < Sums::LEN; ++i) {
             const unsigned eight = i / 4, row = i / 2 % 2;
             const unsigned column = first_column + eight / 4 * 32 + (threadIdx.x % 4 * 2 + i % 2) * 4 + eight % 4;
-            if (column < columns && channel + row < channels) own[column * unsigned(taps * channels) + row] = sums.sums[0][i];
+            if (column >= columns || channel + row >= channels) continue;
+            own[column * unsigned(taps * channels) + row] = sums.sums[0][i];
         }
     }
 };
 
-template <class T, int PARTS, int COLUMNS> constexpr int resident_blocks<Wgrad<T, PARTS, COLUMNS>> = COLUMNS * PARTS <= 64 ? 2 : 1;
+template <class T, int PARTS, int COLUMNS>
+constexpr int resident_blocks<Wgrad<T, PARTS, COLUMNS>> = COLUMNS * PARTS <= 64 ? 2 : 1;

@@ -1,17 +1,22 @@
 //! fprop and dgrad as GEMMs over a matrix of windows, which exists only as arithmetic on positions.
 //!
 //! There is a row for each pixel of the result, and k runs over taps and channels. In dgrad, the pixels that are a
-//! stride apart meet the same few taps, so each such phase is a GEMM of its own.
+//! stride apart meet the same few taps, so each such phase is a GEMM of its own. Phases that have equal sizes can be
+//! batched in one launch.
 
 use smallvec::{SmallVec, smallvec};
 use th::{Result, Tensor};
 use thnn::convolution::{Geometry, Pass};
 
-/// Along an axis, a pixel and a tap meet at `start + pixel * step + tap * gap` in the source.
+/// Along an axis, a pixel and a tap meet at `start + shift + pixel * step + tap * gap` in the source.
 #[derive(Clone, Copy)]
 pub struct Walk {
     pub pixels: usize,
     pub taps: usize,
+    /// Of these batched phases, the nth has every `phases`th pixel from the nth on, and likewise the taps from
+    /// `(n + pad) % phases` on. Its shift is `(n + pad) / phases`.
+    pub phases: usize,
+    pub pad: usize,
     pub start: isize,
     pub step: usize,
     pub gap: isize,
@@ -25,6 +30,8 @@ impl Walk {
             Self {
                 pixels,
                 taps: axis.taps,
+                phases: 1,
+                pad: 0,
                 start: -(axis.pad as isize),
                 step: axis.stride,
                 gap: axis.dilation as isize,
@@ -46,6 +53,10 @@ pub struct Phase {
 impl Phase {
     pub fn taps(&self) -> usize {
         self.weight.as_ref().map_or(0, |_| self.walks.iter().map(|walk| walk.taps).product())
+    }
+
+    pub fn batched(&self) -> usize {
+        self.walks.iter().map(|walk| walk.phases).product()
     }
 
     /// Those of one sample.
@@ -72,7 +83,7 @@ fn every(x: &Tensor, dim: usize, start: usize, step: usize) -> Result<Tensor> {
 }
 
 impl Gemms {
-    pub fn new(pass: Pass, geometry: &Geometry, w: &Tensor) -> Result<Self> {
+    pub fn new(pass: Pass, geometry: &Geometry, w: &Tensor, may_batch: bool) -> Result<Self> {
         let Geometry { batch: samples, inputs, outputs, input, output, axes } = *geometry;
         let ([_, columns, pixels], [deep, down, across]) = (geometry.result_sizes(pass), axes.map(|axis| axis.taps));
         let (by_output, by_input, step) = (w.strides()[0], w.strides()[1], w.strides()[2]);
@@ -86,8 +97,15 @@ impl Gemms {
         )?;
         let whole =
             Phase { walks: Walk::forward(geometry), weight: Some(weight), first: 0, steps: [height * width, width, 1] };
-        let mut phases = smallvec![whole];
+        let mut phases: SmallVec<[_; 1]> = smallvec![whole];
         for (dim, axis) in axes.into_iter().enumerate().filter(|_| pass == Pass::Dgrad) {
+            let is_even = axis.taps.is_multiple_of(axis.stride) && input[dim].is_multiple_of(axis.stride);
+            if may_batch && is_even && axis.dilation == 1 {
+                let [pixels, taps] = [input[dim], axis.taps].map(|all| all / axis.stride);
+                let walk = Walk { pixels, taps, phases: axis.stride, pad: axis.pad, start: 0, step: 1, gap: -1 };
+                phases.iter_mut().for_each(|phase| phase.walks[dim] = walk);
+                continue;
+            }
             let (stride, mut finer) = (axis.stride as isize, SmallVec::new());
             for phase in 0..axis.stride.min(input[dim]) {
                 // How far the window that has this tap on the phase's first pixel is from the start of `x`.
@@ -104,6 +122,8 @@ impl Gemms {
                     walks[dim] = Walk {
                         pixels: (input[dim] - phase).div_ceil(axis.stride),
                         taps: weight.as_ref().map_or(1, |weight| weight.sizes()[dim]),
+                        phases: 1,
+                        pad: 0,
                         start: distance(first.unwrap_or(0)) / stride,
                         step: 1,
                         gap: -((apart * axis.dilation) as isize) / stride,
@@ -133,9 +153,22 @@ mod tests {
     fn evaluate(gemms: &Gemms, source: &[f64]) -> Result<Vec<f64>> {
         let all = |[a, b, c]: [usize; 3]| (0..a * b * c).map(move |at| [at / (b * c), at / c % b, at % c]);
         let mut out = vec![f64::NAN; gemms.len()];
-        for (phase, sample) in
-            gemms.phases.iter().flat_map(|phase| (0..gemms.samples).map(move |sample| (phase, sample)))
-        {
+        let unbatched = |batch: &Phase| {
+            let one = |nth: [usize; 3]| {
+                let mut phase = batch.clone();
+                for (dim, Walk { phases, pad, start, .. }) in phase.walks.iter_mut().enumerate() {
+                    phase.weight =
+                        phase.weight.map(|all| every(&all, dim, (nth[dim] + *pad) % *phases, *phases).unwrap());
+                    *start += ((nth[dim] + *pad) / *phases) as isize;
+                    phase.first += nth[dim] * phase.steps[dim];
+                    phase.steps[dim] *= *phases;
+                }
+                phase
+            };
+            all(batch.walks.map(|walk| walk.phases)).map(one).collect::<Vec<_>>()
+        };
+        let phases: Vec<_> = gemms.phases.iter().flat_map(unbatched).collect();
+        for (phase, sample) in phases.iter().flat_map(|phase| (0..gemms.samples).map(move |sample| (phase, sample))) {
             let weight = phase.weight.as_ref().map_or(Ok(Vec::new()), Tensor::to_vec::<f64>)?;
             for pixel in all(phase.walks.map(|walk| walk.pixels)) {
                 let row = sample * gemms.pixels
@@ -166,8 +199,8 @@ mod tests {
         let axis = |[taps, stride, pad, dilation]: [usize; 4]| Axis { taps, stride, pad, dilation };
         let kinds = [[1, 1, 0, 1], [3, 1, 1, 1], [4, 2, 3, 1], [1, 2, 0, 1], [3, 2, 2, 2], [4, 3, 1, 2], [2, 9, 0, 1]];
         let mixed = (0..kinds.len()).map(|turn| [0, 1, 3].map(|dim| axis(kinds[(turn + dim) % kinds.len()])));
-        for axes in mixed.chain([[axis(kinds[0]); 3]]) {
-            let input = [5, 6, 7];
+        for axes in mixed.chain([[axis(kinds[0]); 3], [axis(kinds[2]); 3]]) {
+            let input = [4, 6, 7];
             let output = [0, 1, 2].map(|dim| {
                 let Axis { taps, stride, pad, dilation } = axes[dim];
                 (input[dim] + 2 * pad - (taps - 1) * dilation - 1) / stride + 1
@@ -175,10 +208,12 @@ mod tests {
             let geometry = Geometry { batch: 2, inputs: 2, outputs: 3, input, output, axes };
             let filled =
                 |pass| Tensor::from_values(&geometry.result_sizes(pass), (0..).map(|at| f64::from(at * 7 % 11 - 5)));
-            for (pass, other) in [(Pass::Fprop, Pass::Dgrad), (Pass::Dgrad, Pass::Fprop)] {
+            for (pass, other, may_batch) in
+                [(Pass::Fprop, Pass::Dgrad, true), (Pass::Dgrad, Pass::Fprop, true), (Pass::Dgrad, Pass::Fprop, false)]
+            {
                 let (source, w, result) = (filled(other)?, filled(Pass::Wgrad)?, filled(pass)?);
                 im2col_gemm(&thnn::Cpu, pass, &Problem::of(pass, geometry, [&source, &w], &result))?;
-                let got = evaluate(&Gemms::new(pass, &geometry, &w)?, &source.transpose(1, 2)?.to_vec()?)?;
+                let got = evaluate(&Gemms::new(pass, &geometry, &w, may_batch)?, &source.transpose(1, 2)?.to_vec()?)?;
                 assert_eq!(got, result.transpose(1, 2)?.to_vec::<f64>()?, "{pass:?} of {geometry:?}");
             }
         }

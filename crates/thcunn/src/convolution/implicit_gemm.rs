@@ -3,8 +3,8 @@
 
 use super::gemms::{Gemms, Phase};
 use super::split_k::Reduction;
-use super::tiling::{STAGE_STEPS, Tiling};
-use super::windows::{STEP_BYTES, Windows, nhwc};
+use super::tiling::Tiling;
+use super::windows::{Axis, Windows, nhwc};
 use crate::Layers;
 use crate::vectors::WIDEST;
 use th::program::Program;
@@ -16,21 +16,22 @@ use thc::{arguments, module, template};
 
 static MODULE: Module = module!("thc/program.cuh", "thcunn/ptx.cuh", "thcunn/mma.cuh", "thcunn/implicit_gemm.cuh");
 
-/// As in the kernel: the units of 16 bytes in a stage, and the stages that a block packs.
-const STAGE_UNITS: usize = STAGE_STEPS * STEP_BYTES / WIDEST;
-const PACKED_STAGES: usize = THREADS / 32;
+/// As in the kernel: a block packs this many columns, and a thread a quad of units.
+const PACKED_COLUMNS: usize = 8;
+const QUAD: usize = 4;
 
 arguments! {
     struct PackWeights {
         packed: PtrMut,
         weight: Ptr,
         strides: [usize; 5],
-        taps: [FastDivmod; 3],
+        axes: [Axis; 3],
+        phases: FastDivmod,
         units: FastDivmod,
+        block_columns: FastDivmod,
         channels: usize,
         columns: usize,
-        stages: usize,
-        block_columns: FastDivmod,
+        quads: usize,
     }
 
     struct ImplicitGemm {
@@ -41,6 +42,7 @@ arguments! {
         stages: usize,
         slice_stages: usize,
         column_blocks: FastDivmod,
+        phases: FastDivmod,
         rows: usize,
         columns: usize,
         first_position: usize,
@@ -69,10 +71,10 @@ pub fn run(
     epilogue: &Program,
 ) -> Result<bool> {
     let (gpu, columns, unit) = (layers.gpu, gemms.columns, WIDEST / dtype.width());
-    let all = gemms.channels.div_ceil(unit);
-    let units = if all.is_multiple_of(STAGE_UNITS) { STAGE_UNITS } else { all };
-    let stages = gemms.phases.iter().map(|phase| (phase.taps() * all).div_ceil(STAGE_UNITS)).max().unwrap_or(0);
-    let tiling = Tiling::choose(&layers.card, parts, [gemms.samples * gemms.phases[0].pixels(), columns, stages]);
+    let (all, first) = (gemms.channels.div_ceil(unit), &gemms.phases[0]);
+    let depth = all * gemms.phases.iter().map(Phase::taps).max().unwrap_or(0);
+    let tiling = Tiling::choose(&layers.card, parts, [first.batched(), gemms.samples * first.pixels(), columns, depth]);
+    let units = if all.is_multiple_of(tiling.units) { tiling.units } else { all };
     let launch = Launch { layers, gemms, dtype, tiling, chunks: all / units, units };
     let lanes = [unit, 4].into_iter().find(|&lanes| columns.is_multiple_of(lanes)).unwrap_or(1);
     let multiply = |epilogue: &Fused| {
@@ -94,8 +96,8 @@ pub fn run(
 }
 
 fn kernel(layers: &Layers, dtype: DType, tiling: Tiling) -> Template {
-    let (slots, bytes) = tiling.slots(&layers.card);
-    template!(MODULE, "ImplicitGemm", dtype, tiling.parts, tiling.tiles, tiling.columns, slots).sharing(bytes)
+    let (Tiling { parts, tiles, columns, units, .. }, (slots, bytes)) = (tiling, tiling.slots(&layers.card));
+    template!(MODULE, "ImplicitGemm", dtype, parts, tiles, columns, units, slots).sharing(bytes)
 }
 
 /// Begins to compile what most networks need for their first pass, since each kernel takes half a second.
@@ -109,44 +111,50 @@ pub fn compile_commonest(layers: &Layers, (dtype, parts): (DType, usize)) -> Res
 
 impl Launch<'_> {
     fn stages(&self, phase: &Phase) -> usize {
-        (phase.taps() * self.chunks * self.units).div_ceil(STAGE_UNITS)
+        (phase.taps() * self.chunks * self.units).div_ceil(self.tiling.units)
     }
 
-    fn pack(&self, weight: &Tensor, stages: usize) -> Result<Tensor> {
-        let (Self { gemms, tiling, .. }, sizes) = (self, weight.sizes());
-        let blocks = gemms.columns.div_ceil(tiling.columns);
-        let packed = Tensor::new(DType::Byte, weight.device()?, &[blocks * stages * tiling.weight_bytes()])?;
+    fn pack(&self, phase: &Phase, weight: &Tensor, axes: [Axis; 3]) -> Result<Tensor> {
+        let (Self { gemms, tiling, .. }, phases, stages) = (self, phase.batched(), self.stages(phase));
+        let (blocks, quads) = (gemms.columns.div_ceil(tiling.columns), stages * tiling.units / QUAD);
+        let packed = Tensor::new(DType::Byte, weight.device()?, &[phases * blocks * stages * tiling.weight_bytes()])?;
         let (from, to) = (weight.read()?, packed.write()?);
         let argument = PackWeights {
             packed: PtrMut::to(&to),
             weight: Ptr::to(&from),
             strides: std::array::from_fn(|dim| weight.strides()[dim]),
-            taps: std::array::from_fn(|dim| sizes[dim].into()),
+            axes,
+            phases: phases.into(),
             units: self.units.into(),
+            block_columns: tiling.columns.into(),
             channels: gemms.channels,
             columns: gemms.columns,
-            stages,
-            block_columns: tiling.columns.into(),
+            quads,
         };
         let kernel = template!(MODULE, "PackWeights", weight.dtype(), self.dtype, tiling.parts);
-        let grid = [stages.div_ceil(PACKED_STAGES), blocks * tiling.columns / 8];
+        let grid = [(phases * quads).div_ceil(THREADS / PACKED_COLUMNS), blocks * tiling.columns / PACKED_COLUMNS];
         // SAFETY: `packed` has room for every stage of every block, and the kernel reads only weights that exist.
         unsafe { self.layers.gpu.launch(&kernel, grid, &argument) }.map(|()| packed)
     }
 
     fn multiply(&self, phase: &Phase, source: &View, epilogue: &Fused) -> Result<()> {
         let (Self { layers, gemms, dtype, tiling, .. }, stages) = (self, self.stages(phase));
-        let packing = ("PackWeights", tiling.columns << 8 | tiling.parts << 4 | *dtype as usize);
-        let packed = phase.weight.as_ref().map(|weight| weight.packed(packing, || self.pack(weight, stages))?.read());
+        let source = Windows::new(source, gemms.extents, phase.walks);
+        // The same weights may serve a layer with another stride or padding.
+        let batching = phase.walks.iter().fold(0, |all, walk| all << 16 | walk.phases << 8 | (walk.pad % walk.phases));
+        let packing = ("PackWeights", batching << 16 | tiling.columns << 8 | tiling.parts << 4 | *dtype as usize);
+        let pack = |weight: &Tensor| weight.packed(packing, || self.pack(phase, weight, source.axes))?.read();
+        let packed = phase.weight.as_ref().map(pack);
         let (packed, rows, columns) = (packed.transpose()?, gemms.samples * phase.pixels(), gemms.columns);
         let argument = ImplicitGemm {
-            source: Windows::new(source, gemms.extents, phase.walks),
+            source,
             units: self.units.into(),
             chunks: self.chunks,
             packed: packed.as_ref().map(Ptr::to).unwrap_or_default(),
             stages,
             slice_stages: stages.div_ceil(tiling.slices),
             column_blocks: columns.div_ceil(tiling.columns).into(),
+            phases: phase.batched().into(),
             rows,
             columns,
             first_position: phase.first * columns,
@@ -155,7 +163,7 @@ impl Launch<'_> {
             slice_step: gemms.len(),
         };
         assert_eq!(epilogue.len(), tiling.slices * gemms.len());
-        let grid = [tiling.blocks(rows, columns), tiling.slices];
+        let grid = [phase.batched() * tiling.blocks(rows, columns), tiling.slices];
         // SAFETY: the kernel reads only within the source's extents, `pack` made `packed` for this tiling, and the
         // phase's rows are pixels of the result, whose columns are whole vectors.
         unsafe { layers.gpu.launch_with(&kernel(layers, *dtype, *tiling), grid, &argument, epilogue) }
@@ -170,9 +178,12 @@ fn kernels_compile() {
     };
     thc::compiler::assert_compiles([pack(Float, Float, 2), pack(Float, BFloat16, 1), pack(Half, Half, 1)]);
     // One at a time, so that each meets both kinds of card.
-    for (dtype, [parts, tiles, columns, lanes]) in [(Float, [2usize, 1, 64, 4]), (BFloat16, [1, 2, 32, 8])] {
-        let (kernel, epilogue) =
-            (template!(MODULE, "ImplicitGemm", dtype, parts, tiles, columns, 4usize), super::sample_epilogue(dtype));
+    for (dtype, [parts, tiles, columns, units, lanes]) in [(Float, [2usize, 1, 64, 8, 4]), (BFloat16, [1, 2, 32, 4, 8])]
+    {
+        let (kernel, epilogue) = (
+            template!(MODULE, "ImplicitGemm", dtype, parts, tiles, columns, units, 4usize),
+            super::sample_epilogue(dtype),
+        );
         thc::compiler::assert_compiles([
             kernel.text(Some(size_of::<ImplicitGemm>()), Some(&Fused::new(&epilogue, lanes, 32)))
         ]);

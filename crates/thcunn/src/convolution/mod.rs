@@ -6,6 +6,7 @@
 mod gemms;
 mod implicit_gemm;
 mod split_k;
+mod thin;
 mod tiling;
 mod tma;
 mod tma_stages;
@@ -21,11 +22,14 @@ use th::context::{Precision, is_deterministic};
 use th::ops::formulas::NEG;
 use th::program::Program;
 use th::{DType, Error, Result, Tensor, lock, ops};
+use thin::Thin;
 use thnn::convolution::{Geometry, MemoryFormat, OperandFormat, Pass, Problem, im2col_gemm, is_thin};
 
 const MOST_SHAPES: usize = 1024;
 /// Multiply-adds below which launches cost more than arithmetic, and cuDNN's start-up would never pay.
 const LAUNCH_BOUND: usize = 1 << 23;
+/// Below these, a card with fast tensor cores is done with our kernel before the host is through a call of cuDNN.
+const HOST_BOUND: usize = 3 << 28;
 /// How many of cuDNN's suggestions are timed, and how many runs of each.
 const CANDIDATES: usize = 8;
 const RUNS: usize = 3;
@@ -36,6 +40,7 @@ const AGREEMENT: f64 = 5e-6;
 enum Algorithm {
     ImplicitGemm,
     Tma,
+    Thin,
     Im2col,
     Cudnn(Arc<Plan>),
 }
@@ -45,6 +50,7 @@ impl std::fmt::Display for Algorithm {
         f.write_str(match self {
             Self::ImplicitGemm => "implicit GEMM",
             Self::Tma => "TMA",
+            Self::Thin => "thin",
             Self::Im2col => "im2col",
             Self::Cudnn(_) => "cuDNN",
         })
@@ -93,8 +99,12 @@ impl<'a> Job<'a> {
         (self.dtype, 1 + usize::from(self.is_exact()))
     }
 
-    fn gemms(&self) -> Result<Gemms> {
-        Gemms::new(self.pass, &self.geometry, self.reads[1])
+    fn gemms(&self, may_batch: bool) -> Result<Gemms> {
+        Gemms::new(self.pass, &self.geometry, self.reads[1], may_batch)
+    }
+
+    fn thin(&self) -> Option<Thin> {
+        Thin::of(self.layers, self.pass, self.geometry, self.dtype)
     }
 
     fn task(&self) -> Task {
@@ -123,9 +133,11 @@ impl<'a> Job<'a> {
                 layers
                     .first_convolution
                     .call_once(|| started = implicit_gemm::compile_commonest(layers, self.arithmetic()));
-                started.and_then(|()| implicit_gemm::run(layers, &self.gemms()?, source, self.arithmetic(), epilogue))
+                started
+                    .and_then(|()| implicit_gemm::run(layers, &self.gemms(true)?, source, self.arithmetic(), epilogue))
             }
-            Algorithm::Tma => tma::run(layers, &self.gemms()?, source, self.dtype, epilogue),
+            Algorithm::Tma => tma::run(layers, &self.gemms(false)?, source, self.dtype, epilogue),
+            Algorithm::Thin => self.thin().expect("it was chosen").run(layers, self.reads, self.arithmetic(), epilogue),
             _ => Ok(false),
         }
     }
@@ -150,9 +162,14 @@ impl<'a> Job<'a> {
         let is_ours = matches!(fallback, Algorithm::ImplicitGemm);
         if self.geometry.multiplies() < LAUNCH_BOUND {
             return Ok(fallback);
-        } else if is_thin(self.pass, &self.geometry) {
+        } else if is_ours && self.thin().is_some() {
+            return Ok(Algorithm::Thin);
+        } else if !is_ours && is_thin(self.pass, &self.geometry) {
             return Ok(Algorithm::Im2col);
-        } else if is_ours && self.is_exact() && card.has_fast_tensor_cores() {
+        } else if is_ours
+            && card.has_fast_tensor_cores()
+            && (self.is_exact() || self.geometry.multiplies() < HOST_BOUND)
+        {
             return Ok(fallback);
         }
         let (key, chosen) = ((self.task(), is_deterministic()), &self.layers.algorithms.chosen);
@@ -193,7 +210,7 @@ impl<'a> Job<'a> {
         } else if matches!(self.fallback(), Algorithm::ImplicitGemm) {
             let suits_tma = self.pass != Pass::Wgrad
                 && !self.is_exact()
-                && tma::stages(self.layers, &self.gemms()?, self.dtype).is_some();
+                && tma::stages(self.layers, &self.gemms(false)?, self.dtype).is_some();
             candidates.extend(
                 suits_tma.then_some(Algorithm::Tma).into_iter().chain(self.is_exact().then_some(Algorithm::Im2col)),
             );

@@ -13,7 +13,7 @@ use thnn::convolution::{Geometry, Pass};
 pub const STEP_BYTES: usize = 32;
 /// The taps of all axes have a bit each in one word.
 const MOST_TAPS: usize = 31;
-/// Each phase of dgrad is a launch.
+/// Each phase of dgrad may be a launch.
 const MOST_PHASES: usize = 27;
 /// The rows of a grid bound them.
 const MOST_CHANNELS: usize = 1 << 18;
@@ -51,6 +51,8 @@ arguments! {
     pub struct Axis {
         pixels: FastDivmod,
         taps: FastDivmod,
+        phases: FastDivmod,
+        pad: usize,
         start: isize,
         step: usize,
         gap: isize,
@@ -70,9 +72,10 @@ impl Windows {
     /// Those of a source from [`nhwc`], whose positions have these extents.
     pub fn new(source: &View, extents: [usize; 3], walks: [Walk; 3]) -> Self {
         let axes = std::array::from_fn(|dim| {
-            let Walk { pixels, taps, start, step, gap } = walks[dim];
+            let Walk { pixels, taps, phases, pad, start, step, gap } = walks[dim];
             let stride = extents[dim + 1..].iter().product::<usize>() * source.sizes()[2];
-            Axis { pixels: pixels.into(), taps: taps.into(), start, step, gap, extent: extents[dim], stride }
+            let [pixels, taps, phases] = [pixels, taps, phases].map(FastDivmod::from);
+            Axis { pixels, taps, phases, pad, start, step, gap, extent: extents[dim], stride }
         });
         Self {
             first: Ptr::to(source),

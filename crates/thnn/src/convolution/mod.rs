@@ -31,7 +31,7 @@ pub struct Axis {
 }
 
 impl Axis {
-    pub(crate) const UNIT: Self = Self { taps: 1, stride: 1, pad: 0, dilation: 1 };
+    pub const UNIT: Self = Self { taps: 1, stride: 1, pad: 0, dilation: 1 };
     /// Keeps all arithmetic on positions far from overflow.
     const LIMIT: usize = 1 << 24;
 
