@@ -12,6 +12,7 @@ mod image;
 mod loadcaffe;
 mod nccl;
 mod nn;
+mod onnx;
 mod system;
 mod tds;
 mod threads;
@@ -72,6 +73,13 @@ fn torch7rs_loadcaffe(lua: &Lua) -> Result<Table> {
 #[lua_module(skip_memory_check)]
 fn torch7rs_nn(lua: &Lua) -> Result<Table> {
     boundary::functions(lua, &nn::FUNCTIONS, boundary::FUNCTION)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_onnx(lua: &Lua) -> Result<Table> {
+    let functions = boundary::functions(lua, &onnx::FUNCTIONS, boundary::FUNCTION)?;
+    functions.raw_set("setTracer", boundary::tracer_setter(lua)?)?;
+    Ok(functions)
 }
 
 #[lua_module(skip_memory_check)]

@@ -2,7 +2,7 @@
 
 use crate::matcher::{MAX_PARAMS, Matcher, Settled, Slots, Usage, is_in_place};
 use crate::memo::{Key, Match};
-use crate::{Call, Globals, Outputs, Param, Type, Value};
+use crate::{Call, Globals, Output, Outputs, Param, Role, Type, Value};
 use th::{DType, Family, Kind, Result, invalid};
 
 pub type Body = Box<dyn Fn(&Call, &mut Outputs) -> Result<()> + Send + Sync>;
@@ -52,6 +52,23 @@ impl Builtin {
         let Match { overload, kind, slots } = memo.recall(Key::of(self, form, args), || self.find(form, args))?;
         let kind = kind.unwrap_or(globals.default_kind.get());
         (self.overloads[*overload].body)(&Call { globals, kind, args, slots }, outputs)
+    }
+
+    /// A record of the arguments under the names of the parameters that take them. A run of numbers is a list.
+    pub fn name_arguments(&self, form: CallForm, args: &[Value]) -> Result<Output> {
+        let Match { overload, slots, .. } = self.find(form, args)?;
+        let named = self.overloads[overload].params.iter().zip(slots).filter_map(|(param, (start, end))| {
+            let mut taken = (start as usize..end as usize).map(Output::Argument);
+            let value = match param.ty {
+                Type::Tensor(Role::This, _) => taken.next().unwrap_or(Output::Argument(0)),
+                Type::Numbers | Type::Longs { .. } if start < end && args[start as usize].number().is_some() => {
+                    Output::List(taken.collect())
+                }
+                _ => taken.next()?,
+            };
+            Some((param.name, value))
+        });
+        Ok(Output::Record(named.collect()))
     }
 
     #[inline(never)]

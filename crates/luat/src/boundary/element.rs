@@ -10,11 +10,14 @@ use mlua::ffi::{self, lua_State};
 use signature::Object;
 use th::{Storage, Tensor};
 
-/// The object, and the position from 0.
+/// The object, and the position from 0. A tracer must see the call, so it gets no short cut.
 #[inline]
 unsafe fn operands<'a>(stack: *mut lua_State) -> Option<(&'a Object, usize)> {
     // SAFETY: these calls accept any index. What is not a number reads as 0, which is no position.
-    let (object, position) = unsafe { (Slot::object(stack, 1)?, ffi::lua_tonumber(stack, 2)) };
+    let (object, position) = unsafe {
+        (!binding(stack).state.is_traced.get()).then_some(())?;
+        (Slot::object(stack, 1)?, ffi::lua_tonumber(stack, 2))
+    };
     object.sync().ok()?;
     Some((object, (position as i64 as usize).checked_sub(1)?))
 }

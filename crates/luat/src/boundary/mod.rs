@@ -18,8 +18,10 @@ mod push;
 mod read;
 pub mod shortcuts;
 mod state;
+mod tracing;
 
 pub use state::{Class, run_in_new_state};
+pub use tracing::tracer_setter;
 
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Lua, Table};
@@ -148,6 +150,11 @@ unsafe extern "C-unwind" fn enter(stack: *mut lua_State) -> c_int {
         let binding = binding(stack);
         if binding.state.is_due_for_collection() {
             binding.state.collect(stack);
+        }
+        if binding.state.is_traced.get()
+            && let Some(count) = tracing::divert(stack, binding)
+        {
+            return count;
         }
         let mut outcome = attempt(stack, binding, true);
         if let Outcome::ShortOfMemory = outcome {

@@ -43,6 +43,8 @@ impl Class {
 
 pub struct State {
     pub globals: Globals,
+    /// Whether the next call goes to the tracer.
+    pub is_traced: Cell<bool>,
     /// References into Lua's registry. Those of tensors are wanted most, so they are found by side and type.
     tensor_metatables: [[Cell<Option<c_int>>; DType::ALL.len()]; 2],
     metatables: RefCell<Vec<(Class, c_int)>>,
@@ -85,6 +87,7 @@ impl State {
         }
         let state = Self {
             globals: Globals::default(),
+            is_traced: Cell::new(false),
             tensor_metatables: Default::default(),
             metatables: RefCell::default(),
             collected: Cell::new(pacing::round()),
