@@ -26,7 +26,7 @@ STAGE := build/dist/$(NAME)
 LUAJIT_HEADERS := $$(realpath "$(RELEASE)"/build/launcher-*/out/include | head -n 1)
 OF_C := -sC c OUT=../build LUA_VERSION=$(LUA_VERSION) PACKAGES='$(PACKAGES)' \
     LUA_HEADERS="$(if $(filter 5.1,$(LUA_VERSION)),$(LUAJIT_HEADERS),$(ROCK_LUA_INCDIR))"
-PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py)
+PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py tests/lib/*.py)
 
 # Where scripts/setup puts Rust.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
@@ -37,7 +37,7 @@ unexport CC
 endif
 
 .PHONY: build install dist rockspec source-rock binary-rock
-.PHONY: demo test test-gpu test-long test-luas fuzz check-symbols bench lint setup clean
+.PHONY: demo test test-gpu test-long test-luas fuzz check-symbols bench docs lint setup clean
 
 build:
 	cargo build --release --locked --no-default-features --features luat/lua$(subst .,,$(LUA_VERSION))
@@ -65,7 +65,7 @@ endif
 dist:
 	rm -rf $(STAGE)
 	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1 SDKDIR=$(STAGE)
-	cp -R --parents examples tests bench docs scripts/run README.md CHANGELOG.md LICENSE $(STAGE)
+	cp -R --parents examples tests bench docs scripts/run README.md CHANGELOG.md CONTRIBUTING.md LICENSE $(STAGE)
 	cp scripts/dist.mk $(STAGE)/Makefile
 	scripts/notices > $(STAGE)/NOTICES
 	mkdir -p "$(DISTDIR)"
@@ -114,6 +114,9 @@ fuzz: build
 
 check-symbols:
 	python3 scripts/check_symbols.py "$(WHEELDIR)"
+
+docs: build
+	LUA_PATH='tests/?.lua;;' build/bin/th -e "require('lib.reference').rewrite('docs/torch.md')"
 
 lint:
 	cargo fmt --all --check

@@ -80,6 +80,9 @@ end
 local owners = setmetatable({}, {__mode = 'k'})
 debug.getregistry()['torch.c.owners'] = owners
 
+--- The object whose `cdata` gave this pointer, if any did.
+function c.ownerOf(pointer) return owners[pointer] end
+
 --- The method `cdata` of a class. Without an FFI it gives the object itself, which THNN also takes.
 function c.cdataMethod(className)
    if not ffi then return function(self) return self end end

@@ -105,10 +105,11 @@ torch.saveobj, torch.loadobj = torch.save, torch.load
 
 --- For tools: the values in a row that a file holds, each as torch.loadData gives it, with their count in `n`; and a
 -- table of the class that each object was saved as. What may be missing or misread is said on standard error.
-local function survey(path)
+-- With `keepsStubs`, a function that hid a method stays a stub, and the method does not take its place.
+local function survey(path, keepsStubs)
    local savedNames = {}
    local values = load(records.open(path), nil, nil,
-      {dataOnly = true, silent = true, series = true, savedNames = savedNames})
+      {dataOnly = true, silent = true, series = true, savedNames = savedNames, keepsStubs = keepsStubs})
    if values.rest or values.doubt then
       io.stderr:write('th: ', values.rest or path .. ': more follows the first value', values.doubt or '', '\n')
    end

@@ -89,7 +89,7 @@ end
 function substitutes.settle(state, object, savedName)
    local class = torch.getmetatable(torch.typename(object))
    if not class then return rawset(object, '__typename', savedName) end
-   if state.lostFunctions then
+   if state.lostFunctions and not state.keepsStubs then
       for key, value in pairs(object) do
          if isLost[value] and type(class[key]) == 'function' then object[key] = nil end
       end

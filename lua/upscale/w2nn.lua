@@ -18,6 +18,9 @@ define('ScaleTable', function(self, input) return self.output:cmul(input[1], inp
 -- Outside training, the plain sum of two branches.
 define('ShakeShakeTable', function(self, input) return self.output:add(input[1], input[2]) end)
 
+-- It scales only the gradient.
+define('GradWeight', function(self, input) return self.output:set(input) end)
+
 -- Of the pictures that training scores, entry `i` is the result.
 define('AuxiliaryLossTable', function(self, input)
    self.output = input[self.i or 1]

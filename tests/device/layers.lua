@@ -9,12 +9,7 @@ require 'cunn'
 --   trueGradient = false  backward is by design not the derivative of forward; tests/suites/layers.lua has its values
 --   halves = false        the layer comes with indices that a cast to halves would spoil
 --   random                the layer draws from the device's generator, so devices are compared in evaluation
-local ROWS = {}
-for _, family in ipairs{
-   'activations', 'containers', 'convolutions', 'criteria', 'shape', 'sparse', 'tables', 'weighted', 'windows',
-} do
-   for _, row in ipairs(require('lib.layers.' .. family)) do ROWS[#ROWS + 1] = row end
-end
+local ROWS, evaluate = require('lib.layers').rows, require('lib.layers').evaluate
 
 local NO_ROW = {
    Module = true, Container = true, Criterion = true,
@@ -26,10 +21,6 @@ local STEP = 1e-6
 
 local models = require 'lib.models'
 local closeAll, leaves, random = models.closeAll, models.leaves, models.random
-
-local function evaluate(source)
-   return setfenv(assert(loadstring('return ' .. source)), {nn = nn, R = random, L = torch.LongTensor})()
-end
 
 local function map(nest, change)
    if type(nest) ~= 'table' then return torch.isTensor(nest) and change(nest) or nest end

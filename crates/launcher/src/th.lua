@@ -7,6 +7,9 @@ local USAGE = [=[
 Usage: th [options] [script.lua [arguments]]  with no script and no -e, a prompt
        th --inspect FILE                   show what a .t7 file holds, without running any of it
        th --export FILE OUT.safetensors    write its weights for PyTorch and others
+       th --export FILE OUT.onnx --input 1x3x256x256
+                                           write its model as ONNX; --input is repeated for several, and may end
+                                           in a type, as 1x50:long. Also --model PATH, --fixed, --keep-mode, -l
        th --rocks ARGUMENTS                run luarocks for this installation
        th --prefix                         print the folder that has the headers and libraries for C
        th --upscale ARGUMENTS              enlarge pictures and videos; the same as th-upscale
@@ -76,11 +79,10 @@ local function main()
       return require 'upscale.command'{unpack(words, 2)}
    end
 
-   local operands = ({['--inspect'] = 1, ['--export'] = 2})[words[1]]
-   if operands then
-      if #words ~= 1 + operands then return refuse(words[1] .. (operands == 1 and ' takes a file' or ' takes two')) end
+   if words[1] == '--inspect' then
+      if #words ~= 2 then return refuse('--inspect takes a file') end
       setModulePaths()
-      return require('torch.checkpoint')[words[1]:sub(3)](words[2], words[3])
+      return require('torch.checkpoint').inspect(words[2])
    end
 
    local steps, chosen, position = {}, {}, 1
@@ -90,6 +92,10 @@ local function main()
       if word == '-h' or word == '--help' then
          io.write(USAGE)
          return 0
+      end
+      if word == '--export' then
+         setModulePaths()
+         return require('torch.checkpoint').export(words, refuse)
       end
       chosen[switches[word] or word:sub(1, 2)] = true
       if not switches[word] then

@@ -1,9 +1,7 @@
 --- `th --export FILE OUT`: writes a file's weights and running statistics as safetensors, each under its path.
 -- What a class of unknown code keeps cannot be judged, so every tensor goes but those known to be scratch space.
 require 'torch'
-local compat = require 'torch.compat'
 local outline = require 'torch.checkpoint.outline'
-local quote = require 'torch.quote'
 local safetensors = require 'torch.checkpoint.safetensors'
 
 local MAX_DEPTH = 1000
@@ -66,11 +64,8 @@ local function collect(archive, node, path, enclosing, depth)
    enclosing[source] = nil
 end
 
-local function isSameFile(a, b) return compat.succeeds(('[ %s -ef %s ]'):format(quote(a), quote(b))) end
-
 --- Returns the number of tensors that it wrote.
 return function(path, target)
-   if isSameFile(path, target) then error(path .. ': the export would replace the file itself', 0) end
    local archive = safetensors.new()
    collect(archive, outline(path), nil, {}, 0)
    if not archive.entries[1] then error(path .. ': there is no tensor to export', 0) end

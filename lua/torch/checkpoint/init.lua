@@ -1,17 +1,32 @@
---- The commands of `th` that open a checkpoint with no model code. Each returns an exit status.
-local function command(body)
-   return function(...)
-      local finished, problem = pcall(body, ...)
-      io.stdout:flush()
-      if not finished then io.stderr:write('th: ', tostring(problem), '\n') end
-      return finished and 0 or 1
-   end
+--- The commands of `th` that open a checkpoint and make no code from it. Each returns an exit status.
+local compat = require 'torch.compat'
+local quote = require 'torch.quote'
+
+local function run(body, ...)
+   local finished, problem = pcall(body, ...)
+   io.stdout:flush()
+   if not finished then io.stderr:write('th: ', tostring(problem), '\n') end
+   return finished and 0 or 1
+end
+
+local function isSameFile(a, b) return compat.succeeds(('[ %s -ef %s ]'):format(quote(a), quote(b))) end
+
+local function export(options)
+   local source, target = options.source, options.target
+   if isSameFile(source, target) then error(source .. ': the export would replace the file itself', 0) end
+   if options.modules[1] then require 'trepl' end
+   for _, name in ipairs(options.modules) do require(name) end
+   if options.isOnnx then return require 'torch.checkpoint.onnx'(options) end
+   local count = require 'torch.checkpoint.export'(source, target)
+   io.stderr:write(('%s: %d tensor%s\n'):format(target, count, count == 1 and '' or 's'))
 end
 
 return {
-   inspect = command(require 'torch.checkpoint.inspect'),
-   export = command(function(path, target)
-      local count = require('torch.checkpoint.export')(path, target)
-      io.stderr:write(('%s: %d tensor%s\n'):format(target, count, count == 1 and '' or 's'))
-   end),
+   inspect = function(path) return run(require 'torch.checkpoint.inspect', path) end,
+
+   --- `refuse(problem)` is for a bad command line.
+   export = function(words, refuse)
+      local isValid, options = pcall(require 'torch.checkpoint.options', words)
+      return isValid and run(export, options) or refuse(options)
+   end,
 }

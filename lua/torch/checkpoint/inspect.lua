@@ -52,4 +52,4 @@ local function show(node, name)
    for _, child in ipairs(nested) do show(child, printable(child.name)) end
 end
 
-return function(path) show(outline(path), path) end
+return function(path) show((outline(path)), path) end

@@ -2,6 +2,7 @@
 -- A node has a `value`, a `name`, a `parent`, a `depth`, and a `class` if it is an object. A table or an object is
 -- opened into `children` at one place only, which its other nodes give as `original`. That is the shortest path to it,
 -- except that a layer belongs in its container's `modules`.
+require 'torch'
 local survey = require('torch.serialize').survey
 
 -- An nngraph keeps its layers in nodes, which chain together as deep as the graph is long.
@@ -46,8 +47,9 @@ end
 local function isLayerList(node) return node and node.name == 'modules' and node.parent.class end
 
 --- The top node of the file at `path`. If the file holds several values in a row, that is their list, with a `count`.
-return function(path)
-   local values, classes = survey(path)
+-- Also returns the class that each object was saved as. `keepsStubs` is for `survey`.
+return function(path, keepsStubs)
+   local values, classes = survey(path, keepsStubs)
    local top = values.n > 1 and {} or values[1]
    for i = 1, values.n > 1 and values.n or 0 do top[i] = values[i] end
    local isListed, isList = {}, {}
@@ -84,5 +86,5 @@ return function(path)
          open(shortcuts[shortcutsDone])
       end
    end
-   return root
+   return root, classes
 end
