@@ -6,26 +6,27 @@ use th::ops::formulas::CMUL;
 use th::{Result, Tensor, ensure, ops};
 
 th::formulas! {
-    SQUARED(x, t): Floats => (x - t) * (x - t), "(x - t) * (x - t)";
-    SQUARED_GRADIENT(x, t; k): Floats => 2.0 * k * (x - t), "2 * k * (x - t)";
-    ABSOLUTE(x, t): Floats => (x - t).abs(), "magnitude(x - t)";
-    ABSOLUTE_GRADIENT(x, t; k): Floats => if x >= t { k } else { -k }, "x >= t ? k : -k";
-    HUBER(x, t): Floats => if (x - t).abs() < 1.0 { 0.5 * (x - t) * (x - t) } else { (x - t).abs() - 0.5 },
+    MSE(x, t): Floats => (x - t) * (x - t), "(x - t) * (x - t)";
+    MSE_GRADIENT(x, t; k): Floats => 2.0 * k * (x - t), "2 * k * (x - t)";
+    L1(x, t): Floats => (x - t).abs(), "magnitude(x - t)";
+    L1_GRADIENT(x, t; k): Floats => if x >= t { k } else { -k }, "x >= t ? k : -k";
+    SMOOTH_L1(x, t): Floats => if (x - t).abs() < 1.0 { 0.5 * (x - t) * (x - t) } else { (x - t).abs() - 0.5 },
         "magnitude(x - t) < 1 ? (x - t) * (x - t) / 2 : magnitude(x - t) - T(0.5)";
-    HUBER_GRADIENT(x, t; k): Floats => k * (x - t).clamp(-1.0, 1.0), "k * (x - t < -1 ? -1 : x - t > 1 ? 1 : x - t)";
-    /// The small terms keep certainty finite.
-    BINARY_ENTROPY(x, t): Floats => -t * (x + 1e-12).ln() - (1.0 - t) * (1.0 - x + 1e-12).ln(),
+    SMOOTH_L1_GRADIENT(x, t; k): Floats => k * (x - t).clamp(-1.0, 1.0),
+        "k * (x - t < -1 ? -1 : x - t > 1 ? 1 : x - t)";
+    /// The 1e-12 keeps the logarithms finite at 0 and 1.
+    BCE(x, t): Floats => -t * (x + 1e-12).ln() - (1.0 - t) * (1.0 - x + 1e-12).ln(),
         "-t * log(x + T(1e-12)) - (1 - t) * log(1 - x + T(1e-12))";
-    BINARY_ENTROPY_GRADIENT(x, t; k): Floats => k * (x - t) / ((x + 1e-12) * (1.0 - x + 1e-12)),
+    BCE_GRADIENT(x, t; k): Floats => k * (x - t) / ((x + 1e-12) * (1.0 - x + 1e-12)),
         "k * (x - t) / ((x + T(1e-12)) * (1 - x + T(1e-12)))";
-    DIVERGENCE(x, t): Floats => if t > 0.0 { t * (t.ln() - x) } else { 0.0 }, "t > 0 ? t * (log(t) - x) : 0";
-    DIVERGENCE_GRADIENT(_x, t; k): Floats => if t > 0.0 { -k * t } else { 0.0 }, "t > 0 ? -k * t : 0";
+    KL_DIVERGENCE(x, t): Floats => if t > 0.0 { t * (t.ln() - x) } else { 0.0 }, "t > 0 ? t * (log(t) - x) : 0";
+    KL_DIVERGENCE_GRADIENT(_x, t; k): Floats => if t > 0.0 { -k * t } else { 0.0 }, "t > 0 ? -k * t : 0";
     HINGE(x, t; margin): Floats => if x * t >= margin { 0.0 } else { margin - x * t },
         "x * t >= margin ? 0 : margin - x * t";
     HINGE_GRADIENT(x, t; k, margin): Floats => if x * t < margin { -k * t } else { 0.0 }, "x * t < margin ? -k * t : 0";
-    LOGISTIC(x, t): Floats => Float::exp(-(x * t).abs()).ln_1p() - (x * t).min(0.0),
+    SOFT_MARGIN(x, t): Floats => Float::exp(-(x * t).abs()).ln_1p() - (x * t).min(0.0),
         "log1p(exp(-fabs(x * t))) - fmin(x * t, T(0))";
-    LOGISTIC_GRADIENT(x, t; k): Floats => -k * t / (1.0 + Float::exp(x * t)), "-k * t / (1 + exp(x * t))";
+    SOFT_MARGIN_GRADIENT(x, t; k): Floats => -k * t / (1.0 + Float::exp(x * t)), "-k * t / (1 + exp(x * t))";
 }
 
 /// `out` gets one element: the sum of `terms`, over `divisor`.
@@ -35,17 +36,17 @@ pub fn total(out: &mut Tensor, terms: &Tensor, divisor: f64) -> Result<()> {
     ops::reduce_into(Reduction::Sum { divisor }, out, None, terms, 0)
 }
 
-pub struct Comparison<'a> {
+pub struct PointwiseLoss<'a> {
     pub input: &'a Tensor,
     pub target: &'a Tensor,
     pub average: bool,
     /// A factor for each element.
     pub weights: Option<&'a Tensor>,
-    /// For the formulas that have one.
+    /// Only the hinge loss uses it.
     pub margin: f64,
 }
 
-impl<'a> Comparison<'a> {
+impl<'a> PointwiseLoss<'a> {
     pub fn new(input: &'a Tensor, target: &'a Tensor, average: bool) -> Self {
         Self { input, target, average, weights: None, margin: 0.0 }
     }
@@ -62,7 +63,11 @@ impl<'a> Comparison<'a> {
     pub fn forward(&self, term: &'static Formula, out: &mut Tensor) -> Result<()> {
         let (input, target) = (&self.input.widened()?, &self.target.widened()?);
         let (mut terms, weights) = (Tensor::empty(input.kind()), self.weights.map(Tensor::widened).transpose()?);
-        Comparison { input, target, weights: weights.as_ref(), ..*self }.evaluate(term, &mut terms, &[self.margin])?;
+        PointwiseLoss { input, target, weights: weights.as_ref(), ..*self }.evaluate(
+            term,
+            &mut terms,
+            &[self.margin],
+        )?;
         total(out, &terms, self.divisor())
     }
 

@@ -1,4 +1,4 @@
-//! Criteria that ask the scores of a sample's true classes to lead all others by a margin.
+//! Multi-class hinge losses: the scores of a sample's true classes should exceed all others by a margin.
 
 use crate::linear::rows;
 use crate::loss::total;
@@ -9,12 +9,12 @@ use th::ops::{self, Ranked, Source, mapped};
 use th::{DType, Result, Tensor, ensure};
 
 th::formulas! {
-    SHORTFALL(x, lead; margin, p, k): Floats =>
-        { let z = margin - lead + x; if z <= 0.0 { 0.0 } else if p == 1.0 { k * z } else { k * z * z } },
-        "margin - lead + x <= 0 ? 0 : k * (margin - lead + x) * (p == 1 ? 1 : margin - lead + x)";
-    SHORTFALL_GRADIENT(x, lead; margin, p, k): Floats =>
-        { let z = margin - lead + x; if z <= 0.0 { 0.0 } else if p == 1.0 { k } else { 2.0 * k * z } },
-        "margin - lead + x <= 0 ? 0 : p == 1 ? k : 2 * k * (margin - lead + x)";
+    CLASS_HINGE(x, target; margin, p, k): Floats =>
+        { let z = margin - target + x; if z <= 0.0 { 0.0 } else if p == 1.0 { k * z } else { k * z * z } },
+        "margin - target + x <= 0 ? 0 : k * (margin - target + x) * (p == 1 ? 1 : margin - target + x)";
+    CLASS_HINGE_GRADIENT(x, target; margin, p, k): Floats =>
+        { let z = margin - target + x; if z <= 0.0 { 0.0 } else if p == 1.0 { k } else { 2.0 * k * z } },
+        "margin - target + x <= 0 ? 0 : p == 1 ? k : 2 * k * (margin - target + x)";
     FIRST_IF_ZERO(label): Integers => if label == 0 { 1 } else { label }, "label == 0 ? 1 : label";
     MULTIPLE(count, x): Floats => if count == 0.0 { 0.0 } else { count * x }, "count == 0 ? 0 : count * x";
 }
@@ -28,7 +28,7 @@ fn scores(input: &Tensor, average: bool) -> Result<(Tensor, f64)> {
 }
 
 /// Each sample has one true class.
-pub struct OneLabel<'a> {
+pub struct MultiMargin<'a> {
     pub input: &'a Tensor,
     pub labels: &'a Tensor,
     pub average: bool,
@@ -38,7 +38,7 @@ pub struct OneLabel<'a> {
     pub margin: f64,
 }
 
-impl OneLabel<'_> {
+impl MultiMargin<'_> {
     /// The formula of each score, times `k`, with 0 for the true classes; and the labels, as a column.
     fn terms(&self, formula: &'static Formula, scores: &Tensor, k: f64) -> Result<(Tensor, Tensor)> {
         let (samples, classes) = (scores.sizes()[0], scores.sizes()[1]);
@@ -60,35 +60,35 @@ impl OneLabel<'_> {
 
     pub fn forward(&self, out: &mut Tensor) -> Result<()> {
         let (scores, divisor) = scores(self.input, self.average)?;
-        total(out, &self.terms(&SHORTFALL, &scores, 1.0)?.0, divisor)
+        total(out, &self.terms(&CLASS_HINGE, &scores, 1.0)?.0, divisor)
     }
 
     pub fn backward(&self, out: &mut Tensor) -> Result<()> {
         let (scores, divisor) = scores(self.input, self.average)?;
-        let (slopes, labels) = self.terms(&SHORTFALL_GRADIENT, &scores, divisor.recip())?;
-        let mut sums = Tensor::empty(slopes.kind());
-        ops::sum_dim(&mut sums, &slopes, 1)?;
-        ops::scatter(&slopes, 1, &labels, Source::Elements(&mapped(&NEG, &[&sums], &[])?), Store::Replace)?;
-        ops::reshape(out, &slopes, self.input.sizes())
+        let (gradient, labels) = self.terms(&CLASS_HINGE_GRADIENT, &scores, divisor.recip())?;
+        let mut sums = Tensor::empty(gradient.kind());
+        ops::sum_dim(&mut sums, &gradient, 1)?;
+        ops::scatter(&gradient, 1, &labels, Source::Elements(&mapped(&NEG, &[&sums], &[])?), Store::Replace)?;
+        ops::reshape(out, &gradient, self.input.sizes())
     }
 }
 
 /// Each sample lists its true classes, up to the first 0.
 ///
-/// The loss is the sum of `rival - bar` over all pairs where that is positive: a rival is the score of a false
-/// class, and a bar that of a true one less 1. Sorting rivals and bars together counts the pairs that each is in,
-/// without forming them. The work is in doubles, since the sum cancels.
-pub struct ManyLabels {
+/// The loss is the sum of `max(0, negative - positive)` over all pairs: a negative is the score of a false class,
+/// and a positive that of a true one less the margin of 1. Sorting both together counts the active pairs that each
+/// is in, without forming them. The work is in doubles, since the sum cancels.
+pub struct MultiLabelMargin {
     /// How often each class is listed.
     listed: Tensor,
-    /// For each sample, every score as a rival and then every score as a bar.
+    /// For each sample, every score as a negative and then every score as a positive.
     points: Tensor,
-    /// The pairs that each point is in, negative for a bar.
+    /// The count of active pairs that each point is in, negated for a positive.
     pairs: Tensor,
     divisor: f64,
 }
 
-impl ManyLabels {
+impl MultiLabelMargin {
     pub fn new(input: &Tensor, labels: &Tensor, average: bool) -> Result<Self> {
         let (scores, divisor) = scores(input, average)?;
         ensure!(labels.sizes() == input.sizes(), "size mismatch, got {} labels for {}", labels.shape(), input.shape());
@@ -100,9 +100,9 @@ impl ManyLabels {
             let mut totals = empty();
             ops::scan(how, &mut totals, x, 1).map(|()| totals)
         };
-        let joined = |rivals: &Tensor, bars: &Tensor| {
+        let joined = |negatives: &Tensor, positives: &Tensor| {
             let mut both = empty();
-            ops::cat(&mut both, &[rivals.clone(), bars.clone()], Some(1)).map(|()| both)
+            ops::cat(&mut both, &[negatives.clone(), positives.clone()], Some(1)).map(|()| both)
         };
 
         let zeros = scores.sibling(scores.sizes())?;
@@ -111,18 +111,18 @@ impl ManyLabels {
             (zeros.duplicate()?, running(Scan::Product, &doubles(&mapped(&NE, &[&labels], &[0.0])?)?)?);
         ops::scatter(&listed, 1, &mapped(&FIRST_IF_ZERO, &[&labels], &[])?, Source::Elements(&counted), Store::Add)?;
 
-        // The sort is stable, so a rival that only equals a bar stays before it.
+        // The sort is stable, so a negative that only equals a positive stays before it.
         let points = joined(&scores, &mapped(&SUB, &[&scores], &[1.0])?)?;
         let mut order = Tensor::empty(labels.kind());
         Ranked { values: &mut empty(), positions: &mut order }.sort(&points, Some(1), false)?;
-        let (mut rivals, mut bars) = (empty(), empty());
-        ops::gather(&mut rivals, &joined(&doubles(&mapped(&EQ, &[&listed], &[0.0])?)?, &zeros)?, 1, &order)?;
-        ops::gather(&mut bars, &joined(&zeros, &listed)?, 1, &order)?;
+        let (mut negatives, mut positives) = (empty(), empty());
+        ops::gather(&mut negatives, &joined(&doubles(&mapped(&EQ, &[&listed], &[0.0])?)?, &zeros)?, 1, &order)?;
+        ops::gather(&mut positives, &joined(&zeros, &listed)?, 1, &order)?;
 
-        let passed = running(Scan::Sum, &rivals)?;
+        let passed = running(Scan::Sum, &negatives)?;
         let all = passed.narrow(1, points.sizes()[1] - 1, 1)?.expand(points.sizes())?;
-        let of_bars = mapped(&CMUL, &[&bars, &mapped(&CADD, &[&passed, &all], &[-1.0])?], &[])?;
-        let sorted = mapped(&ADDCMUL, &[&of_bars, &rivals, &running(Scan::Sum, &bars)?], &[1.0])?;
+        let of_positives = mapped(&CMUL, &[&positives, &mapped(&CADD, &[&passed, &all], &[-1.0])?], &[])?;
+        let sorted = mapped(&ADDCMUL, &[&of_positives, &negatives, &running(Scan::Sum, &positives)?], &[1.0])?;
         let pairs = points.sibling(points.sizes())?;
         ops::scatter(&pairs, 1, &order, Source::Elements(&sorted), Store::Replace)?;
         Ok(Self { listed, points, pairs, divisor })

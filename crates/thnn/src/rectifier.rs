@@ -1,4 +1,4 @@
-//! Rectifiers whose slope below zero is a tensor: learnt for each plane, or drawn for each element.
+//! PReLU and RReLU, whose slope below zero is a tensor: learnt for each plane, or random for each element.
 
 use crate::activation::{self, LEAKY_RELU, LEAKY_RELU_GRADIENT};
 use th::device::Reduction;
@@ -7,16 +7,16 @@ use th::random::{Distribution, Generator};
 use th::{Dims, Result, Tensor, ensure, ops};
 
 th::formulas! {
-    SLOPED(x, v, slope): Floats => if x > 0.0 { v } else { v * slope }, "x > 0 ? v : v * slope";
-    SLOPE_GRADIENT(x, g): Floats => if x <= 0.0 { x * g } else { 0.0 }, "x <= 0 ? x * g : 0";
+    PRELU(x, v, slope): Floats => if x > 0.0 { v } else { v * slope }, "x > 0 ? v : v * slope";
+    PRELU_WEIGHT_GRADIENT(x, g): Floats => if x <= 0.0 { x * g } else { 0.0 }, "x <= 0 ? x * g : 0";
     ONE_WHERE_POSITIVE(x, slope): Floats => if x <= 0.0 { slope } else { 1.0 }, "x <= 0 ? slope : 1";
 }
 
 /// PReLU, with a slope for each of this many planes, or with 0 one for all.
 #[derive(Clone, Copy)]
-pub struct Learnt(pub usize);
+pub struct PRelu(pub usize);
 
-impl Learnt {
+impl PRelu {
     /// The dimension of the input that holds the planes, unless they share their slope.
     fn dim(self, input: &Tensor, slopes: &Tensor) -> Result<Option<usize>> {
         ensure!(slopes.len() == self.0.max(1), "expected {} slopes, got {}", self.0.max(1), slopes.shape());
@@ -37,12 +37,13 @@ impl Learnt {
     pub fn scale(self, out: &mut Tensor, input: &Tensor, values: &Tensor, slopes: &Tensor) -> Result<()> {
         let planes = self.dim(input, slopes)?;
         let strides: Dims = (0..input.rank()).map(|dim| usize::from(Some(dim) == planes)).collect();
-        ops::map(&SLOPED, out, &[input, values, &slopes.contiguous()?.restride(input.sizes(), &strides)?], &[])
+        ops::map(&PRELU, out, &[input, values, &slopes.contiguous()?.restride(input.sizes(), &strides)?], &[])
     }
 
     pub fn accumulate(self, grad_slopes: &Tensor, input: &Tensor, grad_output: &Tensor, scale: f64) -> Result<()> {
         let planes = self.dim(input, grad_slopes)?;
-        let terms = ops::mapped(&SLOPE_GRADIENT, &[input, grad_output], &[])?.transpose(0, planes.unwrap_or(0))?;
+        let terms =
+            ops::mapped(&PRELU_WEIGHT_GRADIENT, &[input, grad_output], &[])?.transpose(0, planes.unwrap_or(0))?;
         let sums = input.sibling(&[grad_slopes.len()])?;
         ops::reduce_into(Reduction::Sum { divisor: 1.0 }, &sums, None, &terms, planes.is_some().into())?;
         ops::apply(&CADD, grad_slopes, &[grad_slopes, &sums], &[scale])
@@ -51,14 +52,14 @@ impl Learnt {
 
 /// RReLU: slopes are uniform samples while training, and otherwise their mean.
 #[derive(Clone, Copy)]
-pub struct Drawn {
+pub struct RRelu {
     pub low: f64,
     pub high: f64,
     pub training: bool,
     pub in_place: bool,
 }
 
-impl Drawn {
+impl RRelu {
     pub fn forward(self, out: &mut Tensor, slopes: &mut Tensor, input: &Tensor, rng: &mut Generator) -> Result<()> {
         let Self { low, high, training, in_place } = self;
         if !training {

@@ -5,24 +5,24 @@ use signature::{Library, args::*, define};
 use th::Family;
 use th::ops::{self, formulas::ABS, formulas::SIGN};
 use thnn::likelihood::Criterion;
-use thnn::loss::{self, Comparison};
-use thnn::margin::{ManyLabels, OneLabel};
+use thnn::loss::{self, PointwiseLoss};
+use thnn::margin::{MultiLabelMargin, MultiMargin};
 
 pub fn define(library: &mut Library) {
     for (criterion, term, gradient) in [
-        ("MSECriterion", &loss::SQUARED, &loss::SQUARED_GRADIENT),
-        ("AbsCriterion", &loss::ABSOLUTE, &loss::ABSOLUTE_GRADIENT),
-        ("SmoothL1Criterion", &loss::HUBER, &loss::HUBER_GRADIENT),
-        ("BCECriterion", &loss::BINARY_ENTROPY, &loss::BINARY_ENTROPY_GRADIENT),
-        ("DistKLDivCriterion", &loss::DIVERGENCE, &loss::DIVERGENCE_GRADIENT),
-        ("SoftMarginCriterion", &loss::LOGISTIC, &loss::LOGISTIC_GRADIENT),
+        ("MSECriterion", &loss::MSE, &loss::MSE_GRADIENT),
+        ("AbsCriterion", &loss::L1, &loss::L1_GRADIENT),
+        ("SmoothL1Criterion", &loss::SMOOTH_L1, &loss::SMOOTH_L1_GRADIENT),
+        ("BCECriterion", &loss::BCE, &loss::BCE_GRADIENT),
+        ("DistKLDivCriterion", &loss::KL_DIVERGENCE, &loss::KL_DIVERGENCE_GRADIENT),
+        ("SoftMarginCriterion", &loss::SOFT_MARGIN, &loss::SOFT_MARGIN_GRADIENT),
     ] {
         let [forward, backward, _] = names(criterion);
         define! { library, Family::Floats;
             forward(input: In, target: In, output: Mut, average: bool = false, weights: Option<In>) =>
-                Comparison { weights, ..Comparison::new(input, target, average) }.forward(term, output);
+                PointwiseLoss { weights, ..PointwiseLoss::new(input, target, average) }.forward(term, output);
             backward(input: In, target: In, grad_input: Mut, average: bool = false, weights: Option<In>) =>
-                Comparison { weights, ..Comparison::new(input, target, average) }.backward(gradient, grad_input);
+                PointwiseLoss { weights, ..PointwiseLoss::new(input, target, average) }.backward(gradient, grad_input);
         }
     }
     for (criterion, spatial) in [("ClassNLLCriterion", false), ("SpatialClassNLLCriterion", true)] {
@@ -44,23 +44,23 @@ pub fn define(library: &mut Library) {
             ops::map(&SIGN, grad_input, &[input], &[]);
 
         "MarginCriterion_updateOutput"(input: In, target: In, output: Mut, average: bool = false, margin: f64) =>
-            Comparison { margin, ..Comparison::new(input, target, average) }.forward(&loss::HINGE, output);
+            PointwiseLoss { margin, ..PointwiseLoss::new(input, target, average) }.forward(&loss::HINGE, output);
         "MarginCriterion_updateGradInput"(input: In, target: In, grad_input: Mut, average: bool = false, margin: f64) =>
-            Comparison { margin, ..Comparison::new(input, target, average) }
+            PointwiseLoss { margin, ..PointwiseLoss::new(input, target, average) }
                 .backward(&loss::HINGE_GRADIENT, grad_input);
 
         "MultiMarginCriterion_updateOutput"(input: In, labels: Indices, output: Mut, average: bool = false, power: f64,
                 weights: Option<In>, margin: f64 = 1.0) =>
-            OneLabel { input, labels, average, power, weights, margin }.forward(output);
+            MultiMargin { input, labels, average, power, weights, margin }.forward(output);
         "MultiMarginCriterion_updateGradInput"(input: In, labels: Indices, grad_input: Mut, average: bool = false,
                 power: f64, weights: Option<In>, margin: f64 = 1.0) =>
-            OneLabel { input, labels, average, power, weights, margin }.backward(grad_input);
+            MultiMargin { input, labels, average, power, weights, margin }.backward(grad_input);
 
         "MultiLabelMarginCriterion_updateOutput"(input: In, labels: Indices, output: Mut, is_target: Mut,
                 average: bool = false) =>
-            ManyLabels::new(input, labels, average)?.forward(output, is_target, input.sizes());
+            MultiLabelMargin::new(input, labels, average)?.forward(output, is_target, input.sizes());
         "MultiLabelMarginCriterion_updateGradInput"(input: In, labels: Indices, grad_input: Mut, _is_target: Scratch,
                 average: bool = false) =>
-            ManyLabels::new(input, labels, average)?.backward(grad_input, input.sizes());
+            MultiLabelMargin::new(input, labels, average)?.backward(grad_input, input.sizes());
     }
 }

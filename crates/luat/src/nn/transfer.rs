@@ -4,7 +4,7 @@ use super::{Scratch, kernels, names};
 use signature::{Library, args::*, define};
 use th::Family;
 use th::ops::{self, formulas::ABS};
-use thnn::rectifier::{Drawn, Learnt};
+use thnn::rectifier::{PRelu, RRelu};
 use thnn::{activation, activation::*, gates, softmax};
 
 pub fn define(library: &mut Library) {
@@ -54,24 +54,24 @@ pub fn define(library: &mut Library) {
             ops::map(&SOFT_PLUS_GRADIENT, grad_input, &[output, grad_output], &[beta, threshold]);
 
         "PReLU_updateOutput"(input: In, output: Mut, weight: In, planes: usize) =>
-            Learnt(planes).scale(output, input, input, weight);
+            PRelu(planes).scale(output, input, input, weight);
         "PReLU_updateGradInput"(input: In, grad_output: In, grad_input: Mut, weight: In, planes: usize) =>
-            Learnt(planes).scale(grad_input, input, grad_output, weight);
+            PRelu(planes).scale(grad_input, input, grad_output, weight);
         "PReLU_accGradParameters"(input: In, grad_output: In, _grad_input: Scratch, _weight: In, grad_weight: In,
                 _buffer: Scratch, _other_buffer: Scratch, planes: usize, scale: f64 = 1.0) =>
-            Learnt(planes).accumulate(grad_weight, input, grad_output, scale);
+            PRelu(planes).accumulate(grad_weight, input, grad_output, scale);
 
         "RReLU_updateOutput"(input: In, output: Mut, noise: Mut, low: f64, high: f64, training: bool, in_place: bool,
                 rng: Rng) =>
-            Drawn { low, high, training, in_place }.forward(output, noise, input, rng);
+            RRelu { low, high, training, in_place }.forward(output, noise, input, rng);
         "RReLU_updateGradInput"(input: In, grad_output: In, grad_input: Mut, noise: In, low: f64, high: f64,
                 training: bool, in_place: bool) =>
-            Drawn { low, high, training, in_place }.backward(grad_input, noise, input, grad_output);
+            RRelu { low, high, training, in_place }.backward(grad_input, noise, input, grad_output);
 
         "GatedLinear_updateOutput"(input: In, output: Mut, dim: Option<Position>) =>
-            gates::linear_unit(output, input, dim);
+            gates::glu(output, input, dim);
         "GatedLinear_updateGradInput"(input: In, grad_output: In, grad_input: Mut, dim: Option<Position>) =>
-            gates::linear_unit_backward(grad_input, input, grad_output, dim);
+            gates::glu_backward(grad_input, input, grad_output, dim);
 
         "LSTMFused_updateOutput"(input: In, hidden: In, input_bias: Option<In>, hidden_bias: Option<In>, old_cell: In,
                 output: Mut, cell: Mut) =>

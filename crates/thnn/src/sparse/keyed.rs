@@ -83,7 +83,7 @@ pub struct Batch<'a> {
 
 impl Batch<'_> {
     /// The sample of each value, from 1.
-    fn owners(&self) -> Result<Tensor> {
+    fn sample_indices(&self) -> Result<Tensor> {
         let len = self.values.len();
         let starts = Tensor::new(DType::Long, self.values.device()?, &[len + 1])?;
         ops::fill(&starts, 0.0)?;
@@ -122,7 +122,7 @@ impl<'a> Layer<'a> {
     }
 
     fn entries(&self, batch: &Batch, values: &Tensor) -> Result<Entries> {
-        Entries::new(&batch.owners()?, &self.keys, values, &self.weight)
+        Entries::new(&batch.sample_indices()?, &self.keys, values, &self.weight)
     }
 
     /// In training, each value first raises its key's largest magnitude.
@@ -163,13 +163,13 @@ impl<'a> Layer<'a> {
 
     /// A row for each value: `scale` times its sample's gradient times the value. A layer that normalises has that
     /// without the value first.
-    fn slopes(&self, out: &mut Tensor, batch: &Batch, grad_output: &Tensor, scale: f64) -> Result<()> {
+    fn row_gradients(&self, out: &mut Tensor, batch: &Batch, grad_output: &Tensor, scale: f64) -> Result<()> {
         self.keys.pairs_with(batch.values)?;
         if self.keys.is_empty() {
             return out.resize(&[]);
         }
         let (outputs, copies) = (self.bias.len(), 1 + usize::from(self.statistics.is_some()));
-        let rows = taken(&mapped(&MUL, &[grad_output], &[scale])?, &batch.owners()?)?;
+        let rows = taken(&mapped(&MUL, &[grad_output], &[scale])?, &batch.sample_indices()?)?;
         out.resize_on(rows.device()?, &[self.keys.len(), copies * outputs])?;
         if copies == 2 {
             ops::copy(&out.narrow(1, 0, outputs)?, &rows)?;
@@ -191,33 +191,42 @@ impl<'a> Layer<'a> {
         scale: f64,
     ) -> Result<()> {
         let grad_output = by_sample(grad_output, Some(batch.ends.size(0)?), self.bias.len())?;
-        with_sum(Some(into.1), scale, &grad_output, || self.slopes(into.0, batch, &grad_output, scale))
+        with_sum(Some(into.1), scale, &grad_output, || self.row_gradients(into.0, batch, &grad_output, scale))
     }
 
-    /// Takes a step for each row of `slopes` in turn, after shrinking the key's weights by the share `decay`.
-    fn descend(&self, slopes: &Tensor, decay: f64, rate: f64) -> Result<()> {
+    /// Takes a step for each row of `row_gradients` in turn, after shrinking the key's weights by the share `decay`.
+    fn sgd_step(&self, row_gradients: &Tensor, decay: f64, rate: f64) -> Result<()> {
         let (len, outputs, device) = (self.keys.len(), self.bias.len(), self.weight.device()?);
         if len == 0 {
             return Ok(());
         }
         let width = outputs * (1 + usize::from(self.statistics.is_some()));
-        ensure!(slopes.sizes() == [len, width], "expected a {len}x{width} gradWeight, got {}", slopes.shape());
+        ensure!(
+            row_gradients.sizes() == [len, width],
+            "expected a {len}x{width} gradWeight, got {}",
+            row_gradients.shape()
+        );
         let factors = match &self.statistics {
             Some(statistics) => taken(&statistics.select(1, FACTOR)?, &self.keys)?,
             None => self.bias.sibling(&[len]).and_then(|ones| ops::fill(&ones, 1.0).map(|()| ones))?,
         };
         let entries = Entries::new(&self.keys, &ops::counting(device, 1, 1, len)?, &factors, &self.weight)?;
         if decay == 0.0 && self.statistics.is_none() {
-            return entries.add_product(self.kernels, &self.weight, -rate, slopes);
+            return entries.add_product(self.kernels, &self.weight, -rate, row_gradients);
         }
 
         // The shift is the column before the weights, so one product moves both.
         let (shifts, weights) = (usize::from(self.statistics.is_some()), taken(&self.weight, &self.keys)?);
-        let steps = slopes.sibling(&[len, shifts + outputs])?;
+        let steps = row_gradients.sibling(&[len, shifts + outputs])?;
         let of_weight = steps.narrow(1, shifts, outputs)?;
-        ops::apply(&STEP, &of_weight, &[&weights, &slopes.narrow(1, width - outputs, outputs)?], &[decay, rate])?;
+        ops::apply(
+            &STEP,
+            &of_weight,
+            &[&weights, &row_gradients.narrow(1, width - outputs, outputs)?],
+            &[decay, rate],
+        )?;
         if decay != 0.0 {
-            let later = repeats_ahead(&self.keys)?.converted(slopes.dtype(), device)?;
+            let later = repeats_ahead(&self.keys)?.converted(row_gradients.dtype(), device)?;
             let operands = [&of_weight, &per_row(&factors, &of_weight)?, &per_row(&later, &of_weight)?];
             ops::apply(&SURVIVING, &of_weight, &operands, &[decay])?;
         }
@@ -225,7 +234,7 @@ impl<'a> Layer<'a> {
             return entries.add_product(self.kernels, &self.weight, -1.0, &steps);
         };
         let mut of_shift = steps.narrow(1, 0, 1)?;
-        ops::sum_dim(&mut of_shift, &mapped(&CMUL, &[&weights, &slopes.narrow(1, 0, outputs)?], &[])?, 1)?;
+        ops::sum_dim(&mut of_shift, &mapped(&CMUL, &[&weights, &row_gradients.narrow(1, 0, outputs)?], &[])?, 1)?;
         ops::apply(&MUL, &of_shift, &[&of_shift], &[rate])?;
         let target =
             statistics.narrow(1, SHIFT, 1)?.restride(&[statistics.sizes()[0], 1 + outputs], statistics.strides())?;
@@ -235,7 +244,7 @@ impl<'a> Layer<'a> {
     pub fn update(&self, grad_weight: &Tensor, grad_bias: &Tensor, decay: f64, rate: f64) -> Result<()> {
         check_bias(Some(grad_bias), self.bias.len())?;
         self.bias.device_with([grad_weight, grad_bias])?;
-        self.descend(grad_weight, decay, rate)?;
+        self.sgd_step(grad_weight, decay, rate)?;
         ops::apply(&CADD, self.bias, &[self.bias, grad_bias], &[-rate])
     }
 
@@ -247,9 +256,9 @@ impl<'a> Layer<'a> {
                 let entries = self.entries(batch, batch.values)?.transposed();
                 return entries.add_product(self.kernels, &self.weight, -rate, &grad_output);
             }
-            let mut slopes = Tensor::empty(grad_output.kind());
-            self.slopes(&mut slopes, batch, &grad_output, 1.0)?;
-            self.descend(&slopes, decay, rate)
+            let mut row_gradients = Tensor::empty(grad_output.kind());
+            self.row_gradients(&mut row_gradients, batch, &grad_output, 1.0)?;
+            self.sgd_step(&row_gradients, decay, rate)
         })
     }
 }

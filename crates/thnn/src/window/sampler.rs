@@ -10,13 +10,13 @@ use th::{Result, Tensor, ensure};
 
 // Along one axis, whose pixels go up to `last`, a coordinate has a pixel at or below it (`side` 0) and one above (1).
 th::formulas! {
-    PLACE(u; last): Floats => (u + 1.0) / 2.0 * last, "(u + 1) / 2 * last";
+    UNNORMALIZE(u; last): Floats => (u + 1.0) / 2.0 * last, "(u + 1) / 2 * last";
     PIXEL(at; last, side, first) -> i64: Floats =>
         ((at.floor() + side).max(0.0).min(last) + first) as i64, "fmin(fmax(floor(at) + side, T(0)), last) + first";
     WEIGHT(at; last, side): Floats =>
         if (0.0..=last).contains(&(at.floor() + side)) { 1.0 - (at.floor() + side - at).abs() } else { 0.0 },
         "floor(at) + side >= 0 && floor(at) + side <= last ? 1 - fabs(floor(at) + side - at) : 0";
-    SLOPE(at; last, side): Floats =>
+    WEIGHT_GRADIENT(at; last, side): Floats =>
         if (0.0..=last).contains(&(at.floor() + side)) { (side - 0.5) * last } else { 0.0 },
         "floor(at) + side >= 0 && floor(at) + side <= last ? (side - T(0.5)) * last : 0";
 }
@@ -35,7 +35,7 @@ struct Corner {
     positions: Tensor,
     /// By axis: the pixel's weight, and the derivative of that by the grid.
     weights: [Tensor; 2],
-    slopes: [Tensor; 2],
+    weight_gradients: [Tensor; 2],
 }
 
 impl Sampler {
@@ -50,8 +50,8 @@ impl Sampler {
         ensure!(batch == grids, "expected a grid for each of {batch} samples, got {grids}");
         let grid = grid.widened()?;
         let axis = |which: usize, size: usize| {
-            let places = ops::mapped(&PLACE, &[&grid.select(3, which)?], &[size as f64 - 1.0])?;
-            places.view(&[batch, 1, rows * columns]).map(|places| (places, size as f64 - 1.0))
+            let coordinates = ops::mapped(&UNNORMALIZE, &[&grid.select(3, which)?], &[size as f64 - 1.0])?;
+            coordinates.view(&[batch, 1, rows * columns]).map(|coordinates| (coordinates, size as f64 - 1.0))
         };
         let pixels = input.widened()?.contiguous()?.view(&[batch, planes, height * width])?;
         Ok(Self { pixels, axes: [axis(0, width)?, axis(1, height)?], output: [batch, planes, rows, columns] })
@@ -77,7 +77,7 @@ impl Sampler {
             let column = ops::mapped(&PIXEL, &[x], &[*last_x, right, 1.0])?;
             let row = ops::mapped(&PIXEL, &[y], &[*last_y, below, 0.0])?;
             let positions = ops::mapped(&CADD, &[&column, &row], &[last_x + 1.0])?.expand(&self.samples())?;
-            Ok(Corner { positions, weights: both(&WEIGHT)?, slopes: both(&SLOPE)? })
+            Ok(Corner { positions, weights: both(&WEIGHT)?, weight_gradients: both(&WEIGHT_GRADIENT)? })
         })
     }
 
@@ -118,7 +118,7 @@ pub fn backward(
         ops::apply(&CMUL, &terms, &[&terms, &gradient], &[])?;
         ops::sum_dim(&mut pull, &terms, 1)?;
         for axis in 0..2 {
-            let rate = ops::mapped(&CMUL, &[&corner.slopes[axis], &corner.weights[1 - axis]], &[])?;
+            let rate = ops::mapped(&CMUL, &[&corner.weight_gradients[axis], &corner.weights[1 - axis]], &[])?;
             let total = by_point.select(3, axis)?;
             ops::apply(&ADDCMUL, &total, &[&total, &pull, &rate], &[1.0])?;
         }
