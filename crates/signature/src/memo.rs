@@ -1,7 +1,7 @@
 //! Remembers how calls were matched, since a loop makes the same call again and again.
 //!
 //! The key is the function, its form, and the type of each argument, which is all that matching
-//! looks at. The table has a fixed size, and a new entry replaces the one in its place.
+//! looks at. The cache is direct-mapped, with a fixed size.
 
 use crate::matcher::Slots;
 use crate::{Builtin, CallForm, Object, Value};
@@ -56,7 +56,7 @@ impl Default for Memo {
 impl Memo {
     #[inline]
     pub fn recall<E>(&mut self, key: Option<Key>, find: impl FnOnce() -> Result<Match, E>) -> Result<&Match, E> {
-        // Calls that have no key share the place of the default one, which is no function's.
+        // Calls that have no key all use the default key's entry, and never hit.
         let Key(function, bytes) = key.unwrap_or_default();
         let hash = (function as u64 ^ bytes.rotate_left(7)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let entry = &mut self.0[(hash >> (u64::BITS - ENTRIES.ilog2())) as usize];

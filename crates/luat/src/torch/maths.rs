@@ -3,7 +3,7 @@
 use signature::{Library, Value, args::*, define};
 use th::cpu::evaluate;
 use th::device::{Reduction, Scan};
-use th::ops::{self, Bins, Convolution, Product, Ranked, Shift, Spread, formulas::*, map};
+use th::ops::{self, Convolution, Histogram, Product, Ranked, Shift, Spread, formulas::*, map};
 use th::{Family, Kind, Result, Tensor, ensure, invalid};
 
 pub fn define(library: &mut Library) {
@@ -122,9 +122,9 @@ fn reductions(library: &mut Library) {
         "dist"(x: In, y: In, p: f64 = 2.0) => ops::dist(x, y, p);
         "renorm"(out: Out, x: This, p: f64, dim: Position, limit: f64) => ops::renorm(out, x, p, dim, limit);
         "histc"(out: Out, x: In, count: usize = 100, low: f64 = 0.0, high: f64 = 0.0) =>
-            Bins { count, low, high }.of_all(out, x);
+            Histogram { count, low, high }.histc(out, x);
         "bhistc"(out: Out, x: In, count: usize = 100, low: f64 = 0.0, high: f64 = 0.0) =>
-            Bins { count, low, high }.of_rows(out, x);
+            Histogram { count, low, high }.bhistc(out, x);
     }
     for (name, spread) in [("var", Spread::VARIANCE), ("std", Spread::DEVIATION)] {
         define! { library, Family::Floats;
@@ -176,7 +176,7 @@ fn orders(library: &mut Library) {
             _sorted: bool = false,
         ) => Ranked { values, positions }.top(x, k, dim, largest);
         "kthvalue"(values: Out, positions: OutIndices, x: In, k: usize, dim: Option<Position>) =>
-            Ranked { values, positions }.kth(x, k, dim);
+            Ranked { values, positions }.kthvalue(x, k, dim);
         "median"(values: Out, positions: OutIndices, x: In, dim: Option<Position>) =>
             Ranked { values, positions }.median(x, dim);
         "mode"(values: Out, positions: OutIndices, x: In, dim: Option<Position>) =>

@@ -16,14 +16,14 @@ pub struct Convolution {
 impl Convolution {
     /// Takes one plane and one kernel, as many kernels as planes, or a matrix of kernels that mixes the planes.
     pub fn run(self, out: &mut Tensor, x: &Tensor, kernel: &Tensor) -> Result<()> {
-        let misfit = || invalid!("size mismatch, cannot slide a {} kernel over {}", kernel.shape(), x.shape());
-        let leading = |x: &Tensor| x.rank().checked_sub(self.rank).ok_or_else(misfit);
+        let mismatch = || invalid!("size mismatch, cannot slide a {} kernel over {}", kernel.shape(), x.shape());
+        let leading = |x: &Tensor| x.rank().checked_sub(self.rank).ok_or_else(mismatch);
         let (planes, kernels) = (&x.sizes()[..leading(x)?], &kernel.sizes()[..leading(kernel)?]);
         let (outputs, inputs, mixes) = match (planes, kernels) {
             ([], []) => (1, 1, false),
             (&[planes], &[kernels]) if planes == kernels => (planes, 1, false),
             (&[planes], &[outputs, inputs]) if planes == inputs => (outputs, inputs, true),
-            _ => return Err(misfit()),
+            _ => return Err(mismatch()),
         };
         let volume =
             |x: &Tensor| std::array::from_fn(|i| if i + self.rank < 3 { 1 } else { x.sizes()[x.rank() + i - 3] });
@@ -33,11 +33,11 @@ impl Convolution {
         let source =
             self.padded(&x.contiguous()?.view(&[if mixes { 1 } else { outputs }, inputs, d, h, w])?, window)?;
         let source = source.expand(&source.sizes_with(0, outputs)?)?;
-        let room = &source.sizes()[2..];
-        ensure!(room.iter().zip(window).all(|(&room, size)| size <= room), "{}", misfit());
+        let extent = &source.sizes()[2..];
+        ensure!(extent.iter().zip(window).all(|(&extent, size)| size <= extent), "{}", mismatch());
         let result: Dims =
-            [outputs].into_iter().chain(room.iter().zip(window).map(|(room, size)| room - size + 1)).collect();
-        let weights = self.oriented(&kernel.contiguous()?.view(&[outputs * inputs, window.iter().product()])?)?;
+            [outputs].into_iter().chain(extent.iter().zip(window).map(|(extent, size)| extent - size + 1)).collect();
+        let weights = self.flip_if_needed(&kernel.contiguous()?.view(&[outputs * inputs, window.iter().product()])?)?;
         let weights = weights.view(&[outputs, inputs, window[0], window[1], window[2]])?;
 
         out.resize_on(device, &[&result[..planes.len()], &result[4 - self.rank..]].concat())?;
@@ -50,17 +50,17 @@ impl Convolution {
         if !self.full {
             return Ok(x.clone());
         }
-        let margins = [0, 0].into_iter().chain(window.map(|size| size - 1));
-        let sizes: Dims = x.sizes().iter().zip(margins.clone()).map(|(size, margin)| size + 2 * margin).collect();
+        let paddings = [0, 0].into_iter().chain(window.map(|size| size - 1));
+        let sizes: Dims = x.sizes().iter().zip(paddings.clone()).map(|(size, padding)| size + 2 * padding).collect();
         let padded = x.sibling(&sizes)?;
         fill(&padded, 0.0)?;
         let middle =
-            margins.enumerate().try_fold(padded.clone(), |view, (dim, skip)| view.narrow(dim, skip, x.sizes()[dim]));
+            paddings.enumerate().try_fold(padded.clone(), |view, (dim, skip)| view.narrow(dim, skip, x.sizes()[dim]));
         copy(&middle?, x).map(|()| padded)
     }
 
     /// Reversing a flattened kernel reverses each of its dimensions.
-    fn oriented(self, kernels: &Tensor) -> Result<Tensor> {
+    fn flip_if_needed(self, kernels: &Tensor) -> Result<Tensor> {
         if !self.flipped {
             return Ok(kernels.clone());
         }

@@ -7,21 +7,21 @@ use crate::{DType, Result, Tensor, ensure};
 
 /// Equal bounds stand for those of the data. Values outside the bounds are not counted.
 #[derive(Clone, Copy)]
-pub struct Bins {
+pub struct Histogram {
     pub count: usize,
     pub low: f64,
     pub high: f64,
 }
 
-impl Bins {
+impl Histogram {
     /// One histogram of all elements.
-    pub fn of_all(self, out: &mut Tensor, x: &Tensor) -> Result<()> {
+    pub fn histc(self, out: &mut Tensor, x: &Tensor) -> Result<()> {
         ensure!(!x.is_empty(), "the tensor is empty");
         reshape(out, &self.counts(x, 1)?, &[self.count])
     }
 
     /// A histogram for each row of a matrix.
-    pub fn of_rows(self, out: &mut Tensor, x: &Tensor) -> Result<()> {
+    pub fn bhistc(self, out: &mut Tensor, x: &Tensor) -> Result<()> {
         ensure!(x.rank() == 2, "expected a matrix, got {}", x.shape());
         reshape(out, &self.counts(x, x.sizes()[0])?, &[x.sizes()[0], self.count])
     }

@@ -1,4 +1,4 @@
-//! Reading and writing the elements that a Byte tensor of 0s and 1s picks.
+//! Reading and writing the elements that a Byte tensor of 0s and 1s selects.
 
 use super::formulas::{MASKED_FILL, NE};
 use super::{apply, extreme, mapped, sum};
@@ -7,7 +7,7 @@ use crate::{Result, Tensor, ensure};
 
 fn check(mask: &Tensor, of: &Tensor) -> Result<()> {
     of.pairs_with(mask)?;
-    // On a GPU, looking would cost a synchronisation, so there any value but 0 picks.
+    // On a GPU, looking would cost a synchronisation, so there any value but 0 selects.
     if !mask.is_empty() && !mask.kind().cuda {
         let largest = extreme(Reduction::Max, mask)?;
         ensure!(largest <= 1.0, "a mask may hold only 0 and 1, got {largest}");
@@ -15,7 +15,7 @@ fn check(mask: &Tensor, of: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// The mask as 0s and 1s, and how many elements it picks.
+/// The mask as 0s and 1s, and how many elements it selects.
 fn counted(mask: &Tensor, of: &Tensor) -> Result<(Tensor, usize)> {
     check(mask, of)?;
     let mask = if mask.kind().cuda { mapped(&NE, &[mask], &[0.0])? } else { mask.clone() };
@@ -28,9 +28,9 @@ pub fn masked_fill(out: &Tensor, mask: &Tensor, value: f64) -> Result<()> {
 }
 
 pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result<()> {
-    let (mask, picked) = &counted(mask, source)?;
+    let (mask, selected) = &counted(mask, source)?;
     let device = source.device_with([mask])?;
-    out.resize_on(device, &[*picked])?;
+    out.resize_on(device, &[*selected])?;
     if out.is_empty() {
         return Ok(());
     }
@@ -38,9 +38,9 @@ pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result
 }
 
 pub fn masked_copy(out: &Tensor, mask: &Tensor, source: &Tensor) -> Result<()> {
-    let (mask, picked) = counted(mask, out)?;
-    ensure!(picked <= source.len(), "the mask picks {picked} elements, but the source has {}", source.len());
-    if picked == 0 {
+    let (mask, selected) = counted(mask, out)?;
+    ensure!(selected <= source.len(), "the mask selects {selected} elements, but the source has {}", source.len());
+    if selected == 0 {
         return Ok(());
     }
     let (source, mask) = (source.apart_from(out)?, mask.apart_from(out)?);

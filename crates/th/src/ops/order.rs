@@ -16,14 +16,14 @@ pub fn scan(how: Scan, out: &mut Tensor, x: &Tensor, dim: usize) -> Result<()> {
     out.write_packed(&[x], |out| device.scan(how, &out.with_last(dim)?.write()?, &x.with_last(dim)?.read()?))
 }
 
-/// Where picked elements go: their values, and their positions from 1.
+/// The results of a sort or a top-k: values, and their indices from 1.
 pub struct Ranked<'a> {
     pub values: &'a mut Tensor,
     pub positions: &'a mut Tensor,
 }
 
 /// The dimension that is meant, and its size.
-fn line(x: &Tensor, dim: Option<usize>) -> Result<(usize, usize)> {
+fn dim_and_size(x: &Tensor, dim: Option<usize>) -> Result<(usize, usize)> {
     ensure!(!x.is_empty(), "the tensor is empty");
     let dim = dim.unwrap_or(x.rank() - 1);
     Ok((dim, x.size(dim)?))
@@ -36,7 +36,7 @@ fn check_count(k: usize, len: usize) -> Result<()> {
 
 impl Ranked<'_> {
     /// The elements that sorting would put at `ranks`.
-    fn ranked(self, x: &Tensor, dim: usize, ranks: Range<usize>, descending: bool) -> Result<()> {
+    fn sorted_range(self, x: &Tensor, dim: usize, ranks: Range<usize>, descending: bool) -> Result<()> {
         let (device, sizes) = (x.device()?, x.sizes_with(dim, ranks.len())?);
         self.values.resize_on(device, &sizes)?;
         self.positions.resize_on(device, &sizes)?;
@@ -49,33 +49,33 @@ impl Ranked<'_> {
     }
 
     pub fn sort(self, x: &Tensor, dim: Option<usize>, descending: bool) -> Result<()> {
-        let (dim, len) = line(x, dim)?;
-        self.ranked(x, dim, 0..len, descending)
+        let (dim, len) = dim_and_size(x, dim)?;
+        self.sorted_range(x, dim, 0..len, descending)
     }
 
     /// The first `k` of a sort.
     pub fn top(self, x: &Tensor, k: usize, dim: Option<usize>, descending: bool) -> Result<()> {
-        let (dim, len) = line(x, dim)?;
-        check_count(k, len).and_then(|()| self.ranked(x, dim, 0..k, descending))
+        let (dim, len) = dim_and_size(x, dim)?;
+        check_count(k, len).and_then(|()| self.sorted_range(x, dim, 0..k, descending))
     }
 
     /// The `k`-th smallest, from 1.
-    pub fn kth(self, x: &Tensor, k: usize, dim: Option<usize>) -> Result<()> {
-        let (dim, len) = line(x, dim)?;
-        check_count(k, len).and_then(|()| self.ranked(x, dim, k - 1..k, false))
+    pub fn kthvalue(self, x: &Tensor, k: usize, dim: Option<usize>) -> Result<()> {
+        let (dim, len) = dim_and_size(x, dim)?;
+        check_count(k, len).and_then(|()| self.sorted_range(x, dim, k - 1..k, false))
     }
 
     /// The lower of two middle elements.
     pub fn median(self, x: &Tensor, dim: Option<usize>) -> Result<()> {
-        self.kth(x, line(x, dim)?.1.div_ceil(2), dim)
+        self.kthvalue(x, dim_and_size(x, dim)?.1.div_ceil(2), dim)
     }
 
     /// The smallest of the most frequent values, at its last position.
     pub fn mode(self, x: &Tensor, dim: Option<usize>) -> Result<()> {
-        let (dim, len) = line(x, dim)?;
+        let (dim, len) = dim_and_size(x, dim)?;
         let longs = || Tensor::empty(x.kind().with(DType::Long));
         let (mut sorted, mut positions, mut ends) = (Tensor::empty(x.kind()), longs(), longs());
-        Ranked { values: &mut sorted, positions: &mut positions }.ranked(x, dim, 0..len, false)?;
+        Ranked { values: &mut sorted, positions: &mut positions }.sorted_range(x, dim, 0..len, false)?;
 
         // A run of equal values starts where a value differs from the one before it.
         let changes = Tensor::new(DType::Byte, x.device()?, x.sizes())?;

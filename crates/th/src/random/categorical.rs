@@ -1,4 +1,4 @@
-//! Drawing classes, counted from 1, in proportion to weights. A class of weight zero is never drawn.
+//! Multinomial sampling of classes, counted from 1. A class of weight zero is never drawn.
 
 use super::{Generator, assign, cuda};
 use crate::{DType, Element, Result, Tensor, ViewMut, cpu, ensure, ops, with_dtype};
@@ -28,14 +28,14 @@ fn total_of(weights: &[Cell<f64>], needed: usize) -> Result<f64> {
     check_classes(needed, possible).map(|()| total)
 }
 
-/// For each class, the share of the weight that it and those before it have.
-fn accumulate(shares: &[Cell<f64>], weights: &[Cell<f64>]) {
+/// The cumulative distribution of the weights.
+fn fill_cdf(cdf: &[Cell<f64>], weights: &[Cell<f64>]) {
     let mut sum = 0.0;
-    for (share, weight) in shares.iter().zip(weights) {
+    for (entry, weight) in cdf.iter().zip(weights) {
         sum += weight.get();
-        share.set(sum);
+        entry.set(sum);
     }
-    shares.iter().for_each(|share| share.set(share.get() / sum));
+    cdf.iter().for_each(|entry| entry.set(entry.get() / sum));
 }
 
 impl Generator {
@@ -50,20 +50,20 @@ impl Generator {
         let weights = doubles(weights)?;
         let mut rows = weights.cells::<f64>().chunks(classes);
         rows.clone().try_for_each(|row| total_of(row, if replace { 1 } else { count }).map(drop))?;
-        let shares = Tensor::new(DType::Double, cpu::HOST, &[classes])?.write()?;
+        let cdf = Tensor::new(DType::Double, cpu::HOST, &[classes])?.write()?;
         out.resize(&[leading, &[count]].concat())?;
 
-        let (shares, mut row, mut drawn) = (shares.cells::<f64>(), &[][..], 0);
+        let (cdf, mut row, mut drawn) = (cdf.cells::<f64>(), &[][..], 0);
         assign(out, || {
             if drawn % count == 0 {
                 row = rows.next().unwrap_or_default();
             }
             if drawn % count == 0 || !replace {
-                accumulate(shares, row);
+                fill_cdf(cdf, row);
             }
             drawn += 1;
             let point = self.unit().max(f64::MIN_POSITIVE);
-            let class = shares.partition_point(|share| share.get() < point);
+            let class = cdf.partition_point(|entry| entry.get() < point);
             if !replace {
                 row[class].set(0.0);
             }
@@ -87,31 +87,32 @@ impl Generator {
     }
 }
 
-/// Walker's table: each class has an equal slot, which it keeps with a probability and else leaves to its alias.
+/// Walker's alias method: a sample picks a slot uniformly, then its class with probability `keep`, or else its alias.
 /// It is built on the host, since each step depends on the last.
 pub fn alias_table(aliases: &mut Tensor, keep: &mut Tensor, weights: &Tensor) -> Result<()> {
     ensure!(weights.rank() == 1, "expected a vector of weights, got {}", weights.shape());
     let len = weights.len();
-    let (loads, partners) = (weights.converted(DType::Double, cpu::HOST)?, Tensor::from_values(&[len], 1i64..)?);
-    let (load_view, partner_view) = (loads.write()?, partners.write()?);
-    let (load, partner) = (load_view.cells::<f64>(), partner_view.cells::<i64>());
-    let total = total_of(load, 1)?;
-    load.iter().for_each(|cell| cell.set(cell.get() / total * len as f64));
+    let (probabilities, partners) =
+        (weights.converted(DType::Double, cpu::HOST)?, Tensor::from_values(&[len], 1i64..)?);
+    let (probability_view, partner_view) = (probabilities.write()?, partners.write()?);
+    let (probability, partner) = (probability_view.cells::<f64>(), partner_view.cells::<i64>());
+    let total = total_of(probability, 1)?;
+    probability.iter().for_each(|cell| cell.set(cell.get() / total * len as f64));
 
-    let (mut light, mut heavy): (Vec<_>, Vec<_>) = (0..len).partition(|&class| load[class].get() < 1.0);
-    while let (Some(&donor), Some(&slot)) = (heavy.last(), light.last()) {
-        light.pop();
+    let (mut small, mut large): (Vec<_>, Vec<_>) = (0..len).partition(|&class| probability[class].get() < 1.0);
+    while let (Some(&donor), Some(&slot)) = (large.last(), small.last()) {
+        small.pop();
         partner[slot].set(donor as i64 + 1);
-        load[donor].update(|own| own - (1.0 - load[slot].get()));
-        light.extend(heavy.pop_if(|_| load[donor].get() < 1.0));
+        probability[donor].update(|own| own - (1.0 - probability[slot].get()));
+        small.extend(large.pop_if(|_| probability[donor].get() < 1.0));
     }
     // What is left differs from a full slot only by rounding.
-    light.into_iter().chain(heavy).for_each(|class| load[class].set(1.0));
+    small.into_iter().chain(large).for_each(|class| probability[class].set(1.0));
     if weights.kind().cuda {
         partner.iter().for_each(|cell| cell.update(|class| class - 1));
     }
     let device = weights.device()?;
-    [(aliases, &partners), (keep, &loads)]
+    [(aliases, &partners), (keep, &probabilities)]
         .into_iter()
         .try_for_each(|(out, values)| out.resize_on(device, &[len]).and_then(|()| ops::copy(out, values)))
 }

@@ -7,7 +7,7 @@ use crate::{Result, Tensor};
 use thlinalg::Error::{self, Indefinite, NoConvergence, Singular};
 
 /// Turns LAPACK's `info` into the error that it stands for.
-fn outcome(info: Result<usize>, failure: impl FnOnce(usize) -> Error) -> Result<()> {
+fn check_info(info: Result<usize>, failure: impl FnOnce(usize) -> Error) -> Result<()> {
     match info? {
         0 => Ok(()),
         position => Err(failure(position).into()),
@@ -15,18 +15,18 @@ fn outcome(info: Result<usize>, failure: impl FnOnce(usize) -> Error) -> Result<
 }
 
 /// A packed, column-major matrix like `x`.
-fn blank(x: &Tensor, rows: usize, columns: usize) -> Result<Tensor> {
+fn new_column_major(x: &Tensor, rows: usize, columns: usize) -> Result<Tensor> {
     x.sibling(&[columns, rows])?.transpose(0, 1)
 }
 
 /// A packed, column-major copy, which a solver may overwrite. A vector becomes one column.
 fn packed(x: &Tensor) -> Result<Tensor> {
-    let matrix = blank(x, x.sizes()[0], x.size(1).unwrap_or(1))?;
+    let matrix = new_column_major(x, x.sizes()[0], x.size(1).unwrap_or(1))?;
     copy(&matrix, x).map(|()| matrix)
 }
 
 fn identity(like: &Tensor) -> Result<Tensor> {
-    let matrix = blank(like, like.sizes()[0], like.sizes()[0])?;
+    let matrix = new_column_major(like, like.sizes()[0], like.sizes()[0])?;
     ops::fill(&matrix, 0.0)?;
     ops::fill(&diagonal(&matrix, 0)?, 1.0).map(|()| matrix)
 }
@@ -53,7 +53,7 @@ impl OnDevice {
     /// The solution, and the LU factors.
     fn solve(self, a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
         let (lu, x) = (packed(a)?, packed(b)?);
-        outcome(self.0.gesv(&lu.write()?, &x.write()?), Singular).map(|()| (x, lu))
+        check_info(self.0.gesv(&lu.write()?, &x.write()?), Singular).map(|()| (x, lu))
     }
 
     pub fn gesv(self, x: &mut Tensor, lu: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
@@ -65,14 +65,14 @@ impl OnDevice {
         store(out, &self.solve(a, &identity(a)?)?.0)
     }
 
-    /// Q, R, and the reflections that they came from.
+    /// Q, R, and the Householder reflectors that they came from.
     fn factor(self, a: &Tensor) -> Result<[Tensor; 3]> {
-        let (reflections, rank) = (packed(a)?, a.sizes()[0].min(a.sizes()[1]));
+        let (reflectors, rank) = (packed(a)?, a.sizes()[0].min(a.sizes()[1]));
         let (scales, mut r) = (a.sibling(&[rank])?.write()?, Tensor::empty(a.kind()));
-        self.0.geqrf(&reflections.write()?, &scales)?;
-        triangle(&mut r, &reflections.narrow(0, 0, rank)?, 0, true)?;
-        let q = packed(&reflections.narrow(1, 0, rank)?)?;
-        self.0.orgqr(&q.write()?, &scales).map(|_| [q, r, reflections])
+        self.0.geqrf(&reflectors.write()?, &scales)?;
+        triangle(&mut r, &reflectors.narrow(0, 0, rank)?, 0, true)?;
+        let q = packed(&reflectors.narrow(1, 0, rank)?)?;
+        self.0.orgqr(&q.write()?, &scales).map(|_| [q, r, reflectors])
     }
 
     pub fn qr(self, q: &mut Tensor, r: &mut Tensor, a: &Tensor) -> Result<()> {
@@ -83,17 +83,17 @@ impl OnDevice {
     pub fn gels(self, x: &mut Tensor, qr: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
         let (b, rows, columns) = (packed(b)?, a.sizes()[0], a.sizes()[1]);
         if rows < columns {
-            let [q, r, reflections] = self.factor(&a.transpose(0, 1)?)?;
+            let [q, r, reflectors] = self.factor(&a.transpose(0, 1)?)?;
             store(x, &packed(&product(&q, &self.solve(&r.transpose(0, 1)?, &b)?.0)?)?)?;
-            return store(qr, &packed(&reflections.transpose(0, 1)?)?);
+            return store(qr, &packed(&reflectors.transpose(0, 1)?)?);
         }
-        let [q, r, reflections] = self.factor(a)?;
-        store(x, &self.solve(&r, &product(&q.transpose(0, 1)?, &b)?)?.0).and_then(|()| store(qr, &reflections))
+        let [q, r, reflectors] = self.factor(a)?;
+        store(x, &self.solve(&r, &product(&q.transpose(0, 1)?, &b)?)?.0).and_then(|()| store(qr, &reflectors))
     }
 
     pub fn potrf(self, out: &mut Tensor, a: &Tensor, half: Triangle) -> Result<()> {
         let factor = packed(a)?;
-        outcome(self.0.potrf(&factor.write()?, half), Indefinite)?;
+        check_info(self.0.potrf(&factor.write()?, half), Indefinite)?;
         triangle(&mut factor.clone(), &factor, 0, half == Triangle::Upper)?;
         store(out, &factor)
     }
@@ -106,7 +106,7 @@ impl OnDevice {
             return Err(Singular(1 + pivots.to_vec::<f64>()?.iter().take_while(|&&x| x != 0.0).count()).into());
         }
         let x = b.map_or_else(|| identity(factor), packed)?;
-        outcome(self.0.potrs(&packed(factor)?.read()?, &x.write()?, half), Singular)?;
+        check_info(self.0.potrs(&packed(factor)?.read()?, &x.write()?, half), Singular)?;
         store(out, &x)
     }
 
@@ -119,15 +119,15 @@ impl OnDevice {
         half: Triangle,
     ) -> Result<()> {
         let (basis, spectrum) = (finite(a)?, a.sibling(&a.sizes()[..1])?);
-        outcome(self.0.syev(&basis.write()?, &spectrum.write()?, half, wanted), |_| NoConvergence)?;
+        check_info(self.0.syev(&basis.write()?, &spectrum.write()?, half, wanted), |_| NoConvergence)?;
         store(vectors, &if wanted { basis } else { packed(a)? }).and_then(|()| store(values, &spectrum))
     }
 
     pub fn eig(self, values: &mut Tensor, vectors: &mut Tensor, a: &Tensor, wanted: bool) -> Result<()> {
         let side = a.sizes()[0];
-        let (spectrum, basis) = (a.sibling(&[side, 2])?, wanted.then(|| blank(a, side, side)).transpose()?);
+        let (spectrum, basis) = (a.sibling(&[side, 2])?, wanted.then(|| new_column_major(a, side, side)).transpose()?);
         let view = basis.as_ref().map(Tensor::write).transpose()?;
-        outcome(self.0.geev(&finite(a)?.write()?, &spectrum.write()?, view.as_ref()), |_| NoConvergence)?;
+        check_info(self.0.geev(&finite(a)?.write()?, &spectrum.write()?, view.as_ref()), |_| NoConvergence)?;
         store(values, &spectrum).and_then(|()| basis.map_or(Ok(()), |basis| store(vectors, &basis)))
     }
 
@@ -136,9 +136,10 @@ impl OnDevice {
         if rows < columns {
             return self.svd(v, s, u, &a.transpose(0, 1)?, full);
         }
-        let (left, right) = (blank(a, rows, if full { rows } else { columns })?, blank(a, columns, columns)?);
+        let (left, right) =
+            (new_column_major(a, rows, if full { rows } else { columns })?, new_column_major(a, columns, columns)?);
         let values = a.sibling(&[columns])?;
-        outcome(self.0.gesvd(&finite(a)?.write()?, &left.write()?, &values.write()?, &right.write()?), |_| {
+        check_info(self.0.gesvd(&finite(a)?.write()?, &left.write()?, &values.write()?, &right.write()?), |_| {
             NoConvergence
         })?;
         store(u, &left)?;
