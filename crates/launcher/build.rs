@@ -14,6 +14,9 @@ fn main() {
     for library in luajit.libs() {
         println!("cargo::rustc-link-lib=static:+whole-archive={library}");
     }
-    println!("cargo::rustc-link-arg-bins=-Wl,--export-dynamic-symbol=lua*");
+    // A list, since --export-dynamic-symbol takes a pattern only from binutils 2.35 on.
+    let exports = std::env::var("OUT_DIR").expect("Cargo sets it") + "/exports";
+    std::fs::write(&exports, "{ lua*; };").expect("the build folder can be written");
+    println!("cargo::rustc-link-arg-bins=-Wl,--dynamic-list={exports}");
     println!("cargo::rustc-link-arg-bins=-Wl,--wrap=dlclose");
 }
