@@ -32,9 +32,49 @@ template <bool FIRST, class A, class B> struct Choice { using Type = A; };
 template <class A, class B> struct Choice<false, A, B> { using Type = B; };
 template <bool FIRST, class A, class B> using Choose = typename Choice<FIRST, A, B>::Type;
 
-// The type that arithmetic on a T is done in, and the one that long sums are kept in.
+// The type that arithmetic on a T is done in, and the widest of its kind.
 template <class T> using Value = Choose<is_narrow<T>, Float, T>;
 template <class T> using Wide = Choose<is_float<Value<T>>, Double, Long>;
+
+// A double-float: a float, and the rounding errors that led to it, which together have about 48 bits. Long sums of
+// floats are kept so, since cards for graphics run doubles at as little as 1/64 of the float rate.
+struct Compensated {
+    float high, low;
+
+    Compensated() = default;
+    __device__ Compensated(float high, float low) : high(high), low(low) {}
+    __device__ Compensated(float exact) : high(exact), low(0) {}
+    __device__ Compensated(int exact) : high(exact), low(0) {}
+    __device__ explicit Compensated(double wide) : high(wide), low(wide - high) {}
+
+    // An infinite sum has NaN for its error.
+    __device__ explicit operator float() const { return isfinite(high) ? high + low : high; }
+    __device__ explicit operator double() const { return isfinite(high) ? double(high) + low : high; }
+
+    // Knuth's TwoSum.
+    __device__ Compensated operator+(float x) const {
+        const float sum = high + x, taken = sum - high;
+        return {sum, low + ((high - (sum - taken)) + (x - taken))};
+    }
+    __device__ Compensated operator+(Compensated x) const { return Compensated(high, low + x.low) + x.high; }
+
+    __device__ Compensated operator*(Compensated x) const {
+        const float product = __fmul_rn(high, x.high);
+        return {product, fmaf(low, x.high, fmaf(high, x.low, fmaf(high, x.high, -product)))};
+    }
+};
+
+template <class T> constexpr bool is_single = false;
+template <> constexpr bool is_single<Float> = true;
+
+// What a long sum of Ts is kept in.
+template <class T> using Total = Choose<is_single<Value<T>>, Compensated, Wide<T>>;
+
+// Applies one of the warp's shuffles to a number, or to both parts of a Compensated.
+template <class T, class Shuffle> __device__ T shuffled(T x, Shuffle shuffle) { return shuffle(x); }
+template <class Shuffle> __device__ Compensated shuffled(Compensated x, Shuffle shuffle) {
+    return {shuffle(x.high), shuffle(x.low)};
+}
 
 // Positions and offsets are 32 bits wide when all those of a launch fit.
 template <bool INDEX32> using Unsigned = Choose<INDEX32, unsigned, unsigned long long>;
@@ -209,14 +249,17 @@ template <class T, int RANK> struct Lines {
 template <class T, class Join> __device__ T join_of_earlier(T value, T identity, Join join, T& total) {
     __shared__ T of_warp[THREADS / WARP];
     const int lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    const auto of_lower = [&](int gap) {
+        return shuffled(value, [=](auto x) { return __shfl_up_sync(WHOLE_WARP, x, gap); });
+    };
     for (int gap = 1; gap < WARP; gap *= 2) {
-        const T earlier = __shfl_up_sync(WHOLE_WARP, value, gap);
+        const T earlier = of_lower(gap);
         if (lane >= gap) value = join(earlier, value);
     }
     __syncthreads();
     if (lane == WARP - 1) of_warp[warp] = value;
     __syncthreads();
-    const T in_warp = __shfl_up_sync(WHOLE_WARP, value, 1);
+    const T in_warp = of_lower(1);
     T before = identity;
     total = identity;
     for (int other = 0; other < THREADS / WARP; ++other) {

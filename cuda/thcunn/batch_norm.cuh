@@ -1,7 +1,7 @@
 // Batch normalisation of contiguous [outer, channels, inner] tensors.
 // A thread stays in one column: a bundle of WIDTH channels if they run ACROSS memory (inner is 1), or else a single
 // channel in bundles along `inner`. A block has a few columns, and the grid's rows take slices of their items.
-// Sums are in doubles beyond one thread, in an order fixed by the sizes. Reference: crates/thnn/src/batch_norm/cpu.rs.
+// Sums are Totals beyond one thread, in an order fixed by the sizes. Reference: crates/thnn/src/batch_norm/cpu.rs.
 
 // A value for each channel, in T or in the type of its arithmetic. It may be missing.
 template <class T> struct Vector {
@@ -33,15 +33,16 @@ template <class T> struct Scaling {
     __device__ Value<T> factor(Long channel) const { return inverse_deviation(channel) * weight.get(channel, 1); }
 };
 
-struct alignas(16) Sums {
-    double first, second;
+template <class T> struct alignas(16) Sums {
+    Total<T> first, second;
 
-    __device__ void operator+=(const Sums& other) { first += other.first, second += other.second; }
+    __device__ void operator+=(const Sums& other) { first = first + other.first, second = second + other.second; }
 
     // Adds those of the lanes of a warp that are a multiple of `period` away.
     __device__ void join(int period) {
         for (int gap = WARP / 2; gap >= period; gap /= 2) {
-            *this += {__shfl_xor_sync(WHOLE_WARP, first, gap), __shfl_xor_sync(WHOLE_WARP, second, gap)};
+            const auto swap = [=](auto x) { return __shfl_xor_sync(WHOLE_WARP, x, gap); };
+            *this += {shuffled(first, swap), shuffled(second, swap)};
         }
     }
 };
@@ -56,7 +57,7 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
     Long channels, count, inner;
     Long items, log_columns;  // the bundles in a column; the columns in a block
     FastDivmod run;              // the bundles along `inner`
-    Sums* partials;           // [channels, slices]
+    Sums<T>* partials;        // [channels, slices]
     Long slices;
 
     __device__ int columns() const { return ACROSS ? 1 << log_columns : 1; }
@@ -93,8 +94,8 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
     }
 
     // Adds up the threads' sums. With one slice that concludes a channel; with more, `finish` does.
-    template <class Job> __device__ void total(const Job& job, Sums (&sums)[CHANNELS]) const {
-        __shared__ Sums of_warp[THREADS / WARP][ACROSS ? MOST_CHANNELS : 1];
+    template <class Job> __device__ void total(const Job& job, Sums<T> (&sums)[CHANNELS]) const {
+        __shared__ Sums<T> of_warp[THREADS / WARP][ACROSS ? MOST_CHANNELS : 1];
         const int lane = threadIdx.x % WARP;
 #pragma unroll
         for (int i = 0; i < CHANNELS; ++i) {
@@ -104,9 +105,9 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
         __syncthreads();
         const Long channel = Long(blockIdx.x) * columns() * CHANNELS + threadIdx.x;
         if (threadIdx.x >= columns() * CHANNELS || channel >= channels) return;
-        Sums all = {};
+        Sums<T> all = {};
         for (int warp = 0; warp < THREADS / WARP; ++warp) all += of_warp[warp][threadIdx.x];
-        if (slices == 1) job.conclude(channel, all);
+        if (slices == 1) job.conclude(channel, double(all.first), double(all.second));
         else partials[channel * slices + blockIdx.y] = all;
     }
 
@@ -114,13 +115,13 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
     template <class Job> __device__ void finish(const Job& job) const {
         const Long channel = thread_number<Long>() / WARP;
         if (channel >= channels) return;
-        Sums all = {};
+        Sums<T> all = {};
 #pragma unroll 8
         for (int slice = threadIdx.x % WARP; slice < int(slices); slice += WARP) {
             all += partials[channel * slices + slice];
         }
         all.join(1);
-        if (threadIdx.x % WARP == 0) job.conclude(channel, all);
+        if (threadIdx.x % WARP == 0) job.conclude(channel, double(all.first), double(all.second));
     }
 };
 
@@ -135,11 +136,11 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BatchStatistics 
     Vector<T> mean, inverse_deviation, running_mean, running_variance;
     double momentum, eps;
 
-    __device__ double origin(Long channel) const { return value_of(x[channel * walk.inner]); }
+    __device__ V origin(Long channel) const { return value_of(x[channel * walk.inner]); }
 
     __device__ void run() const {
         constexpr int N = Walk::CHANNELS;
-        Sums sums[N] = {};
+        Sums<T> sums[N] = {};
         if (walk.has_column()) {
             V pivots[N] = {}, distances[N] = {}, squares[N] = {};
             typename Walk::Index seen = 0;
@@ -150,13 +151,16 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BatchStatistics 
 #pragma unroll
                 for (int i = 0; i < WIDTH; ++i) {
                     const V distance = value_of(xs.lane[i]) - pivots[Walk::own(i)];
-                    distances[Walk::own(i)] += distance, squares[Walk::own(i)] += distance * distance;
+                    distances[Walk::own(i)] += distance;
+                    squares[Walk::own(i)] = fma(distance, distance, squares[Walk::own(i)]);
                 }
             });
 #pragma unroll
             for (int i = 0; i < N; ++i) {
-                const double gap = pivots[i] - origin(walk.channel(i)), moved = distances[i] + gap * seen;
-                sums[i] = {moved, squares[i] + gap * (distances[i] + moved)};
+                if (seen == 0) break;
+                const Total<T> gap = Total<T>(pivots[i]) + -origin(walk.channel(i));
+                const Total<T> moved = gap * V(seen) + distances[i];
+                sums[i] = {moved, gap * (moved + distances[i]) + squares[i]};
             }
         }
         walk.total(*this, sums);
@@ -164,9 +168,9 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BatchStatistics 
 
     __device__ void finish() const { walk.finish(*this); }
 
-    __device__ void conclude(Long channel, Sums sums) const {
-        const double shift = sums.first / walk.count, average = origin(channel) + shift;
-        const double scatter = fabs(sums.second - sums.first * shift), variance = scatter / walk.count + eps;
+    __device__ void conclude(Long channel, double first, double second) const {
+        const double shift = first / walk.count, average = origin(channel) + shift;
+        const double scatter = fabs(second - first * shift), variance = scatter / walk.count + eps;
         const double old_mean = running_mean.get(channel), old_variance = running_variance.get(channel);
         mean.set(channel, average);
         inverse_deviation.set(channel, variance == 0 ? 0 : 1 / sqrt(variance));
@@ -188,7 +192,7 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
 
     __device__ void run() const {
         constexpr int N = Walk::CHANNELS;
-        Sums sums[N] = {};
+        Sums<T> sums[N] = {};
         if (walk.has_column()) {
             V means[N], plain[N] = {}, weighted[N] = {};
 #pragma unroll
@@ -197,7 +201,7 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
 #pragma unroll
                 for (int i = 0; i < WIDTH; ++i) {
                     const V g = value_of(gs.lane[i]), centred = value_of(xs.lane[i]) - means[Walk::own(i)];
-                    plain[Walk::own(i)] += g, weighted[Walk::own(i)] += g * centred;
+                    plain[Walk::own(i)] += g, weighted[Walk::own(i)] = fma(g, centred, weighted[Walk::own(i)]);
                 }
             });
 #pragma unroll
@@ -208,13 +212,13 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
 
     __device__ void finish() const { walk.finish(*this); }
 
-    __device__ void conclude(Long channel, Sums sums) const {
+    __device__ void conclude(Long channel, double first, double second) const {
         const double inverse = scaling.inverse_deviation(channel);
         const double old_weight = grad_weight.get(channel), old_bias = grad_bias.get(channel);
-        grad_weight.set(channel, old_weight + scale * sums.second * inverse);
-        grad_bias.set(channel, old_bias + scale * sums.first);
-        intercept.set(channel, sums.first / walk.count);
-        slope.set(channel, sums.second * inverse * inverse / walk.count);
+        grad_weight.set(channel, old_weight + scale * second * inverse);
+        grad_bias.set(channel, old_bias + scale * first);
+        intercept.set(channel, first / walk.count);
+        slope.set(channel, second * inverse * inverse / walk.count);
         factor.set(channel, scaling.factor(channel));
     }
 };

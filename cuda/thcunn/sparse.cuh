@@ -78,9 +78,9 @@ template <class T, class Key> struct Merge {
         const Long place = counts[i] % ROW - 1, row = counts[i] / ROW - 1;
         if (starts_row(i)) used[row] = keys[i] / Key(width);
         if (room == 0) return;
-        Double sum = 0;
-        for (Long k = i; k < len && keys[k] == keys[i]; ++k) sum += values[origins[k] - 1];
-        merged_rows[place] = row, merged_columns[place] = keys[i] % Key(width), merged_values[place] = sum;
+        Total<T> sum = 0;
+        for (Long k = i; k < len && keys[k] == keys[i]; ++k) sum = sum + values[origins[k] - 1];
+        merged_rows[place] = row, merged_columns[place] = keys[i] % Key(width), merged_values[place] = T(sum);
     }
 };
 

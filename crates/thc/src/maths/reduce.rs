@@ -92,7 +92,8 @@ pub fn launch(
     ];
     let stage = |packing, plan: Plan, slices: usize, source: usize| {
         let mut arguments = Arguments::default();
-        arguments.words([starts.len(), plan.len, plan.team, plan.side_by_side.into()]).doubles(settings);
+        arguments.words([starts.len(), plan.len, plan.team, plan.side_by_side.into()]);
+        arguments.words([(settings[1..] == [1.0; 2]).into()]).doubles(settings);
         arguments.words(results).words([source]).layout(&starts);
         arguments.layout(&within);
         // SAFETY: the results have an element for each group, and `partials` one for each slice of each.
@@ -105,6 +106,7 @@ pub fn launch(
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use th::DType::*;
     let types = [(Float, Float, "Across"), (Long, Double, "Loose"), (Half, Half, "Along")];
