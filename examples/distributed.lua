@@ -1,7 +1,6 @@
 --- Trains one model in several processes, each with a GPU and its own batches, on a made-up regression.
--- Start it once for each rank:
---   RANK=0 WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 th examples/distributed.lua &
---   RANK=1 WORLD_SIZE=2 MASTER_ADDR=127.0.0.1 MASTER_PORT=29500 th examples/distributed.lua
+-- Start it with mpirun, srun or torchrun --no-python:
+--   mpirun -n 2 th examples/distributed.lua
 require 'cunn'
 require 'nccl'
 require 'optim'
@@ -12,7 +11,6 @@ cmd:option('-batch', 64, 'samples in each update, for each process')
 local options = cmd:parse(arg)
 
 local group = nccl.join()
-cutorch.setDevice((tonumber(os.getenv('LOCAL_RANK') or '') or group.rank) % cutorch.getDeviceCount() + 1)
 torch.manualSeed(group.rank)
 
 local model = nn.Sequential():add(nn.Linear(8, 64)):add(nn.Tanh()):add(nn.Linear(64, 1)):cuda()

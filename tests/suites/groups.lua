@@ -91,6 +91,64 @@ for _, row in ipairs{
    end)
 end
 
+-- Launchers -----------------------------------------------------------------------------------------------------------
+
+local SUM = [[
+   local group = nccl.join{timeout = 20}
+   print(('sum %d on card %d'):format(group:allReduce(torch.CudaTensor{group.rank + 1})[1], cutorch.getDevice()))]]
+
+-- What each sets for two ranks. In these, @ is the rank and # a number for the job.
+local TORCHRUN = 'TORCHELASTIC_RUN_ID=none RANK=@ LOCAL_RANK=@ WORLD_SIZE=2 MASTER_ADDR=localhost MASTER_PORT=#'
+local SRUN = 'SLURM_PROCID=@ SLURM_LOCALID=@ SLURM_STEP_NUM_TASKS=2 SLURM_JOB_ID=# SLURM_STEP_ID=0 '
+local MPIRUN = 'OMPI_COMM_WORLD_RANK=@ OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_RANK=@ PMIX_NAMESPACE=# '
+
+local function under(launcher)
+   local environments = {}
+   for rank = 0, 1 do
+      local own = launcher:gsub('@', rank):gsub('#', port)
+      environments[rank + 1] = 'MASTER_ADDR= MASTER_PORT= CUTORCH_DEVICE=cpu:2 ' .. own
+   end
+   return environments
+end
+
+for name, launcher in pairs{
+   torchrun = TORCHRUN,
+   ['torchrun inside srun'] = TORCHRUN .. ' SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1',
+   ['srun on one node'] = SRUN .. 'SLURM_STEP_NUM_NODES=1',
+   ['srun on several'] = SRUN .. "SLURM_STEP_NUM_NODES=2 SLURM_STEP_NODELIST='127.0.0.[1-3,7],127.0.0.9'",
+   mpirun = MPIRUN .. 'OMPI_COMM_WORLD_LOCAL_SIZE=2',
+} do
+   t.test(('the variables of %s are enough, and give each rank its card'):format(name), function()
+      for card, output in ipairs(launch(under(launcher), SUM)) do t.contains(output, 'sum 3 on card ' .. card) end
+   end)
+end
+
+t.test('under mpirun on several machines, rank 0 leaves a note of its host until all have joined', function()
+   local launcher = MPIRUN .. 'OMPI_COMM_WORLD_LOCAL_SIZE=1 HOME=' .. t.quote(t.temporary('home'))
+   t.shell('chmod +x ' .. t.quote(t.writeFile(t.temporary('uname'), '#!/bin/sh\necho localhost')))
+   launcher = launcher .. ' PATH=' .. t.quote(t.temporary('')) .. ':"$PATH"'
+   for _, output in ipairs(launch(under(launcher), SUM)) do t.contains(output, 'sum 3') end
+   t.equal(t.shell('ls -A ' .. t.quote(t.temporary('home/.cache/torch7-rs/jobs'))), '')
+   t.contains(launch({under(launcher)[2]}, 'nccl.join{timeout = 0.1}')[1], 'may not share that folder')
+end)
+
+t.test("under MPICH's own mpirun, ranks join twice and outlive each other", function()
+   if not paths.findprogram('mpirun.mpich') then t.skip('MPICH is not installed') end
+   local code = "require 'nccl' nccl.join()" .. SUM .. " require('sys').sleep(group.rank / 2) print('ended')"
+   local command = 'CUTORCH_DEVICE=cpu:2 mpirun.mpich -launcher fork -hosts 127.0.0.1 -n 2 %s -e %s 2>/dev/null'
+   local output = t.shell(command:format(t.interpreter(), t.quote(code)))
+   t.contains(output, 'sum 3 on card 2')
+   t.equal(select(2, output:gsub('ended', '')), 2)
+end)
+
+t.test('a batch script of Slurm, with no srun, is a group of one', function()
+   t.contains(launch({'SLURM_PROCID=0 SLURM_NTASKS=4'}, SUM)[1], 'sum 1 on card 1')
+end)
+
+t.test('a card that the script chose stays current', function()
+   t.contains(launch(under(TORCHRUN), 'cutorch.setDevice(2)' .. SUM)[1], 'sum 3 on card 2')
+end)
+
 t.test('the example trains', function()
    local example = t.quote(t.root .. '/examples/distributed.lua') .. ' -steps 40'
    local outputs = launch({settings(0, 2), settings(1, 2)}, nil, example)

@@ -3,6 +3,7 @@
 use crate::boundary::{self, Class, FUNCTION};
 use mlua::{Lua, Table};
 use signature::{Instance, Library, Shared, Value, args::*, define, library};
+use std::num::NonZero;
 use std::sync::LazyLock;
 use std::time::Duration;
 use th::{Family, invalid};
@@ -24,10 +25,11 @@ pub fn open(lua: &Lua) -> mlua::Result<Table> {
 fn define(library: &mut Library) {
     define! { library, Family::All;
         "version"() => thnccl::version();
-        "join"(host: &str, port: usize, rank: usize, ranks: usize, seconds: f64) => {
-            let port = port.try_into().map_err(|_| invalid!("invalid port {port}"))?;
+        "join"(host: &str, port: usize, job: &str, rank: usize, ranks: usize, seconds: f64) => {
+            let port = NonZero::new(port.try_into().map_err(|_| invalid!("invalid port {port}"))?);
             let timeout = Duration::try_from_secs_f64(seconds).map_err(|_| invalid!("invalid timeout {seconds}"))?;
-            thnccl::Group::join(&Endpoint { host, port, rank, ranks, timeout }).map(|group| Shared::new(Group(group)))
+            thnccl::Group::join(&Endpoint { host, port, job, rank, ranks, timeout })
+                .map(|group| Shared::new(Group(group)))
         };
         "barrier"(group: Obj<Group>) => group.0.agree("a barrier");
     }

@@ -1,24 +1,35 @@
 //! How processes find each other: rank 0 listens, the others connect to it, and every message goes by way of it.
 //!
+//! Rank 0 speaks first, and names the job. So ranks that were given no port can try several, and pass over other
+//! programs and jobs without having sent them anything.
+//!
 //! No wait outlasts the timeout. The links are neither encrypted nor authenticated, and neither are NCCL's.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::num::NonZero;
+use std::ops::{Range, RangeInclusive};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use th::{Error, Result, ensure, invalid};
 
-/// Begins a rank's first message and rank 0's answer, to tell them from other traffic.
+/// Begins each message of joining, to tell them from other traffic.
 const GREETING: &str = "torch7-rs group";
-/// How long rank 0 waits for a caller to greet it, and the pause between two tries.
+/// How long either side waits to be greeted, and the pause between two tries.
 const GREETING_TIME: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(20);
+/// A job's name leads to a few of these ports, which are below those that the system hands out.
+const FREE_PORTS: Range<u16> = 20000..30000;
+const PORTS_PER_JOB: u16 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Endpoint<'a> {
     /// Of rank 0.
     pub host: &'a str,
-    pub port: u16,
+    /// Without one, rank 0 takes the first that is free of those that the job's name leads to.
+    pub port: Option<NonZero<u16>>,
+    pub job: &'a str,
     pub rank: usize,
     pub ranks: usize,
     pub timeout: Duration,
@@ -70,8 +81,23 @@ fn explain(rank: usize, error: &io::Error, timeout: Duration) -> String {
 }
 
 impl Endpoint<'_> {
+    fn ports(&self) -> RangeInclusive<u16> {
+        let mut hasher = DefaultHasher::new();
+        self.job.hash(&mut hasher);
+        let first = FREE_PORTS.start + (hasher.finish() % FREE_PORTS.len() as u64) as u16;
+        self.port.map_or(first..=first + PORTS_PER_JOB - 1, |port| port.get()..=port.get())
+    }
+
+    /// What errors call the place.
+    fn place(&self) -> String {
+        let (first, last) = self.ports().into_inner();
+        format!("{}:{first}{}", self.host, if first == last { String::new() } else { format!("-{last}") })
+    }
+
     fn addresses(&self) -> io::Result<Vec<SocketAddr>> {
-        Ok((self.host, self.port).to_socket_addrs()?.collect())
+        let hosts: Vec<_> = (self.host, 0).to_socket_addrs()?.collect();
+        let at = |port| hosts.iter().map(move |host| SocketAddr::new(host.ip(), port));
+        Ok(self.ports().flat_map(at).collect())
     }
 
     /// A machine's own name may mean loopback to itself alone, so only an explicit one keeps other machines out.
@@ -80,16 +106,14 @@ impl Endpoint<'_> {
             return TcpListener::bind(&self.addresses()?[..]);
         }
         let four = self.addresses()?.iter().any(SocketAddr::is_ipv4);
-        TcpListener::bind((
-            if four { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() },
-            self.port,
-        ))
+        let any = if four { IpAddr::from(Ipv4Addr::UNSPECIFIED) } else { Ipv6Addr::UNSPECIFIED.into() };
+        TcpListener::bind(&self.ports().map(|port| SocketAddr::new(any, port)).collect::<Vec<_>>()[..])
     }
 
     /// Adds a link for each of the other ranks as it calls, and for one that has the wrong settings.
     fn admit(&self, links: &mut Vec<(usize, TcpStream)>) -> Result<()> {
-        let Self { host, port, ranks, timeout, .. } = *self;
-        let listener = self.listen().map_err(|error| invalid!("rank 0 cannot listen at {host}:{port}: {error}"))?;
+        let (Self { job, ranks, timeout, .. }, place) = (*self, self.place());
+        let listener = self.listen().map_err(|error| invalid!("rank 0 cannot listen at {place}: {error}"))?;
         listener.set_nonblocking(true)?;
         let start = Instant::now();
         while links.len() + 1 < ranks {
@@ -104,8 +128,12 @@ impl Endpoint<'_> {
                 sleep(PAUSE);
                 continue;
             };
-            let said =
-                prepare(&link, timeout.min(GREETING_TIME)).and_then(|()| receive_greeting(&link)).unwrap_or_default();
+            let greet = || {
+                prepare(&link, timeout.min(GREETING_TIME))?;
+                send(&link, format!("{GREETING} {job}").as_bytes())?;
+                receive_greeting(&link)
+            };
+            let said = greet().unwrap_or_default();
             let Some((Ok(rank), Ok(of))) = said.split_once(' ').map(|(a, b)| (a.parse(), b.parse::<usize>())) else {
                 continue;
             };
@@ -131,18 +159,25 @@ impl Endpoint<'_> {
 
     /// Rank 0 may start last, so a refusal is tried again.
     fn call(&self) -> Result<TcpStream> {
-        let (Self { host, port, rank, ranks, timeout }, start) = (*self, Instant::now());
+        let (Self { job, rank, ranks, timeout, .. }, place, start) = (*self, self.place(), Instant::now());
         let connect = || {
-            let attempt = |at| TcpStream::connect_timeout(&at, timeout.min(GREETING_TIME));
+            let attempt = |at| {
+                let link = TcpStream::connect_timeout(&at, timeout.min(GREETING_TIME))?;
+                prepare(&link, timeout.min(GREETING_TIME))?;
+                if receive_greeting(&link)? == job { Ok(link) } else { Err(ErrorKind::InvalidData.into()) }
+            };
             let none = Err(ErrorKind::NotFound.into());
             self.addresses()?.into_iter().fold(none, |link: io::Result<_>, at| link.or_else(|_| attempt(at)))
         };
         let link = loop {
             match connect() {
                 Ok(link) => break link,
+                Err(error) if error.kind() == ErrorKind::InvalidData && self.port.is_some() => {
+                    return Err(invalid!("cannot join at {place}: {}", explain(0, &error, timeout)));
+                }
                 Err(_) if start.elapsed() < timeout => sleep(PAUSE),
                 Err(error) => {
-                    return Err(invalid!("in {timeout:?}, rank {rank} did not reach rank 0 at {host}:{port}: {error}"));
+                    return Err(invalid!("in {timeout:?}, rank {rank} did not reach rank 0 at {place}: {error}"));
                 }
             }
         };
@@ -153,7 +188,7 @@ impl Endpoint<'_> {
             receive_greeting(&link)
         };
         let problem = greet().unwrap_or_else(|error| explain(0, &error, timeout));
-        ensure!(problem.is_empty(), "cannot join at {host}:{port}: {problem}");
+        ensure!(problem.is_empty(), "cannot join at {place}: {problem}");
         prepare(&link, timeout)?;
         Ok(link)
     }
