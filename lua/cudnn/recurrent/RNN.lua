@@ -193,7 +193,7 @@ function RNN:accGradParameters(input, gradOutput, scale)
    if not self.gradWeight or scale == 0 then return end
    local pass = passes.finished(self) or backward(self, input, gradOutput)
    pass[1].x = sameInput(self, input)
-   for _, span in ipairs(pass) do pass.engine.accumulate(self, span, scale or 1) end
+   passes.accumulate(self, pass, scale or 1)
 end
 
 function RNN:type(typeName, cache)

@@ -13,6 +13,23 @@ local passes = {}
 -- It is no field, since cuDNN's part can be neither saved nor cast; a stack that lacks one runs forward again.
 local latest = setmetatable({}, {__mode = 'k'})
 
+-- The stacks on which cuDNN has failed. They run on tensor ops from then on.
+local declined = setmetatable({}, {__mode = 'k'})
+
+-- Calls a function of the pass's engine. Returns false if cuDNN failed, and the pass is then to be done again.
+local function run(pass, name, rnn, ...)
+   if pass.engine == composed then
+      composed[name](rnn, ...)
+      return true
+   end
+   local finished, problem = pcall(accelerated[name], rnn, ...)
+   if finished then return true end
+   if not (problem:find('CUDNN_%u*_?STATUS') or problem:find('cuDNN')) then error(problem, 0) end
+   if (os.getenv('CUTORCH_LOG') or '') ~= '' then io.stderr:write('cutorch: cuDNN failed: ', problem, '\n') end
+   declined[rnn], latest[rnn] = true, nil
+   return false
+end
+
 function passes.stateSize(rnn)
    return torch.LongStorage{rnn.numLayers * layout.directions(rnn), rnn.miniBatch, rnn.hiddenSize}
 end
@@ -30,7 +47,7 @@ end
 
 -- The last pass with its buffers, if they suit, or else a new one.
 local function passFor(rnn, rows)
-   local engine = accelerated.serves(rows) and accelerated or composed
+   local engine = not declined[rnn] and accelerated.serves(rows) and accelerated or composed
    local depth = (engine == accelerated and not (rnn.noise and rnn.noise[1])) and rnn.numLayers or 1
    local key = ('%s %d %d %d'):format(rows:type(), rows.getDevice and rows:getDevice() or 0, depth, rnn.numLayers)
    if not latest[rnn] or latest[rnn].key ~= key then
@@ -54,11 +71,11 @@ function passes.forward(rnn, rows, steps, training)
    setState(rnn, pass, 'hy')
    setState(rnn, pass, 'cy')
    for i, span in ipairs(pass) do
-      local noise = rnn.noise and rnn.noise[i - 1]
-      if noise then span.thinned = (span.thinned or rows.new()):cmul(rows, noise) end
-      span.x, span.steps = noise and span.thinned or rows, steps
-      rows = span.y:resize(rows:size(1), rnn.hiddenSize * layout.directions(rnn))
-      pass.engine.forward(rnn, span, training)
+      local x, noise = i == 1 and rows or pass[i - 1].y, rnn.noise and rnn.noise[i - 1]
+      if noise then span.thinned = (span.thinned or x.new()):cmul(x, noise) end
+      span.x, span.steps = noise and span.thinned or x, steps
+      span.y:resize(x:size(1), rnn.hiddenSize * layout.directions(rnn))
+      if not run(pass, 'forward', rnn, span, training) then return passes.forward(rnn, rows, steps, training) end
    end
    pass.stage = training and 'forward' or nil
    return pass
@@ -76,12 +93,26 @@ function passes.backward(rnn, rows, steps, gradient)
    pass.stage = nil
    for i = #pass, 1, -1 do
       local span, noise = pass[i], rnn.noise and rnn.noise[i - 1]
-      span.dy, gradient = gradient, span.dx:resizeAs(span.x)
-      pass.engine.backward(rnn, span)
-      if noise then gradient:cmul(noise) end
+      span.dy = i == #pass and gradient or pass[i + 1].dx
+      span.dx:resizeAs(span.x)
+      if not run(pass, 'backward', rnn, span) then return passes.backward(rnn, rows, steps, gradient) end
+      if noise then span.dx:cmul(noise) end
    end
    pass.stage = 'backward'
    return pass
+end
+
+--- Adds the parameters' gradients, from a pass that has gone backward.
+function passes.accumulate(rnn, pass, scale)
+   local i = 1
+   while pass[i] do
+      -- Spans are whole stacks or single layers, so the other engine resumes at the same number.
+      if run(pass, 'accumulate', rnn, pass[i], scale) then
+         i = i + 1
+      else
+         pass = passes.backward(rnn, pass[1].x, pass[1].steps, pass[#pass].dy)
+      end
+   end
 end
 
 --- The last pass, if it has gone backward.
