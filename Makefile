@@ -91,7 +91,7 @@ demo test-gpu bench: build
 	TH=build/bin/th scripts/run $@
 
 test: build
-	cargo test --release --locked
+	cargo test --release --locked $(if $(CUTORCH_TEST_NVRTC),-- --include-ignored)
 	TH=build/bin/th scripts/run $@
 
 test-long: build

@@ -1,5 +1,5 @@
---- `th --doctor`: prints the driver, the libraries and the cards, and runs a kernel on each card.
--- Returns whether all is well.
+--- `th --doctor`: prints the driver, the libraries and the cards, and tries each card with a kernel, a product and a
+-- convolution. Returns whether all is well.
 local native = require 'torch7rs.doctor'
 
 local INDENT = (' '):rep(16)
@@ -16,14 +16,29 @@ end
 
 local function inMiB(bytes) return math.floor(bytes / 2 ^ 20) end
 
+-- Each makes a tensor of 42s. The last two are large enough for cuBLAS and cuDNN.
+local TRIALS = {
+   {'a kernel', function() return torch.CudaByteTensor(1):fill(42) end},
+   {'a product', function() return torch.CudaTensor(1024, 672):fill(0.25) * torch.CudaTensor(672, 1024):fill(0.25) end},
+   {'a convolution', function()
+      require 'cunn'
+      local layer = nn.SpatialConvolution(32, 32, 3, 3):cuda()
+      layer.weight:fill(0.125)
+      layer.bias:fill(6)
+      return layer:forward(torch.CudaTensor(2, 32, 64, 64):fill(1))
+   end},
+}
+
 local function tryCard(device)
    cutorch.setDevice(device)
    local card = cutorch.getDeviceProperties(device)
    show('Card ' .. device, ('%s, compute capability %d.%d, %d of %d MiB free'):format(
       card.name, card.major, card.minor, inMiB(card.freeGlobalMem), inMiB(card.totalGlobalMem)))
-   local result = torch.CudaByteTensor(1):fill(42):byte()[1]
-   if result ~= 42 then error(('a kernel wrote %d for 42. Check the card with nvidia-smi.'):format(result), 0) end
-   show('', 'a kernel compiled and ran')
+   for _, trial in ipairs(TRIALS) do
+      local result = torch.CudaByteTensor(1):copy(trial[2]():view(-1):sub(-1, -1)):byte()[1]
+      if result ~= 42 then error(('%s wrote %d for 42. See what nvidia-smi says.'):format(trial[1], result), 0) end
+   end
+   show('', 'a kernel, a product and a convolution ran')
 end
 
 return function()
@@ -49,6 +64,9 @@ return function()
          fault(library.title, library.problem)
       end
    end
+
+   local outdated = native.outdated()
+   if outdated then show('Warning', outdated) end
 
    local loaded, problem = pcall(require, 'cutorch')
    if driver.problem then

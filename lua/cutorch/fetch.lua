@@ -13,12 +13,26 @@ end
 local function requirements(major, minor)
    local extras = table.concat(native.extras(), ',') .. (major > 11 and ',nvjitlink' or '')
    local below = major > 11 and minor and ('%d.%d'):format(major, minor + 1) or major + 1
-   -- Later cuDNNs leave out the old cards that CUDA 11 and 12 still serve.
+   -- Later cuDNNs and NCCLs leave out the old cards that CUDA 11 and 12 still serve.
    local cudnn = ('nvidia-cudnn-cu%d<%s'):format(major, major < 13 and '9.11' or '10')
-   return ('cuda-toolkit[%s]>=%d,<%s'):format(extras, major, below), cudnn, 'nvidia-nccl-cu' .. major
+   local nccl = ('nvidia-nccl-cu%d<%s'):format(major, major < 13 and '2.28' or '3')
+   return ('cuda-toolkit[%s]>=%d,<%s'):format(extras, major, below), cudnn, nccl
+end
+
+-- The wheels are tagged manylinux_2_27, which pip knows from 20.3 on. An older one only says that it found no version.
+local function checkPip()
+   local pipe = io.popen('python3 -m pip --version 2>&1')
+   local major, minor = pipe:read('*a'):match('pip (%d+)%.(%d+)')
+   pipe:close()
+   if not major then return refuse('fetching needs python3 and pip, as from: sudo apt install python3-pip') end
+   return major * 100 + minor >= 2003 or refuse(
+      "pip %s.%s cannot see NVIDIA's wheels. First run: python3 -m pip install --user --upgrade pip", major, minor)
 end
 
 return function(version, folder)
+   if native.isJetson() and not (folder and version ~= '') then
+      return refuse("NVIDIA's wheels do not run on a Jetson. Install its own CUDA: sudo apt install nvidia-jetpack")
+   end
    if version == '' then version = native.suitableVersion() end
    if not version then
       return refuse("there is no driver of NVIDIA's to match. Name a version, as in --fetch-cuda=12.4")
@@ -35,12 +49,13 @@ return function(version, folder)
       return refuse('%s/nvidia exists: remove it, or name another folder', target)
    end
 
+   if not checkPip() then return false end
    local toolkit, cudnn, nccl = requirements(tonumber(major), tonumber(minor))
    local command = ('python3 -m pip install --upgrade --only-binary :all: --target %s %s %s %s'):format(
       quote(target), quote(toolkit), quote(cudnn), quote(nccl))
    io.write(command, '\n')
    io.stdout:flush()
-   if not compat.succeeds(command) then return refuse('that command failed. It needs python3, pip and a network.') end
+   if not compat.succeeds(command) then return refuse('that command failed: pip has said why above.') end
    local use = folder and ('Set CUTORCH_CUDA=%s to use it, and check'):format(quote(target)) or 'Check'
    io.write(('CUDA %s is in %s. %s with `th --doctor`.\n'):format(major, target, use))
    return true

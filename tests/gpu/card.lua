@@ -2,6 +2,9 @@
 local t = ...
 require 'cunn'
 
+-- Then NVIDIA's libraries still have the real card's tensor cores and memory.
+local IMITATES = (os.getenv('CUTORCH_TEST_CARD') or '') ~= ''
+
 t.test('the device is a GPU', function() t.equal(cutorch.isStandIn(), false) end)
 
 local function errorAt(precision, compute, want)
@@ -27,7 +30,8 @@ for name, prepare in pairs{
       local exact, fast = errorAt('fp32', compute, want), errorAt('tf32', compute, want)
       t.close(exact, 0, 1e-5)
       t.close(fast, 0, 1e-3)
-      t.equal(fast > 10 * exact, cutorch.getDeviceProperties(1).major >= 8)
+      local hasTf32 = cutorch.getDeviceProperties(1).major >= 8
+      if hasTf32 or not IMITATES then t.equal(fast > 10 * exact, hasTf32) end
    end)
 end
 
@@ -38,10 +42,12 @@ end)
 
 t.test('dead tensors and cached blocks give way to a large request', function()
    collectgarbage()
-   local free = cutorch.getMemoryUsage()
+   cutorch.emptyCache()
+   local free = cutorch.getMemoryUsage() - cutorch.memoryStats().cached
    t.equal(torch.CudaByteTensor(free * 0.6):dim(), 1)
    t.equal(torch.CudaByteTensor(free * 0.7):dim(), 1)
-   t.raises(function() return torch.CudaByteTensor(free * 2) end, 'out of memory', ' free')
+   local _, total = cutorch.getMemoryUsage()
+   t.raises(function() return torch.CudaByteTensor(2 * total) end, 'out of memory', ' free')
 end)
 
 t.test('elements past 2^32 are reached', function()
@@ -65,11 +71,14 @@ t.test('a product may have a side past 2^31', function()
 end)
 
 t.test('emptyCache gives idle blocks back', function()
-   torch.CudaTensor(2 ^ 20)
    collectgarbage()
-   t.equal(cutorch.memoryStats().cached >= 2 ^ 22, true)
    cutorch.emptyCache()
-   t.equal(cutorch.memoryStats().cached, 0)
+   local inUsedSegments = cutorch.memoryStats().cached
+   torch.CudaByteStorage(inUsedSegments + 2 ^ 22)
+   collectgarbage()
+   assert(cutorch.memoryStats().cached >= inUsedSegments + 2 ^ 22)
+   cutorch.emptyCache()
+   t.equal(cutorch.memoryStats().cached, inUsedSegments)
 end)
 
 t.test('the peak starts again from what is allocated', function()
@@ -126,7 +135,8 @@ t.test('without cuDNN, a large convolution takes bounded scratch space', functio
       print(layer:forward(x):min(), layer.output:max(), ballast:dim())]]), '576\t576\t1')
 end)
 
-t.test('cached blocks give way to a library that starts', function()
+t.test('garbage and cached blocks give way to a library that starts', function()
+   if IMITATES then t.skip('an imitated card is never full to a library') end
    t.contains(run('', [[
       local x, y, ballast = torch.CudaDoubleTensor{{1, 2}, {3, 4}}, torch.CudaDoubleTensor(2, 2), {}
       for power = 36, 20, -1 do
@@ -137,8 +147,7 @@ t.test('cached blocks give way to a library that starts', function()
       end
       print(select(2, pcall(y.mm, y, x, x)))
       ballast = nil
-      collectgarbage()
-      print('sum', y:mm(x, x):sum())]]), ' bytes free on GPU 1\nsum\t54')
+      print('sum', y:mm(x, x):sum())]]), ' free\nsum\t54')
 end)
 
 for variable, title in pairs{CUTORCH_NVRTC = 'NVRTC', CUTORCH_CUBLAS = 'cuBLAS', CUTORCH_CUSOLVER = 'cuSOLVER'} do

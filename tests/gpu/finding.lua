@@ -87,6 +87,6 @@ for _, cards in ipairs{'', '-1', '99'} do
    end)
 end
 
-t.test('the doctor runs a kernel', function()
-   t.contains(t.shell(t.interpreter() .. ' --doctor'), 'a kernel compiled and ran')
+t.test('the doctor tries the card', function()
+   t.contains(t.shell(t.interpreter() .. ' --doctor'), 'a kernel, a product and a convolution ran')
 end)

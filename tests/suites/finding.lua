@@ -75,6 +75,34 @@ for _, row in ipairs{
    end)
 end
 
+for _, row in ipairs{
+   {'an old environment gives way to a CUDA that knows the card', 90, {11, 3}, {12, 4}, takes = 2},
+   {'so does one of the same major version', 120, {12, 4}, {12, 8}, takes = 2},
+   {'an environment that knows the card stays', 86, {11, 3}, {12, 4}, takes = 1},
+} do
+   t.test(row[1], function()
+      local sets = {fake.cuda('conda/lib', unpack(row[3])), fake.cuda('path', unpack(row[4]))}
+      uses(sets[row.takes], 'CONDA_PREFIX=conda LD_LIBRARY_PATH=$PWD/path FAKE_CARD=' .. row[2])
+   end)
+end
+
+t.test('what was fetched wins over the environment, so the advice to fetch always helps', function()
+   os.remove(fake.cuda('conda/lib', 11, 3).cusolver)
+   uses(fake.cuda('.local/share/torch7-rs/cuda/nvidia/*/lib', 12, 4), 'CONDA_PREFIX=conda')
+end)
+
+t.test('a cuDNN that does not serve the card is passed over, and leaves no part behind', function()
+   fake.cuda('new', 12, 4, 91100)
+   fake.cuda('old', 12, 4, 91000)
+   t.contains(run('CUTORCH_CUDA=new:old FAKE_CARD=75', DOCTOR), 'cuDNN           9.11.0, ')
+   t.contains(run('CUTORCH_CUDA=new:old FAKE_CARD=61', DOCTOR), 'cuDNN           9.10.0, ')
+   for card, name in pairs{[70] = '7.0', [120] = '12.0'} do
+      local output, status = run('CUTORCH_CUDA=new FAKE_CARD=' .. card, DOCTOR)
+      t.contains(output, 'of version 91100, does not serve compute capability ' .. name)
+      t.equal(status, 0)
+   end
+end)
+
 t.test("a library that is missing is not made up for by another version's of the same name", function()
    local files = fake.cuda('12', 12, 4)
    fake.cuda('11', 11, 4)
@@ -124,7 +152,7 @@ t.test('without cuBLAS kernels run, and the first product that needs it names it
 end)
 
 for _, row in ipairs{
-   {remove = 'libcusolver.so.11', status = 1, 'cannot use cuSOLVER', 'a kernel compiled and ran', 'beside "cuSOLVER"'},
+   {remove = 'libcusolver.so.11', status = 1, 'cannot use cuSOLVER', 'a convolution ran', 'beside "cuSOLVER"'},
    {remove = 'libcublasLt.so.12', damage = true, status = 1, 'libcublasLt.so.12: file too short'},
    {remove = 'libcudnn.so.9', status = 0, 'optional', 'cannot use cuDNN', 'All is well'},
    {remove = 'libnccl.so.2', status = 0, 'only the nccl package', 'cannot use NCCL', 'All is well'},
@@ -134,6 +162,9 @@ for _, row in ipairs{
    {settings = 'CUDA_VISIBLE_DEVICES=', status = 1, 'hides every card', 'beside "Cards"'},
    {settings = 'CUTORCH_DEVICE=cpu', status = 1, 'chooses the CPU stand-in'},
    {settings = 'FAKE_BYTE=7', status = 1, 'a kernel wrote 7 for 42'},
+   {settings = 'FAKE_FAILING=cublasGemmStridedBatchedEx', status = 1, 'cuBLAS error 1', 'beside "Card 1"'},
+   {settings = 'FAKE_CARD=120', status = 0, 'CUDA 12.4 is older than a card, which needs 12.8', 'unset CUTORCH_CUDA'},
+   {settings = 'FAKE_CARD=87', remove = 'libcusolver.so.11', status = 1, 'apt install nvidia-jetpack'},
    {settings = 'FAKE_CARDS=2', status = 0, 'Card 2          Fake card, compute capability 8.0', 'for CUDA 13.0',
       'NVRTC           12.4', 'cuBLAS          12.1.2', 'NCCL            2.14.3'},
 } do
@@ -215,6 +246,7 @@ local function withPip(settings)
    paths.mkdir(t.temporary('bin'))
    paths.mkdir(t.temporary('wheels'))
    t.shell('chmod +x ' .. t.quote(t.writeFile(t.temporary('bin/python3'), [[#!/bin/sh
+      [ "$3" = --version ] && echo "${FAKE_PIP_VERSION-pip 20.3.4} from somewhere" && exit
       printf '<%s>' "$@"
       until [ "$1" = --target ]; do shift; done
       mkdir -p "$2" && cp -R wheels/. "$2" && exit ${FAKE_PIP:-0}]])))
@@ -230,9 +262,9 @@ t.test('what --fetch-cuda fetches is found with no setting', function()
 end)
 
 for _, row in ipairs{
-   {'FAKE_VERSION=12040', '', 0, ',nvjitlink]>=12,<12.5><nvidia-cudnn-cu12<9.11>'},
+   {'FAKE_VERSION=12040', '', 0, ',nvjitlink]>=12,<12.5><nvidia-cudnn-cu12<9.11><nvidia-nccl-cu12<2.28>'},
    {'FAKE_VERSION=11020', '', 0, '<cuda-toolkit[nvrtc,cublas,cusolver,cusparse,cudart]>=11,<12><nvidia-cudnn-cu11'},
-   {'FAKE_VERSION=13000', '', 0, '>=13,<13.1><nvidia-cudnn-cu13<10><nvidia-nccl-cu13>'},
+   {'FAKE_VERSION=13000', '', 0, '>=13,<13.1><nvidia-cudnn-cu13<10><nvidia-nccl-cu13<3>'},
    {'FAKE_VERSION=14000', '', 0, '>=13,<14>'},
    {'FAKE_CARD=61', '', 0, '>=12,<13>'},
    {'CUTORCH_DRIVER=off', [[=12.8 "it's; here"]], 0, "/it's; here><cuda-toolkit"},
@@ -240,6 +272,10 @@ for _, row in ipairs{
    {'', '=10.2', 1, "from 11 to 13, such as 12.4, got '10.2'"},
    {'', ' taken', 1, 'taken/nvidia exists'},
    {'', ' a b', 2, 'unexpected argument b'},
+   {'FAKE_PIP_VERSION="pip 20.0.2"', '', 1, 'pip 20.0 cannot see'},
+   {'FAKE_PIP_VERSION=', '', 1, 'needs python3 and pip'},
+   {'FAKE_CARD=87', '', 1, 'do not run on a Jetson'},
+   {'FAKE_CARD=87', '=12.4 other', 0, '>=12,<12.5>'},
    {'FAKE_PIP=1', '', 1, 'that command failed'},
 } do
    t.test(('%s th --fetch-cuda%s says %s'):format(row[1], row[2], row[4]), function()

@@ -25,6 +25,7 @@ Usage: th [options] [script.lua [arguments]]  with no script and no -e, a prompt
 ]=]
 
 -- Our own modules come first, then LUA_PATH's and LUA_CPATH's or LuaJIT's defaults, then the user's and the system's.
+-- Those that the archive bundles come last.
 -- Projects count on the working directory, which Torch7's installer put on LUA_PATH.
 local function setModulePaths()
    if not terminal then return end
@@ -35,10 +36,12 @@ local function setModulePaths()
    local own = (os.getenv('HOME') or '') .. '/.luarocks'
    package.path = table.concat({
       sources(prefix), package.path, './?.lua', sources(own), sources('/usr/local'), sources('/usr'),
+      sources(prefix .. '/bundled'),
    }, ';')
    package.cpath = table.concat({
       libraries(prefix .. '/lib'), package.cpath, libraries(own .. '/lib'),
       libraries('/usr/local/lib'), libraries('/usr/lib/' .. machine .. '-linux-gnu'), libraries('/usr/lib'),
+      libraries(prefix .. '/bundled/lib'),
    }, ';')
 end
 

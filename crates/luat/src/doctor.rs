@@ -15,6 +15,8 @@ fn define(library: &mut Library) {
         "libraries"() => Ok(Vec::from(catalog::ALL.map(describe)));
         "extras"() => Ok(catalog::ALL.iter().filter_map(|entry| entry.extra).collect::<Vec<_>>());
         "suitableVersion"() => Ok(doctor::suitable());
+        "outdated"() => Ok(doctor::outdated());
+        "isJetson"() => Ok(doctor::is_jetson());
         "fetchedFolder"() => Ok(doctor::fetched().map(|folder| folder.display().to_string()));
     }
 }

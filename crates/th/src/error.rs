@@ -10,14 +10,19 @@ pub enum Error {
     /// The caller's arguments or data are at fault.
     #[error("{0}")]
     Invalid(String),
-    /// Nothing was written, so the caller may free memory and try again.
-    #[error("out of memory on {place}: {wanted} bytes wanted{}", free.map_or(String::new(), |n| format!(", {n} free")))]
+    /// Nothing was written, so the caller may free memory and try again. `wanted` is 0 if a library did not say.
+    #[error("out of memory on {place}: {}", shortfall(*wanted, *free))]
     OutOfMemory { place: Place, wanted: usize, free: Option<usize> },
     /// A driver or one of its libraries failed or is missing.
     #[error("{0}")]
     Device(String),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+fn shortfall(wanted: usize, free: Option<usize>) -> String {
+    let need = if wanted == 0 { "no room for a kernel or a library".into() } else { format!("{wanted} bytes wanted") };
+    free.map_or(need.clone(), |free| format!("{need}, {free} free"))
 }
 
 /// Formats an [`Error::Invalid`].

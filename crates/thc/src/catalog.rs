@@ -21,7 +21,23 @@ pub struct Entry {
 pub static ALL: [&Entry; 7] = [&NVRTC, &CUBLAS, &CUSOLVER, &CUSPARSE, &RUNTIME, &CUDNN, &NCCL];
 
 /// The major versions of CUDA, the newest first, each with the lowest compute capability that it serves.
-pub const MAJORS: [(c_int, (usize, usize)); 3] = [(13, (7, 5)), (12, (5, 0)), (11, (3, 5))];
+pub const MAJORS: [(c_int, (usize, usize)); 3] = [(13, (7, 5)), (12, (5, 0)), (11, OLDEST_CARD)];
+
+/// Before this, cuBLAS lacks the product that we call.
+pub const OLDEST_CARD: (usize, usize) = (5, 0);
+
+/// The first CUDA whose libraries have machine code for a card. Earlier ones take minutes to compile theirs, or fail.
+pub fn first_cuda_for((major, _): (usize, usize)) -> (c_int, c_int) {
+    match major {
+        ..=8 => (11, 0),
+        9 => (11, 8),
+        10 | 12 => (12, 8),
+        _ => (13, 0),
+    }
+}
+
+/// The compute capabilities of the Jetsons whose CUDA comes only with JetPack.
+pub const JETSONS: [(usize, usize); 4] = [(5, 3), (6, 2), (7, 2), (8, 7)];
 
 pub static NVRTC: Entry = Entry {
     title: "NVRTC",

@@ -126,6 +126,14 @@ impl Compiler {
         Ok(Job { source: format!("{PRELUDE}\n{source}"), architecture, native, version: self.version })
     }
 
+    /// The job for a card that poses as another: PTX that the real one can run, from source that sees the other.
+    pub(crate) fn imitating_job(&self, source: &str, real: (usize, usize), posed: (usize, usize)) -> Result<Job> {
+        let oldest = self.architectures.iter().min().map_or(0, |&oldest| oldest as usize);
+        let job = self.job(source, posed.max((oldest / 10, oldest % 10)).min(real))?;
+        let source = format!("#undef __CUDA_ARCH__\n#define __CUDA_ARCH__ {}{}0\n{}", posed.0, posed.1, job.source);
+        Ok(Job { source, native: false, ..job })
+    }
+
     /// Whether it has the instructions that only compute capability 9.0 has. A source asks for them by their macro.
     pub fn knows_hopper(&self) -> bool {
         self.version >= (12, 0)
@@ -167,16 +175,13 @@ impl Compiler {
 /// For tests, once for each kernel file: compiles its variants with each NVRTC that `CUTORCH_TEST_NVRTC` lists, for
 /// that one's oldest and newest card and for sm_86 and sm_90. Every source and every such target is used, but not every pair.
 ///
+/// A test that calls it is marked `#[ignore = "needs NVRTC"]`, which `make test` overrides if the variable is set.
+///
 /// # Panics
-/// If a source does not compile, or a listed file does not work.
+/// If a source does not compile, or no working file is listed.
 pub fn assert_compiles(sources: impl IntoIterator<Item = String>) {
     static COMPILERS: LazyLock<Vec<Compiler>> = LazyLock::new(|| {
-        let Some(files) = crate::setting("CUTORCH_TEST_NVRTC") else {
-            // Not eprintln, which the test harness would swallow.
-            let notice = b"SKIPPED compiling kernels: CUTORCH_TEST_NVRTC lists no NVRTC\n";
-            std::io::Write::write_all(&mut std::io::stderr(), notice).expect("stderr is open");
-            return Vec::new();
-        };
+        let files = crate::setting("CUTORCH_TEST_NVRTC").expect("CUTORCH_TEST_NVRTC lists NVRTC's files");
         let open = |file: PathBuf| NVRTC.open(&file, &[], Compiler::accept).unwrap_or_else(|error| panic!("{error}"));
         std::env::split_paths(&files).map(open).collect()
     });
@@ -189,9 +194,6 @@ pub fn assert_compiles(sources: impl IntoIterator<Item = String>) {
     };
     let targets: Vec<_> = COMPILERS.iter().flat_map(cards).collect();
     let sources: Vec<_> = sources.into_iter().collect();
-    if targets.is_empty() {
-        return;
-    }
     for turn in 0..sources.len().max(targets.len()) {
         // Each round starts one target later, or a list that repeats its types would pair each with the same few.
         let (compiler, card) = targets[(turn + turn / targets.len()) % targets.len()];

@@ -8,7 +8,7 @@ use std::ffi::c_int;
 use std::path::PathBuf;
 
 pub use crate::places::fetched;
-pub use crate::search::suitable;
+pub use crate::search::{is_jetson, outdated, suitable};
 
 crate::api! { struct Blas { fn cublasGetProperty(c_int, *mut c_int) -> c_int; } }
 crate::api! { struct Solver { fn cusolverGetProperty(c_int, *mut c_int) -> c_int; } }

@@ -1,13 +1,16 @@
 //! One card: what it is, and its context, which is made at first use so that an unused card costs nothing.
 #![allow(unsafe_code)]
 
+use crate::catalog::OLDEST_CARD;
 use crate::driver::{self, Driver, call};
 use crate::fault::Faults;
+use crate::imitation::Model;
 use crate::library::{Handle, Once, text};
 use crate::loader::Kernels;
 use crate::memory::Pool;
 use crate::peers::Peers;
 use crate::stream::Streams;
+use cudarc::driver::sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED;
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice, CUdevice_attribute, CUdevice_attribute::*};
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -42,6 +45,9 @@ pub const PROPERTIES: [(&str, CUdevice_attribute); 21] = [
 pub struct Gpu {
     pub(crate) index: usize,
     pub(crate) device: CUdevice,
+    /// CUDA's own number for it, which also counts the cards that were left out.
+    pub ordinal: c_int,
+    pub(crate) imitated: Option<Model>,
     context: OnceLock<Handle<CUctx_st>>,
     pub(crate) driver: &'static Driver,
     pub(crate) streams: Streams,
@@ -51,28 +57,53 @@ pub struct Gpu {
     pub(crate) peers: Peers,
 }
 
-/// The cards that the driver shows: at least one, or else an error that says why not.
+/// The cards that the driver shows and that work: at least one, or else an error that says why not.
 pub fn gpus() -> Result<&'static [Gpu]> {
     static GPUS: Once<Vec<Gpu>> = Once::new();
     let discover = || {
         let (driver, mut count) = (driver::get()?, 0);
         // SAFETY: the call writes only to its argument.
         unsafe { call!(driver, cuDeviceGetCount(&mut count)) }?;
-        if count == 0 {
-            return Err(Error::Device("the driver shows no GPU.".into()));
+        let (mut cards, mut unfit) = (Vec::new(), String::new());
+        for ordinal in 0..count {
+            let card = Gpu::new(driver, ordinal, cards.len())?;
+            match card.defect()? {
+                Some(defect) => {
+                    crate::log!("left out: {defect}");
+                    unfit += &format!("\n   {defect}");
+                }
+                None => cards.push(card),
+            }
         }
-        (0..count as usize).map(|index| Gpu::new(driver, index)).collect()
+        match (cards.is_empty(), count) {
+            (false, _) => Ok(cards),
+            (true, 0) => Err(Error::Device("the driver shows no GPU.".into())),
+            (true, _) => Err(Error::Device(format!("none of the cards will do:{unfit}"))),
+        }
     };
     GPUS.get(|| discover().map_err(|error| error.to_string())).map(Vec::as_slice)
 }
 
 impl Gpu {
-    fn new(driver: &'static Driver, index: usize) -> Result<Self> {
+    fn new(driver: &'static Driver, ordinal: c_int, index: usize) -> Result<Self> {
         let mut device = 0;
         // SAFETY: the call writes only to its argument.
-        unsafe { call!(driver, cuDeviceGet(&mut device, index as c_int)) }?;
+        unsafe { call!(driver, cuDeviceGet(&mut device, ordinal)) }?;
+        let imitated = Model::from_setting().map_err(Error::Device)?;
         let (context, streams, pool, kernels, faults, peers) = Default::default();
-        Ok(Self { index, device, context, driver, streams, pool, kernels, faults, peers })
+        Ok(Self { index, device, ordinal, imitated, context, driver, streams, pool, kernels, faults, peers })
+    }
+
+    /// Why nothing would run on it.
+    fn defect(&self) -> Result<Option<String>> {
+        let (name, (major, minor)) = (self.name()?, self.real_capability()?);
+        let is_barred = self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)? == CU_COMPUTEMODE_PROHIBITED as usize;
+        Ok(if (major, minor) < OLDEST_CARD {
+            let (least, point) = OLDEST_CARD;
+            Some(format!("{name} has compute capability {major}.{minor}, and {least}.{point} is needed."))
+        } else {
+            is_barred.then(|| format!("{name} is in the compute mode 'prohibited', which nvidia-smi can change."))
+        })
     }
 
     /// The calling thread's current card.
@@ -123,12 +154,17 @@ impl Gpu {
     pub fn name(&self) -> Result<String> {
         let mut name = [0; 256];
         // SAFETY: the driver writes at most the given length, which leaves a terminator.
-        unsafe {
+        let name = unsafe {
             call!(self.driver, cuDeviceGetName(name.as_mut_ptr(), 255, self.device)).map(|()| text(name.as_ptr()))
-        }
+        }?;
+        Ok(self.imitated.map_or(name.clone(), |model| format!("{name} posing as {}", model.name)))
     }
 
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<usize> {
+        self.imitated.and_then(|model| model.attribute(attribute)).map_or_else(|| self.real_attribute(attribute), Ok)
+    }
+
+    fn real_attribute(&self, attribute: CUdevice_attribute) -> Result<usize> {
         let mut value = 0;
         // SAFETY: the call writes only to its argument.
         unsafe { call!(self.driver, cuDeviceGetAttribute(&mut value, attribute, self.device)) }?;
@@ -137,9 +173,14 @@ impl Gpu {
 
     /// The major and minor compute capability.
     pub fn capability(&self) -> Result<(usize, usize)> {
+        self.imitated.map_or_else(|| self.real_capability(), |model| Ok(model.capability))
+    }
+
+    /// That of the hardware, which NVIDIA's libraries see even while it poses as another card.
+    pub(crate) fn real_capability(&self) -> Result<(usize, usize)> {
         Ok((
-            self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-            self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+            self.real_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+            self.real_attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         ))
     }
 }

@@ -13,6 +13,7 @@ mod driver;
 mod fault;
 mod gpu;
 mod graph;
+mod imitation;
 pub mod kernel;
 pub mod library;
 mod loader;

@@ -7,17 +7,18 @@
 
 use crate::codegen::{Fused, Signature};
 use crate::compiler::{self, Job};
-use crate::driver::call;
+use crate::driver::{OUT_OF_MEMORY, call};
 use crate::kernel::Template;
 use crate::library::Handle;
 use crate::{Gpu, disk_cache};
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
 use cudarc::driver::sys::CUfunc_st;
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::ptr::null_mut;
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
-use th::{Result, lock};
+use th::{Error, Result, lock};
 
 const MOST_KERNELS: usize = 1 << 13;
 /// A fused kernel over this many elements is worth compiling though it has yet to repeat.
@@ -134,7 +135,11 @@ impl Gpu {
         let symbol =
             format!("th_{}", name.split([':', ' ', '+']).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_"));
         let source = format!("#define kernel {symbol}\n{}", kernel.text(Some(bytes), program));
-        let job = compiler::get()?.job(&source, self.capability()?)?;
+        let (compiler, card) = (compiler::get()?, self.real_capability()?);
+        let job = match self.imitated {
+            Some(model) => compiler.imitating_job(&source, card, model.capability),
+            None => compiler.job(&source, card),
+        }?;
         Ok(Order { job, name, symbol: symbol + "\0", shared_bytes: kernel.shared_bytes })
     }
 
@@ -149,14 +154,23 @@ impl Gpu {
             compiler::get()?.run(job)
         })?;
         let (mut module, mut handle) = (null_mut(), null_mut());
-        self.bind()?;
         // SAFETY: the image is whole, as NVRTC made it, and the module is never unloaded. The name is terminated.
-        unsafe {
-            call!(self.driver, cuModuleLoadData(&mut module, image.as_ptr().cast()))?;
-            call!(self.driver, cuModuleGetFunction(&mut handle, module, symbol.as_ptr().cast()))?;
-            if let bytes @ 1.. = *shared_bytes as i32 {
-                call!(self.driver, cuFuncSetAttribute(handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes))?;
+        self.with_room(|| unsafe {
+            let status = match (self.driver.api.cuModuleLoadData)(&mut module, image.as_ptr().cast()) {
+                0 => (self.driver.api.cuModuleGetFunction)(&mut handle, module, symbol.as_ptr().cast()),
+                failure => failure,
+            };
+            if status == OUT_OF_MEMORY { Err(self.shortage(0)) } else { self.driver.check("loading a kernel", status) }
+        })?;
+        if let bytes @ 1.. = *shared_bytes {
+            // The driver would check this against the real card, and not an imitated one.
+            let most = self.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?;
+            if bytes > most {
+                return Err(Error::Device(format!("{name} needs {bytes} bytes of shared memory, of {most}")));
             }
+            let attribute = CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function was just loaded.
+            unsafe { call!(self.driver, cuFuncSetAttribute(handle, attribute, bytes as i32)) }?;
         }
         let (handle, shared_bytes, awaits_earlier) =
             (Handle(handle), *shared_bytes as u32, job.awaits_earlier_kernels());

@@ -4,9 +4,10 @@
 use crate::driver::OUT_OF_MEMORY;
 use crate::library::Once;
 use crate::{Gpu, catalog};
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
 use cudarc::driver::sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL;
 use std::ffi::{c_int, c_void};
-use th::{Backend, Error, Memory, Result};
+use th::{Memory, Result};
 
 /// `cudaMemoryTypeManaged`.
 const MANAGED: c_int = 3;
@@ -75,16 +76,20 @@ impl Drop for Managed {
     }
 }
 
+/// Whether the host may touch managed memory while kernels run. Elsewhere that is a crash: on WSL2, Jetson and Maxwell.
+pub fn is_concurrent() -> Result<bool> {
+    let allows = |all, gpu: &Gpu| Ok(all && gpu.attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? != 0);
+    crate::gpus()?.iter().try_fold(true, allows)
+}
+
 /// More than the card has free is refused: a card that is oversubscribed can stall for good.
 pub fn allocate(bytes: usize) -> Result<Box<dyn Memory>> {
     let (gpu, mut address) = (Gpu::current()?, 0);
-    let free = gpu.memory_usage()?.0 - gpu.statistics().cached;
-    // On cards before Pascal, the host may touch managed memory only while no kernel runs.
-    gpu.drain()?;
     // SAFETY: the call writes only to its argument.
     let ask = |address| unsafe { (gpu.driver.api.cuMemAllocManaged)(address, bytes, CU_MEM_ATTACH_GLOBAL as u32) };
-    match if bytes > free { OUT_OF_MEMORY } else { ask(&raw mut address) } {
-        OUT_OF_MEMORY => Err(Error::OutOfMemory { place: gpu.place(), wanted: bytes, free: Some(free) }),
-        status => gpu.driver.check("cuMemAllocManaged", status).map(|()| Box::new(Managed(gpu, address)) as _),
-    }
+    gpu.with_room(|| match if bytes > gpu.driver_memory()?.0 { OUT_OF_MEMORY } else { ask(&raw mut address) } {
+        OUT_OF_MEMORY => Err(gpu.shortage(bytes)),
+        status => gpu.driver.check("cuMemAllocManaged", status),
+    })?;
+    Ok(Box::new(Managed(gpu, address)))
 }

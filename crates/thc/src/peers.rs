@@ -3,9 +3,14 @@
 
 use crate::Gpu;
 use crate::driver::call;
+use cudarc::driver::sys::CUresult;
 use std::collections::BTreeMap;
+use std::ffi::c_int;
 use std::sync::Mutex;
 use th::{Result, ensure, lock};
+
+const ALREADY_ENABLED: c_int = CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED as c_int;
+const NOT_ENABLED: c_int = CUresult::CUDA_ERROR_PEER_ACCESS_NOT_ENABLED as c_int;
 
 /// Whether this card may reach another's memory, for each that was ever asked about.
 #[derive(Default)]
@@ -25,7 +30,10 @@ impl Gpu {
         match known {
             _ if self.index == other.index => Ok(true),
             Some(reaches) => Ok(reaches),
-            None => self.can_reach(other).and_then(|able| self.set_reach(other, able).map(|()| able)),
+            // The driver may yet refuse, as it does a ninth peer. Copies then go by way of the host.
+            None => {
+                self.set_reach(other, true).map(|()| true).or_else(|_| self.set_reach(other, false).map(|()| false))
+            }
         }
     }
 
@@ -36,13 +44,14 @@ impl Gpu {
             let context = other.context()?;
             self.bind()?;
             // SAFETY: both contexts are retained for good.
-            unsafe {
-                if wanted {
-                    call!(self.driver, cuCtxEnablePeerAccess(context, 0))
-                } else {
-                    call!(self.driver, cuCtxDisablePeerAccess(context))
-                }
-            }?;
+            let status = unsafe {
+                let api = &self.driver.api;
+                if wanted { (api.cuCtxEnablePeerAccess)(context, 0) } else { (api.cuCtxDisablePeerAccess)(context) }
+            };
+            // NCCL and other libraries set it too.
+            if ![ALREADY_ENABLED, NOT_ENABLED].contains(&status) {
+                self.driver.check("setting peer access", status)?;
+            }
         }
         peers.insert(other.index, wanted);
         Ok(())

@@ -98,14 +98,14 @@ pub fn for_driver() -> Vec<PathBuf> {
     Place::new("", [listed("LD_LIBRARY_PATH"), system_folders()].concat()).folders
 }
 
-/// The most deliberate choice comes first.
+/// The most deliberate choice comes first. What was fetched is for us alone, and is what our errors advise.
 pub fn for_libraries() -> Vec<Place> {
     let only = listed("CUTORCH_CUDA");
     if !only.is_empty() {
         return only.into_iter().map(Place::under).collect();
     }
     let active = ["CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(setting);
-    let mut places: Vec<_> = active.map(PathBuf::from).chain(fetched()).map(Place::under).collect();
+    let mut places: Vec<_> = fetched().into_iter().chain(active.map(PathBuf::from)).map(Place::under).collect();
     places.push(Place::new("LD_LIBRARY_PATH", listed("LD_LIBRARY_PATH")));
     places.extend(["/usr/local/cuda", "/opt/cuda"].map(|toolkit| Place::under(toolkit.into())));
     places.push(Place::new("the system's folders", system_folders()));

@@ -4,7 +4,7 @@
 //! dependencies before it, each by its full path; a stub or another version on the library path is then never seen.
 #![allow(unsafe_code)]
 
-use crate::catalog::{CUBLAS, CUDNN, Entry, MAJORS, NVRTC};
+use crate::catalog::{CUBLAS, CUDNN, Entry, JETSONS, MAJORS, NVRTC, first_cuda_for};
 use crate::library::{Found, Library, first_usable};
 use crate::places::{self, Place};
 use crate::{driver, setting};
@@ -17,8 +17,14 @@ use std::sync::LazyLock;
 /// Libraries whose number is that of their CUDA, and which so tell the CUDA of a file that needs them.
 const TELLTALES: [&str; 3] = ["libcublas.so.", "libcublasLt.so.", "libnvJitLink.so."];
 
+/// The part of cuDNN 9, or of 8, that needs no other.
+const CUDNN_CORES: [&str; 2] = ["libcudnn_graph.so", "libcudnn_ops_infer.so"];
+/// cuDNN 9.11 and later serve no card before this one.
+const CUDNN_CUT: (usize, (usize, usize)) = (91100, (7, 5));
+
 crate::api! {
     struct Cudnn {
+        fn cudnnGetVersion() -> usize;
         fn cudnnGetCudartVersion() -> usize;
     }
 }
@@ -31,10 +37,23 @@ struct Choice {
 
 static CHOICE: LazyLock<Choice> = LazyLock::new(|| Choice::new(places::for_libraries(), &runnable()));
 
+fn cards() -> impl Iterator<Item = (usize, usize)> {
+    crate::gpus().unwrap_or_default().iter().filter_map(|gpu| gpu.real_capability().ok())
+}
+
+/// The first CUDA that knows every card.
+fn needed() -> (c_int, c_int) {
+    cards().map(first_cuda_for).max().unwrap_or_default()
+}
+
+pub fn is_jetson() -> bool {
+    cards().any(|card| JETSONS.contains(&card))
+}
+
 /// The major versions that the driver can run and that serve every card, the newest first. There is at least one.
 fn runnable() -> Vec<c_int> {
     let newest = driver::load().map_or(c_int::MAX, |driver| driver.cuda().0);
-    let card = crate::gpus().unwrap_or_default().iter().filter_map(|gpu| gpu.capability().ok()).min();
+    let card = cards().min();
     let [.., (oldest, _)] = MAJORS;
     let fits = |major, lowest| major <= newest && card.is_none_or(|card| card >= lowest);
     MAJORS.into_iter().filter(|&(major, lowest)| fits(major, lowest) || major == oldest).map(|row| row.0).collect()
@@ -47,23 +66,51 @@ pub fn suitable() -> Option<String> {
 }
 
 impl Choice {
-    /// Takes the first place that has both NVRTC and cuBLAS of one version, and its newest; failing that, the nearest.
+    /// Takes the first place that has both NVRTC and cuBLAS of one version that knows the cards, and its newest;
+    /// failing that, the nearest.
     fn new(mut places: Vec<Place>, majors: &[c_int]) -> Self {
         let essentials = |places: &[Place], major| {
             let sought = [&NVRTC, &CUBLAS].into_iter().filter(|entry| setting(entry.variable).is_none());
             sought.filter(|entry| !entry.files(places, major).is_empty()).count()
         };
+        let needed = needed();
+        let fitness = |place: &Place, major| {
+            (essentials(std::slice::from_ref(place), major), needed.min((major, minor_version(place, major))))
+        };
         let merit = |&major: &c_int| {
-            let best = places.chunks(1).zip(0..).map(|(place, rank)| (essentials(place, major), Reverse(rank))).max();
+            let best = places.iter().zip(0..).map(|(place, rank)| (fitness(place, major), Reverse(rank))).max();
             (essentials(&places, major), best, major)
         };
         let major = majors.iter().copied().max_by_key(merit).expect("some version is runnable");
         // The place that won comes first, and those that hold only other versions last.
         places.sort_by_cached_key(|place| {
             let has = |major| essentials(std::slice::from_ref(place), major);
-            (Reverse(has(major)), has(major) == 0 && MAJORS.iter().any(|other| has(other.0) > 0))
+            (Reverse(fitness(place, major)), has(major) == 0 && MAJORS.iter().any(|other| has(other.0) > 0))
         });
         Self { major, places }
+    }
+}
+
+/// The minor version of a place's CUDA, which is in the name of NVRTC's builtins, or else 0.
+fn minor_version(place: &Place, major: c_int) -> c_int {
+    let nvrtc = NVRTC.files(std::slice::from_ref(place), major).into_iter().next();
+    let (parts, start) = (nvrtc.map(|file| NVRTC.parts_of(&file)), format!("{}.{major}.", NVRTC.parts[0]));
+    parts.iter().flatten().filter_map(|part| places::name(part).strip_prefix(&start)?.parse().ok()).max().unwrap_or(0)
+}
+
+/// A warning, if the chosen CUDA is older than a card.
+pub fn outdated() -> Option<String> {
+    let (Choice { major, places }, (first, point)) = (&*CHOICE, needed());
+    let minor = minor_version(places.first()?, *major);
+    (!NVRTC.files(&places[..1], *major).is_empty() && (*major, minor) < (first, point))
+        .then(|| format!("CUDA {major}.{minor} is older than a card, which needs {first}.{point}.\n{}", how_to_fetch()))
+}
+
+fn how_to_fetch() -> &'static str {
+    match setting("CUTORCH_CUDA") {
+        _ if is_jetson() => "Install JetPack's libraries, with `sudo apt install nvidia-jetpack`.",
+        Some(_) => "Run `th --fetch-cuda` to download NVIDIA's libraries, and unset CUTORCH_CUDA, which hides them.",
+        None => "Run `th --fetch-cuda` to download NVIDIA's libraries.",
     }
 }
 
@@ -109,10 +156,10 @@ impl Entry {
                 check_links(file, *major)?;
             }
             self.uses.iter().for_each(|other| other.preload());
+            if !named && std::ptr::eq(self, &CUDNN) {
+                check_cudnn(file, *major)?;
+            }
             self.open(file, places, |library| {
-                if !named && std::ptr::eq(self, &CUDNN) {
-                    check_cudnn(library, *major)?;
-                }
                 accept(library).inspect(|_| crate::log!("{} is {}", self.title, library.path.display()))
             })
         };
@@ -187,10 +234,13 @@ impl Entry {
             }
         }
         let version = suitable().unwrap_or_else(|| major.to_string());
+        let advice = format!("{text}\n{} Or name the file in {}.", how_to_fetch(), self.variable);
+        if is_jetson() {
+            return advice;
+        }
         format!(
-            "{text}\nRun `th --fetch-cuda` to download NVIDIA's libraries, or name the file in {}. If this machine is \
-             offline, run `th --fetch-cuda={version} FOLDER` on another, copy the folder, and name it in CUTORCH_CUDA.",
-            self.variable
+            "{advice} If this machine is offline, run `th --fetch-cuda={version} FOLDER` on another, copy the folder, \
+             and name it in CUTORCH_CUDA."
         )
     }
 }
@@ -206,12 +256,21 @@ fn check_links(file: &Path, major: c_int) -> Found<()> {
     same_major(file, needed.iter().find_map(number).unwrap_or(major), major)
 }
 
-/// cuDNN has one name for every CUDA and links to none, so it has to be asked. Without its parts it would abort.
-fn check_cudnn(library: &Library, major: c_int) -> Found<()> {
-    if CUDNN.parts_of(&library.path).is_empty() {
-        return Err(format!("{} has none of its parts beside it", library.path.display()));
-    }
-    // SAFETY: the call takes nothing.
-    let version = unsafe { (Cudnn::resolve(library)?.cudnnGetCudartVersion)() };
-    same_major(&library.path, (version / 1000) as c_int, major)
+/// cuDNN has one name for every CUDA and links to none, so it has to be asked. Only its core is opened for that: the
+/// loader never closes some other parts, and would then serve them to the next cuDNN. Without parts it would abort.
+fn check_cudnn(file: &Path, major: c_int) -> Found<()> {
+    let (name, parts) = (file.display(), CUDNN.parts_of(file));
+    let core = parts.iter().find(|part| CUDNN_CORES.iter().any(|core| places::name(part).starts_with(core)));
+    let core = Library::open(core.ok_or_else(|| format!("{name} has none of its parts beside it"))?)?;
+    let api = Cudnn::resolve(&core)?;
+    // SAFETY: the calls take nothing, and the library is open until they have been waited for.
+    let ask = move || unsafe { ((api.cudnnGetVersion)(), (api.cudnnGetCudartVersion)() as c_int) };
+    // A call leaves thread-local data, which keeps the core loaded for as long as that thread lives.
+    let (version, cuda) = std::thread::spawn(ask).join().expect("C does not panic");
+    same_major(file, cuda / 1000, major)?;
+    let is_served =
+        |card| (version < CUDNN_CUT.0 || card >= CUDNN_CUT.1) && (major, cuda % 1000 / 10) >= first_cuda_for(card);
+    cards().find(|&card| !is_served(card)).map_or(Ok(()), |(major, minor)| {
+        Err(format!("{name}, of version {version}, does not serve compute capability {major}.{minor}"))
+    })
 }

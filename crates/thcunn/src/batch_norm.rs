@@ -105,6 +105,7 @@ impl BatchNormKernels for Layers {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let variants = |path| {
         [(DType::Float, true, 4usize, false), (DType::Half, true, 8, true), (DType::Double, false, 1, true)].map(

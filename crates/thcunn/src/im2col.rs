@@ -41,6 +41,7 @@ pub fn launch(
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use th::DType;
     let variants = |path| {

@@ -98,6 +98,7 @@ impl Kernels for Layers {
 #[cfg(test)]
 mod tests {
     #[test]
+    #[ignore = "needs NVRTC"]
     fn every_layer_formula_compiles() {
         let formulas = thnn::activation::ALL.iter().chain(thnn::loss::ALL).chain(thnn::batch_norm::ALL);
         let formulas = formulas.chain(thnn::gates::ALL).chain(thnn::margin::ALL).chain(thnn::rectifier::ALL);

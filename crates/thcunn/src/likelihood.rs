@@ -47,6 +47,7 @@ impl Likelihood for Layers {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let paths = ["Likelihood::forward", "Likelihood::finish", "Likelihood::backward"];
     thc::compiler::assert_compiles(

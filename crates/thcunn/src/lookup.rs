@@ -40,6 +40,7 @@ impl Lookup for Layers {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let paths = ["Lookup::narrow", "Lookup::sum_heads", "Lookup::add"];
     thc::compiler::assert_compiles(

@@ -37,6 +37,7 @@ impl Softmax for Layers {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use th::DType;
     let variants = |path| {

@@ -140,6 +140,7 @@ impl WindowKernels for Layers {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use th::DType::{Double, Float, Half};
     use thnn::window::{fractional, neighbours, pooling, sampler};

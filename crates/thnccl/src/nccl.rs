@@ -86,7 +86,9 @@ impl Communicators {
     /// A rank for each of these cards.
     pub fn clique(cards: &[usize]) -> Result<Self> {
         let (gpus, mut raw) = (thc::gpus()?, vec![null_mut(); cards.len()]);
-        let numbers: Vec<_> = cards.iter().map(|&card| card as c_int).collect();
+        let numbers: Vec<_> = cards.iter().map(|&card| gpus[card].ordinal).collect();
+        // NCCL takes its buffers from the driver.
+        cards.iter().try_for_each(|&card| gpus[card].empty_cache())?;
         // NCCL leaves the thread on the card that it found it on.
         gpus[cards[0]].enter()?;
         // SAFETY: both arrays have as many elements as it is told.
@@ -98,7 +100,7 @@ impl Communicators {
     pub fn member(card: usize, name: &[u8], rank: usize, ranks: usize) -> Result<Self> {
         let name = Name(name.try_into().map_err(|_| invalid!("rank 0 sent no name for NCCL"))?);
         let (gpu, mut raw) = (&thc::gpus()?[card], null_mut());
-        gpu.enter()?;
+        gpu.empty_cache().and_then(|()| gpu.enter())?;
         // SAFETY: the call writes only to its first argument.
         check(unsafe { (api()?.ncclCommInitRank)(&mut raw, ranks as c_int, name, rank as c_int) })?;
         Ok(Self(vec![(gpu, Handle(raw))]))

@@ -1,11 +1,14 @@
 //! When to collect garbage. Lua's collector sees only handles, so it is run when the bytes behind them have doubled
-//! from their lowest point. Then every Lua state collects, since the bytes may be the garbage of any.
+//! from their lowest point, or have taken half of what a card had left: some drivers page rather than refuse.
+//! Then every Lua state collects, since the bytes may be the garbage of any.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use th::live_bytes;
 
 /// Bytes of tensors and containers, on the host and on the GPUs, below which no collection is forced.
 const ALLOWANCE: [usize; 2] = [256 << 20, 1 << 30];
+/// Even a full card takes this many bytes between two collections.
+const LEAST_STEP: usize = 64 << 20;
 
 static THRESHOLDS: [AtomicUsize; 2] = [AtomicUsize::new(ALLOWANCE[0]), AtomicUsize::new(ALLOWANCE[1])];
 static ROUND: AtomicUsize = AtomicUsize::new(0);
@@ -15,9 +18,12 @@ static ROUND: AtomicUsize = AtomicUsize::new(0);
 pub fn round() -> usize {
     for side in 0..2 {
         let (live, threshold) = (live_bytes(side == 1) + [tds::live_bytes(), 0][side], THRESHOLDS[side].load(Relaxed));
-        let doubled = live.saturating_mul(2).max(ALLOWANCE[side]);
-        if live > threshold || doubled < threshold {
-            THRESHOLDS[side].store(doubled, Relaxed);
+        let mut next = live.saturating_mul(2).max(ALLOWANCE[side]);
+        if side == 1 {
+            next = next.min(live.midpoint(th::device::capacity()).max(live + LEAST_STEP));
+        }
+        if live > threshold || next < threshold {
+            THRESHOLDS[side].store(next, Relaxed);
             ROUND.fetch_add(usize::from(live > threshold), Relaxed);
         }
     }

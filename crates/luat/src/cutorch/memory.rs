@@ -45,7 +45,8 @@ fn pinned(bytes: usize) -> Result<Box<dyn Memory>> {
     if current_card()?.is_some() { thc::memory::pinned(bytes) } else { HOST.allocate(bytes) }
 }
 
-/// The start and length of each block that the stand-in has called managed.
+/// The start and length of each block that poses as managed: the stand-in's, and the pinned ones that serve
+/// where managed memory has no concurrent access.
 static POSING: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 struct Posing(Box<dyn Memory>);
@@ -65,17 +66,15 @@ impl Drop for Posing {
 }
 
 fn managed(bytes: usize) -> Result<Box<dyn Memory>> {
-    if current_card()?.is_some() {
+    if current_card()?.is_some() && thc::managed::is_concurrent()? {
         return thc::managed::allocate(bytes);
     }
-    let memory = HOST.allocate(bytes)?;
+    let memory = pinned(bytes)?;
     lock(&POSING).insert(memory.address(), bytes);
     Ok(Box::new(Posing(memory)))
 }
 
 fn is_managed(address: usize) -> Result<bool> {
-    match current_card()? {
-        Some(_) => thc::managed::is_managed(address),
-        None => Ok(lock(&POSING).range(..=address).next_back().is_some_and(|(start, len)| address - start < *len)),
-    }
+    let poses = lock(&POSING).range(..=address).next_back().is_some_and(|(start, len)| address - start < *len);
+    Ok(poses || current_card()?.is_some() && thc::managed::is_managed(address)?)
 }

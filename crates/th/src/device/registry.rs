@@ -2,7 +2,7 @@
 
 use super::{Device, Place};
 use crate::{Result, context, invalid};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 static ACCELERATORS: OnceLock<Vec<Device>> = OnceLock::new();
@@ -58,4 +58,16 @@ pub(crate) fn reaches(from: Place, to: Place) -> bool {
         (Place::Cuda(from), Place::Cuda(to)) => crate::lock(&REACH).is_some_and(|reaches| reaches(from, to)),
         _ => false,
     }
+}
+
+static CAPACITY: AtomicUsize = AtomicUsize::new(usize::MAX);
+
+/// The bytes of Cuda storages at which a card would be short of memory, as its allocator last judged.
+#[inline]
+pub fn capacity() -> usize {
+    CAPACITY.load(Ordering::Relaxed)
+}
+
+pub fn set_capacity(bytes: usize) {
+    CAPACITY.store(bytes, Ordering::Relaxed);
 }

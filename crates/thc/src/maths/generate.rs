@@ -37,6 +37,7 @@ impl Gpu {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let all = [("Arange", DType::Long), ("Uniform", DType::Float), ("Uniform", DType::Double), ("Sleep", DType::Long)];
     super::assert_compile(all.map(|(name, dtype)| template!(MODULE, name, dtype)));

@@ -88,6 +88,7 @@ pub fn compact(gpu: &Gpu, full: &View, packed: &View, mask: &View, spreading: bo
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let scatters = |path| {
         [(DType::Half, true), (DType::Byte, true), (DType::Int, false)]

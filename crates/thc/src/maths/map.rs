@@ -64,6 +64,7 @@ mod tests {
     use crate::compiler::assert_compiles;
 
     #[test]
+    #[ignore = "needs NVRTC"]
     fn every_formula_compiles() {
         assert_compiles(
             th::ops::formulas::ALL.iter().chain(th::random::cuda::ALL).flat_map(|formula| sample_sources(formula)),
@@ -71,6 +72,7 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs NVRTC"]
     fn conversions_compile() {
         let pairs = DType::ALL
             .into_iter()

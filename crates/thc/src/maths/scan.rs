@@ -45,6 +45,7 @@ pub fn launch(gpu: &Gpu, how: Scan, out: &ViewMut, source: &View) -> Result<()> 
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let methods = |(join, dtype): (&'static str, DType)| {
         ["Scan::serially", "Scan::total_chunks", "Scan::finish_chunks"]

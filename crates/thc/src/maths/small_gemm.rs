@@ -73,6 +73,7 @@ pub fn launch(gpu: &Gpu, alpha: f64, a: &View, b: &View, epilogue: &Program) -> 
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let epilogue = Program::storing(&ViewMut::scratch(th::cpu::HOST, DType::Float, &[4]).unwrap());
     let text = template!(MODULE, "SmallGemm", DType::Float)

@@ -66,6 +66,7 @@ pub fn launch(
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let methods = |(dtype, index32)| {
         ["Sort::network", "Sort::count", "Sort::distribute"].map(|path| kernel(path, dtype, index32, [1, 1, 2]))

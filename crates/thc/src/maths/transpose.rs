@@ -50,6 +50,7 @@ pub fn launch(gpu: &Gpu, out: &ViewMut, source: &View) -> Option<Result<()>> {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use th::DType::*;
     super::assert_compile(

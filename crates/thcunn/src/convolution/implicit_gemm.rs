@@ -171,6 +171,7 @@ impl Launch<'_> {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use DType::*;
     let pack = |from: DType, to: DType, parts: usize| {

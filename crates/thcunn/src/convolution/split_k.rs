@@ -53,6 +53,7 @@ impl<'a> Reduction<'a> {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let epilogue = super::sample_epilogue(th::DType::BFloat16);
     let reductions = [32, 3].map(|columns| Reduction::new(&epilogue, columns));

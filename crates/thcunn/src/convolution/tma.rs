@@ -155,6 +155,7 @@ fn multiply(
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use DType::*;
     thc::compiler::assert_compiles([

@@ -77,6 +77,7 @@ pub fn run(layers: &Layers, Problem { geometry, x, w, y }: &Problem, (dtype, par
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     for kernel in [
         template!(MODULE, "Wgrad", DType::Float, 2usize, 64usize),

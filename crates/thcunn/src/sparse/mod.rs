@@ -187,6 +187,7 @@ impl Sparse for Layers {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     use DType::*;
     let merges = |path| [template!(MODULE, path, Float, Int), template!(MODULE, path, Double, Long)];

@@ -1,0 +1,255 @@
+--- What we ask of the driver, against a mock of it: memory, two cards, managed memory, and posing as another card.
+local t = ...
+local fake = require 'lib.fake_cuda'(t)
+
+local PRELUDE = [[
+   require 'cunn'
+   local MiB = 2 ^ 20
+   local function held() return cutorch.memoryStats().allocated + cutorch.memoryStats().cached end
+   local function address(x) return torch.data(x, true) end
+   local function fillCard()
+      local ballast = {}
+      for power = 30, 9, -1 do
+         repeat
+            local fits, block = pcall(torch.CudaByteStorage, 2 ^ power)
+            ballast[block] = true
+         until not fits
+      end
+      return ballast
+   end
+]]
+
+-- Runs code that must succeed, and returns what it and the mock printed.
+local function run(settings, code)
+   fake.cuda('at', 12, 4)
+   local driver = t.quote(fake.driver('driver'))
+   local output, status = fake.run(('CUTORCH_DRIVER=%s CUTORCH_CUDA=at FAKE_QUIET=1 %s'):format(driver, settings),
+                                   PRELUDE .. code)
+   assert(status == 0, output)
+   return output
+end
+
+local function count(text, part) return (select(2, text:gsub(part, ''))) end
+
+local function mostHeld(trace)
+   local most = 0
+   for size in trace:gmatch('holds (%d+) MiB') do most = math.max(most, tonumber(size)) end
+   return most
+end
+
+-- Memory --------------------------------------------------------------------------------------------------------------
+
+-- The layers' outputs for pictures of mixed sizes, of which two are alive at a time. Prints their peak in MiB.
+local PICTURES = [[
+   torch.manualSeed(1)
+   for _ = 1, 200 do
+      local plane, input = torch.random(100, 800) * torch.random(100, 800), nil
+      for _, channels in ipairs{16, 64, 128, 256, 3} do
+         input = {torch.CudaStorage(channels * plane), input and input[1]}
+         input[2] = nil
+         collectgarbage()
+      end
+      input[1] = nil
+   end
+   print('peak', math.ceil(cutorch.memoryStats().peak / MiB))]]
+
+t.test('pictures of mixed sizes hold at most half their peak again', function()
+   local output = run('FAKE_MIB=16384 FAKE_TRACE=1', PICTURES)
+   local peak = tonumber(output:match('peak\t(%d+)'))
+   assert(peak > 700 and mostHeld(output) <= 1.5 * peak, output)
+end)
+
+t.test('a card that pages rather than refuse is not taken past its size by the cache', function()
+   local output = run('FAKE_MIB=1100 FAKE_PAGES=1 FAKE_TRACE=1', PICTURES)
+   assert(mostHeld(output) <= 1100, output)
+end)
+
+t.test('nor by garbage', function()
+   local output = run('FAKE_MIB=512 FAKE_PAGES=1 FAKE_TRACE=1', [[
+      collectgarbage('stop')
+      for _ = 1, 100 do torch.CudaByteStorage(48 * MiB) end]])
+   assert(mostHeld(output) <= 512, output)
+end)
+
+t.test('mixed sizes fit a card that is a quarter larger than their peak', function()
+   t.contains(run('FAKE_MIB=1100', PICTURES), 'peak\t875')
+end)
+
+t.test('a step that repeats gets the same addresses, with no call to the driver', function()
+   local output = run('FAKE_TRACE=1', [[
+      local function step()
+         local alive, addresses = {}, {}
+         for i = 1, 40 do
+            alive[i % 7] = torch.CudaByteStorage(2 ^ (i * 5 % 26) + i)
+            addresses[i] = ('%.0f'):format(address(alive[i % 7]))
+            collectgarbage()
+         end
+         alive = nil
+         collectgarbage()
+         return table.concat(addresses, ' ')
+      end
+      for _ = 1, 4 do step() end
+      print('warm')
+      print(step() == step())]])
+   t.equal(output:match('warm\n(.*)'), 'true\n')
+end)
+
+t.test('a block that another stream may be using waits for it, and others do not', function()
+   t.equal(run('', [[
+      cutorch.reserveStreams(1)
+      local function isReused(stream, wait)
+         local x = torch.CudaTensor(1000)
+         local old = address(x)
+         cutorch.setStream(stream)
+         x:fill(1)
+         cutorch.setDefaultStream()
+         x = nil
+         collectgarbage()
+         if wait then cutorch.synchronize() end
+         local is = address(torch.CudaTensor(1000)) == old
+         cutorch.synchronize()
+         collectgarbage()
+         return is
+      end
+      print(isReused(0), isReused(1), isReused(1, true))]]), 'true\tfalse\ttrue\n')
+end)
+
+t.test('the cache and garbage give way to a request that needs the whole card', function()
+   t.contains(run('', [[
+      fillCard()
+      print(torch.CudaByteStorage(1024 * MiB):size() == 1024 * MiB, pcall(torch.CudaByteStorage, 1025 * MiB))
+      cutorch.emptyCache()
+      print(held() == 0)]]), '1074790400 bytes wanted, 1073741824 free\ntrue\n')
+end)
+
+for name, call in pairs{kernel = 'x.exp, x', library = 'x.addmm, x, y, y'} do
+   t.test(('a %s that finds the card full collects garbage, and else says that memory ran out'):format(name), function()
+      local output = run('', ([[
+         local x, y = torch.CudaDoubleTensor(2, 2), torch.CudaDoubleTensor(2, 2)
+         local ballast = fillCard()
+         print(pcall(%s))
+         collectgarbage('stop')
+         ballast = nil
+         print((pcall(%s)))]]):format(call, call))
+      t.contains(output, 'out of memory on GPU 1: no room for a kernel or a library, 0 free\ntrue\n')
+   end)
+end
+
+-- Managed memory ------------------------------------------------------------------------------------------------------
+
+local MANAGED = [[
+   local x = cutorch.createFloatUVATensor(1000):fill(1)
+   cutorch.toCudaUVATensor(x):add(1)
+   print(cutorch.isManaged(x), cutorch.isManaged(torch.FloatTensor(1)))]]
+
+t.test('without concurrent access on every card, pinned memory serves as managed', function()
+   for _, settings in ipairs{'FAKE_CONCURRENT=0', 'FAKE_CARDS=2 FAKE_CONCURRENT=1,0'} do
+      t.equal(run('FAKE_TRACE=1 ' .. settings, MANAGED), 'true\tfalse\n')
+   end
+end)
+
+t.test('with it, managed memory is real, and no more than the card has free', function()
+   local output = run('FAKE_TRACE=1 FAKE_PAGES=1', [[
+      cutorch.createFloatUVATensor(1000)
+      print(pcall(cutorch.createFloatUVATensor, 300 * MiB))]])
+   t.equal(count(output, 'managed\n'), 1)
+   t.contains(output, 'out of memory')
+end)
+
+-- Two cards -----------------------------------------------------------------------------------------------------------
+
+local ROUND_TRIP = [[
+   local x = torch.CudaTensor(3):copy(torch.FloatTensor{1, 2, 3})
+   local y = cutorch.withDevice(2, function() return torch.CudaTensor(3) end)
+   %s
+   local back = torch.CudaTensor(3):copy(y:copy(x)):float()
+   print('copied', back:sum() == 6, cutorch.getPeerToPeerAccess(1, 2))]]
+
+t.test('a copy between cards opens a path once, and each card waits for the other', function()
+   local output = run('FAKE_CARDS=2 FAKE_TRACE=1', ROUND_TRIP:format('y:copy(x)'))
+   t.contains(output, 'copied\ttrue\ttrue')
+   t.equal(count(output, 'card 1 reaches card 2'), 1)
+   t.equal(count(output, 'card 1 waits for card 2'), 3)
+   t.equal(count(output, 'card 2 waits for card 1'), 3)
+end)
+
+t.test('copies work after NCCL has opened the paths itself', function()
+   t.contains(run('FAKE_CARDS=2', ROUND_TRIP:format("require('nccl').allReduce{x, y}")), 'copied\ttrue\ttrue')
+end)
+
+t.test('and where there is no path, or the driver refuses one', function()
+   for _, settings in ipairs{'FAKE_PEERS=0', 'FAKE_PEER_STATUS=711'} do
+      t.contains(run('FAKE_CARDS=2 ' .. settings, ROUND_TRIP:format('')), 'copied\ttrue\tfalse')
+   end
+end)
+
+t.test('DataParallelTable takes two steps with NCCL, each kernel on its own card', function()
+   t.equal(run('FAKE_CARDS=2', [[
+      local net = nn.DataParallelTable(1, true, true):add(nn.Linear(4, 4):cuda(), {1, 2})
+      net:getParameters()
+      for _ = 1, 2 do
+         local x = torch.CudaTensor(6, 4)
+         net:backward(x, net:forward(x))
+         net:updateParameters(0.1)
+      end]]), 'NCCL has card 1\nNCCL has card 2\n')
+end)
+
+t.test('a card that is too old is left out, and NCCL is told the right ones', function()
+   t.equal(run('FAKE_CARDS=3 FAKE_CARD=80,35,80', [[
+      print(cutorch.getDeviceCount())
+      require('nccl').allReduce{torch.CudaTensor(3), cutorch.withDevice(2, function() return torch.CudaTensor(3) end)}
+   ]]), '2\nNCCL has card 1\nNCCL has card 3\n')
+end)
+
+-- Posing as another card ----------------------------------------------------------------------------------------------
+
+for _, row in ipairs{
+   {'6.1', 'GTX 1080\t6\t1\t20\t8192', 'compute_60'},
+   {'8.6:4096', 'RTX 3060\t8\t6\t28\t4096', 'compute_86'},
+   {'12.0', 'RTX 5090\t12\t0\t170\t32768', 'compute_90'},
+} do
+   t.test(('as %s, a card of 9.0 gets PTX for %s'):format(row[1], row[3]), function()
+      local output = run('FAKE_CARD=90 FAKE_MIB=80000 FAKE_QUIET=0 CUTORCH_TEST_CARD=' .. row[1], [[
+         local card = cutorch.getDeviceProperties(1)
+         print(card.name, card.major, card.minor, card.multiProcessorCount, math.floor(card.totalGlobalMem / MiB))
+         torch.CudaByteTensor(card.freeGlobalMem):fill(1)
+         print(pcall(torch.CudaByteStorage, card.totalGlobalMem))]])
+      for _, part in ipairs{row[2], 'loaded PTX for ' .. row[3], 'out of memory'} do t.contains(output, part) end
+   end)
+end
+
+-- A cuDNN that fails --------------------------------------------------------------------------------------------------
+
+t.test('a recurrent layer goes on without a cuDNN that does not start', function()
+   local output = run('CUTORCH_LOG=1 FAKE_FAILING=cudnnCreate', [[
+      require 'cudnn'
+      local stack, x = cudnn.LSTM(4, 4, 2):cuda(), torch.CudaTensor(3, 2, 4)
+      for _ = 1, 2 do stack:backward(x, stack:forward(x)) end]])
+   t.equal(count(output, 'cuDNN failed: '), 1)
+end)
+
+-- Tensor ops take cuDNN's place here, so that there are numbers to compare.
+for _, stage in ipairs{'forward', 'backward', 'accumulate'} do
+   t.test(('and has the same results if cuDNN fails in the middle of its %s pass'):format(stage), function()
+      t.equal(fake.run('CUTORCH_DEVICE=cpu', ([[
+         require 'cudnn'
+         local function step()
+            torch.manualSeed(1)
+            cutorch.manualSeed(1)
+            local stack, x = cudnn.LSTM(4, 4, 3, false, 0.5):cuda(), torch.randn(3, 2, 4):cuda()
+            stack:zeroGradParameters()
+            stack:backward(x, stack:forward(x):clone())
+            return torch.cat({stack.output:view(-1), stack.gradInput:view(-1), stack.gradWeight}, 1)
+         end
+         local want, accelerated, failures = step(), require 'cudnn.recurrent.accelerated', 0
+         function accelerated.serves() return true end
+         for name, pass in pairs(require 'cudnn.recurrent.composed') do
+            accelerated[name] = function(rnn, span, ...)
+               if name ~= %q or span.first ~= 2 then return pass(rnn, span, ...) end
+               failures = failures + 1
+               error('CUDNN_STATUS_EXECUTION_FAILED')
+            end
+         end
+         print(step():equal(want), failures)]]):format(stage)):match('[^\n]*\n$'), 'true\t1\n')
+   end)
+end
