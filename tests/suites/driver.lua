@@ -122,15 +122,18 @@ t.test('the cache and garbage give way to a request that needs the whole card', 
       print(held() == 0)]]), '1074790400 bytes wanted, 1073741824 free\ntrue\n')
 end)
 
-for name, call in pairs{kernel = 'x.exp, x', library = 'x.addmm, x, y, y'} do
+for name, call in pairs{kernel = 'x:exp()', library = 'x:addmm(y, y)'} do
    t.test(('a %s that finds the card full collects garbage, and else says that memory ran out'):format(name), function()
       local output = run('', ([[
          local x, y = torch.CudaDoubleTensor(2, 2), torch.CudaDoubleTensor(2, 2)
+         local function work() return %s[1][1] end
+         address(x)
+         address(y)
          local ballast = fillCard()
-         print(pcall(%s))
+         print(pcall(work))
          collectgarbage('stop')
          ballast = nil
-         print((pcall(%s)))]]):format(call, call))
+         print((pcall(work)))]]):format(call))
       t.contains(output, 'out of memory on GPU 1: no room for a kernel or a library, 0 free\ntrue\n')
    end)
 end
@@ -212,7 +215,7 @@ for _, row in ipairs{
       local output = run('FAKE_CARD=90 FAKE_MIB=80000 FAKE_QUIET=0 CUTORCH_TEST_CARD=' .. row[1], [[
          local card = cutorch.getDeviceProperties(1)
          print(card.name, card.major, card.minor, card.multiProcessorCount, math.floor(card.totalGlobalMem / MiB))
-         torch.CudaByteTensor(card.freeGlobalMem):fill(1)
+         address(torch.CudaByteTensor(card.freeGlobalMem / 2):fill(1))
          print(pcall(torch.CudaByteStorage, card.totalGlobalMem))]])
       for _, part in ipairs{row[2], 'loaded PTX for ' .. row[3], 'out of memory'} do t.contains(output, part) end
    end)
