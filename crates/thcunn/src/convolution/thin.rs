@@ -124,6 +124,7 @@ impl Thin {
 }
 
 #[test]
+#[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let epilogue = super::sample_epilogue(DType::Float);
     let kernel = template!(MODULE, "Fold", DType::Float);
