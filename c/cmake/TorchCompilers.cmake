@@ -1,7 +1,7 @@
 # Lets today's compilers build what was written for those of 2017.
 
 # Their new warnings are no reason to stop. This comes after a rock's own -Werror.
-add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wno-error>")
+add_compile_options("$<$<NOT:$<COMPILE_LANGUAGE:CUDA>>:-Wno-error>")
 
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
   # GCC 10 stopped merging variables that a header defines, 14 made errors of old warnings, and 15 moved to C23.

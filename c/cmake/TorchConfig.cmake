@@ -34,7 +34,10 @@ set(Torch_SOURCE_INCLUDES "${Torch_INSTALL_INCLUDE}" "${Torch_INSTALL_INCLUDE}/T
 
 include_directories(${Torch_SOURCE_INCLUDES})
 link_directories("${Torch_INSTALL_LIB}")
-list(APPEND CMAKE_INSTALL_RPATH "$ORIGIN" "${Torch_INSTALL_LIB}")
+# A module finds the libraries that its rock installs beside it, even if the rock sets CMAKE_SKIP_RPATH.
+# The flag is in a file, since versions of CMake escape its dollar sign differently.
+add_link_options("LINKER:@${CMAKE_CURRENT_LIST_DIR}/origin.rsp")
+list(APPEND CMAKE_INSTALL_RPATH "${Torch_INSTALL_LIB}")
 
 foreach(_torch_library TH THC luaT)
   if(NOT TARGET ${_torch_library})

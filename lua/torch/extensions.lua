@@ -27,7 +27,12 @@ if not jit then return end
 local ffi = require 'ffi'
 local load = ffi.load
 
+-- Torch7's installer put the libraries of rocks where the loader looks, so a bare name is also tried among the modules.
 function ffi.load(name, ...)
-   check(type(name) == 'string' and name:find('/') and name, name)
-   return load(name, ...)
+   local file = name:find('/') and name or package.searchpath('lib' .. name:gsub('^lib(.*)%.so$', '%1'), package.cpath)
+   check(file, name)
+   local loaded, library = pcall(load, name, ...)
+   if loaded then return library end
+   if not file or file == name then error(library, 2) end
+   return load(file, ...)
 end

@@ -91,7 +91,8 @@ end
 local function tagOf(value)
    local kind = type(value)
    if PLAIN_TAGS[kind] then return PLAIN_TAGS[kind] end
-   if torch.factory(torch.typename(value)) then return OBJECT end
+   local className = torch.typename(value)
+   if className and torch.factory(className) then return OBJECT end
    if kind == 'table' then return TABLE end
    if kind == 'function' and pcall(string.dump, value) then return FUNCTION end
 end

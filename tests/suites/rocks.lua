@@ -71,6 +71,7 @@ t.test('an old rock installs with its dependencies, where th looks or into anoth
 
    succeed('/', th .. '--rocks install old --only-server %s', index)
    t.equal(succeed('/', th .. "-l old -e ''"), '42\t1.6.0-1\n')
+   succeed('/', th .. [[-e "require('ffi').load('old')"]])
    t.equal(t.readFile(top .. '/share/lua/5.1/old/address.lua'), 'https://github.com/a/b\n')
 
    local other = t.temporary('other')

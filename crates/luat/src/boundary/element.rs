@@ -11,7 +11,7 @@ use signature::Object;
 use th::{Storage, Tensor};
 
 /// The object, and the position from 0. A tracer must see the call, so it gets no short cut.
-#[inline]
+#[inline(always)]
 unsafe fn operands<'a>(stack: *mut lua_State) -> Option<(&'a Object, usize)> {
     // SAFETY: these calls accept any index. What is not a number reads as 0, which is no position.
     let (object, position) = unsafe {
