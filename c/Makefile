@@ -12,7 +12,7 @@ SHARED := $(INCLUDE)/lua.h $(wildcard src/*.h) Makefile
 
 .PHONY: all lint
 
-all: $(addprefix $(LIB)/,libTH.so libTHC.so libluaT.so libluajit.a) $(CMAKE)/TorchConfig.cmake
+all: $(addprefix $(LIB)/,libTH.so libTHC.so libluaT.so libluajit.a liblua$(LUA_VERSION).a) $(CMAKE)/TorchConfig.cmake
 	printf '%s\n' $(PACKAGES) > $(CMAKE)/packages.txt
 
 lint: $(INCLUDE)/lua.h
@@ -37,8 +37,8 @@ $(LIB)/libluaT.so: src/luaT.c $(LIB)/libTH.so
 $(LIB)/libTHC.so $(LIB)/libluaT.so:
 	$(CC) $(FLAGS) $(CFLAGS) -Wl,-soname,$(@F) -o $@ $< -L$(LIB) -lTH -lm
 
-# An empty archive, for builds that ask for -lluajit. The interpreter that loads an extension has those functions.
-$(LIB)/libluajit.a: $(CMAKE)/lua-$(LUA_VERSION).txt
+# Empty, for builds that link Lua and for luarocks, which looks for it. The interpreter has those functions.
+$(LIB)/liblua%.a: $(CMAKE)/lua-$(LUA_VERSION).txt
 	echo '!<arch>' > $@
 
 $(CMAKE)/TorchConfig.cmake: $(wildcard cmake/*) $(CMAKE)/lua-$(LUA_VERSION).txt
