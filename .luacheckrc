@@ -9,7 +9,7 @@ include_files = {
 -- Torch7's packages publish themselves as globals, and scripts extend them.
 globals = {
    'torch', 'nn', 'cutorch', 'cunn', 'cudnn', 'nccl', 'image', 'optim', 'graph', 'nngraph',
-   'paths', 'sys', 'xlua', 'dok', 'loadcaffe', 'qt', 'qtwidget', 'qtuiloader',
+   'paths', 'sys', 'xlua', 'dok', 'hdf5', 'loadcaffe', 'qt', 'qtwidget', 'qtuiloader',
 }
 
 files['lua/torch/compat.lua'] = {std = 'max'}

@@ -10,6 +10,9 @@ function access.get(container, key) return unwrap(native.get(container, wrap(key
 
 function access.set(container, key, value) native.set(container, wrap(key), wrap(value)) end
 
+--- `set`, for a vector.
+access.setItem = access.set
+
 function access.append(vec, value) native.append(vec, wrap(value)) end
 
 function access.insert(vec, position, value) native.insert(vec, position, wrap(value)) end

@@ -30,7 +30,7 @@ local function fill(container, source, open)
    return container
 end
 
-local Hash = {__index = get}
+local Hash = {__index = get, __newindex = set}
 
 function Hash.new(source, ...)
    if source == nil then return native.Hash() end
@@ -47,7 +47,7 @@ function Hash:__pairs()
    end
 end
 
-local Vec = {}
+local Vec = {__newindex = access.setItem}
 
 function Vec.new(...)
    local given = select('#', ...)
@@ -71,7 +71,7 @@ function Vec:__ipairs() return nextItem, self, 0 end
 Vec.__pairs = Vec.__ipairs
 
 for _, container in ipairs{Hash, Vec} do
-   container.__newindex, container.__tostring = set, require 'tds.show'
+   container.__tostring = require 'tds.show'
    function container:__len() return count(self) end
 end
 

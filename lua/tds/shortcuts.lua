@@ -13,6 +13,7 @@ local function bind(name, parameters) return ffi.cast(('double (*)(%s)'):format(
 local count, next = bind('count', 'void*'), bind('next', 'void*, double, void*')
 local get, append = bind('get', 'void*, ' .. VALUE .. ', void*'), bind('append', 'void*, ' .. VALUE)
 local set = bind('set', 'void*, ' .. VALUE .. ', ' .. VALUE)
+local setNumber = bind('setNumber', 'void*, double, double')
 
 local function encode(value)
    local kind = type(value)
@@ -61,6 +62,11 @@ return function(general)
       if tag == DECLINED or set(container, keyTag, keyNumber, keyText, tag, number, text) == DECLINED then
          general.set(container, key, value)
       end
+   end
+
+   function fast.setItem(vec, position, value)
+      local isDone = type(value) == 'number' and type(position) == 'number' and setNumber(vec, position, value) == 0
+      if not isDone then fast.set(vec, position, value) end
    end
 
    function fast.append(container, value)

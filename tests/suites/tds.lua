@@ -17,7 +17,7 @@ end
 local function samples()
    local list = {true, false, 0, -1.5, 2^53, math.huge, '1', 'a\0b', 'new', '__index', torch.ones(2),
       torch.IntStorage(1), tds.Hash(), tds.Vec(), tds.AtomicCounter()}
-   for _, length in ipairs{0, 7, 8, 255, 256, 1024, 1025} do list[#list + 1] = ('x'):rep(length) end
+   for _, length in ipairs{0, 14, 15, 1024, 1025} do list[#list + 1] = ('x'):rep(length) end
    for i = 1, 40 do list[#list + 1] = i end
    return list
 end

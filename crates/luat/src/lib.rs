@@ -8,6 +8,7 @@ mod c;
 mod cudnn;
 mod cutorch;
 mod doctor;
+mod hdf5;
 mod image;
 mod loadcaffe;
 mod nccl;
@@ -58,6 +59,11 @@ fn torch7rs_threads(lua: &Lua) -> Result<Table> {
 #[lua_module(skip_memory_check)]
 fn torch7rs_tds(lua: &Lua) -> Result<Table> {
     tds::open(lua)
+}
+
+#[lua_module(skip_memory_check)]
+fn torch7rs_hdf5(lua: &Lua) -> Result<Table> {
+    boundary::functions(lua, &hdf5::FUNCTIONS, boundary::FUNCTION)
 }
 
 #[lua_module(skip_memory_check)]

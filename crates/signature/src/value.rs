@@ -2,6 +2,7 @@
 
 use crate::Handle;
 use std::any::Any;
+use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use th::{Storage, Tensor, lock};
 
@@ -31,6 +32,23 @@ impl Shared {
 
     pub fn lock<T: Instance>(&self) -> Option<MutexGuard<'_, T>> {
         self.value.downcast_ref().map(lock)
+    }
+
+    /// The value with no lock, if this is the only reference to it.
+    ///
+    /// # Safety
+    /// While the result lives, nothing else uses or clones this reference.
+    #[inline]
+    #[allow(unsafe_code, clippy::mut_from_ref)]
+    pub unsafe fn unshared<T: Instance>(&self) -> Option<&mut T> {
+        (Arc::strong_count(&self.value) == 1 && self.value.is::<Mutex<T>>()).then(|| {
+            // Sees what a thread stored before it dropped its reference.
+            fence(Ordering::Acquire);
+            // SAFETY: the type has been checked, and the caller has the only way to the value. A weak reference
+            // is handed on only while its object is retained, which takes a strong one.
+            let mutex = unsafe { &mut *Arc::as_ptr(&self.value).cast::<Mutex<T>>().cast_mut() };
+            mutex.get_mut().unwrap_or_else(PoisonError::into_inner)
+        })
     }
 
     /// The value, if this was the last reference to it.

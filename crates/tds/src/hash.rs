@@ -29,14 +29,13 @@ impl Hash {
         self.entries.capacity() * size_of::<Entry>() + self.index.capacity() * size_of::<u32>()
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn get(&self, key: Key) -> Option<&Item> {
         let found = self.index.find(self.hasher.hash_one(key), |&at| self.entries[at as usize][0].as_key() == key);
         found.map(|&at| &self.entries[at as usize][1])
     }
 
     /// Gives back the items that are not kept.
-    #[inline]
     pub fn set(&mut self, key: Item, value: Item) -> Result<[Item; 3]> {
         let wanted = key.as_key();
         ensure!(wanted.is_valid(), "hash index is {wanted}");
@@ -53,7 +52,7 @@ impl Hash {
         })
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn next(&self, cursor: usize) -> Option<(usize, &Item, &Item)> {
         let mut rest = (cursor + 1..).zip(self.entries.get(cursor..)?);
         rest.find(|(_, entry)| !is_gap(entry)).map(|(following, [key, value])| (following, key, value))

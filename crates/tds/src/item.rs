@@ -1,20 +1,24 @@
 //! What a container holds, in 16 bytes, and how it compares as a key.
 
+use crate::text::Text;
 use crate::{Container, Counter};
-use inline_array::InlineArray;
 use signature::{Handle, Instance, Object, Output, Shared, Value};
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use th::{Result, Storage, invalid};
 
-#[derive(Clone, Default)]
+const SHORT_TEXT: usize = 14;
+
+#[derive(Default)]
 pub enum Item {
     #[default]
     Nil,
     Bool(bool),
     Number(f64),
-    Text(InlineArray),
+    /// A length, and that many bytes.
+    ShortText(u8, [u8; SHORT_TEXT]),
+    Text(Text),
     Tensor(Arc<Handle>),
     Storage(Arc<Storage>),
     /// A container or a counter.
@@ -56,7 +60,7 @@ impl Item {
             Value::Nil => Self::Nil,
             Value::Bool(truth) => Self::Bool(*truth),
             Value::Number(number) => Self::Number(*number),
-            Value::Text(text) => Self::Text((*text).into()),
+            Value::Text(text) => Self::text(text).ok_or_else(|| invalid!("a string of 4 GiB or more is too long"))?,
             Value::Object(Object::Tensor(handle)) => Self::Tensor(handle.clone()),
             Value::Object(Object::Storage(storage)) => Self::Storage(storage.clone()),
             Value::Object(Object::Shared(shared)) => match shared.class {
@@ -74,9 +78,17 @@ impl Item {
             Key::Nil => Self::Nil,
             Key::Bool(truth) => Self::Bool(truth),
             Key::Number(number) => Self::Number(number),
-            Key::Text(text) => Self::Text(text.into()),
+            Key::Text(text) => Self::text(text)?,
             Key::Address(_) => return None,
         })
+    }
+
+    #[inline]
+    fn text(bytes: &[u8]) -> Option<Self> {
+        let mut short = [0; SHORT_TEXT];
+        let Some(start) = short.get_mut(..bytes.len()) else { return Text::new(bytes).map(Self::Text) };
+        start.copy_from_slice(bytes);
+        Some(Self::ShortText(bytes.len() as u8, short))
     }
 
     #[inline]
@@ -85,7 +97,8 @@ impl Item {
             Self::Nil => Key::Nil,
             Self::Bool(truth) => Key::Bool(*truth),
             Self::Number(number) => Key::Number(*number),
-            Self::Text(text) => Key::Text(text),
+            Self::ShortText(len, bytes) => Key::Text(&bytes[..usize::from(*len)]),
+            Self::Text(text) => Key::Text(text.bytes()),
             Self::Tensor(handle) => Key::Address(Arc::as_ptr(handle).addr()),
             Self::Storage(storage) => Key::Address(Arc::as_ptr(storage).addr()),
             Self::Nested(shared) => Key::Address(shared.identity()),
@@ -97,8 +110,8 @@ impl Item {
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
         match self {
-            Self::Nil | Self::Bool(_) | Self::Number(_) => 0,
-            Self::Text(text) => text.len(),
+            Self::Nil | Self::Bool(_) | Self::Number(_) | Self::ShortText(..) => 0,
+            Self::Text(text) => text.bytes().len(),
             _ => size_of::<Handle>(),
         }
     }
@@ -114,7 +127,8 @@ impl From<&Item> for Output {
             Item::Nil => Self::Nil,
             Item::Bool(truth) => Self::Bool(*truth),
             Item::Number(number) => Self::Number(*number),
-            Item::Text(text) => Self::Text(text.to_vec()),
+            Item::ShortText(len, bytes) => Self::Text(bytes[..usize::from(*len)].into()),
+            Item::Text(text) => Self::Text(text.bytes().into()),
             Item::Tensor(handle) => Self::Object(Object::Tensor(handle.clone())),
             Item::Storage(storage) => storage.clone().into(),
             Item::Nested(shared) => Shared::clone(shared).into(),

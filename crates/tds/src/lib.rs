@@ -5,6 +5,7 @@
 
 mod hash;
 mod item;
+mod text;
 mod usage;
 
 pub use item::{Foreign, Item, Key, Pointer};
@@ -95,14 +96,25 @@ impl Container {
             }
             Items::Vec(items) => {
                 let index = index(key.as_key())?;
-                if index >= items.len() {
-                    resize(items, index.saturating_add(1))?;
-                }
-                (added, std::mem::replace(&mut items[index], value).heap_bytes())
+                (added, store(items, index, value)?.heap_bytes())
             }
         };
         self.account(added, removed);
         Ok(())
+    }
+
+    /// [`Self::set`] for a number in a vector, when it needs no memory and frees none. Gives whether it stored it.
+    #[inline]
+    pub fn set_number(&mut self, position: f64, value: f64) -> bool {
+        let Items::Vec(items) = &mut self.items else { return false };
+        let index = (position as i64).wrapping_sub(1) as usize;
+        let appends = index == items.len() && index < items.capacity();
+        match items.get_mut(index) {
+            Some(Item::Number(old)) => *old = value,
+            None if appends => items.push(Item::Number(value)),
+            _ => return false,
+        }
+        true
     }
 
     /// The entry at or after a cursor, which starts at 0, and the cursor that follows it. A vector gives no key.
@@ -196,11 +208,29 @@ impl Drop for Container {
 fn index(key: Key) -> Result<usize> {
     match key {
         Key::Number(position) if position >= 1.0 => Ok(position as i64 as usize - 1),
-        _ => Err(invalid!("positive number expected as key, got {key}")),
+        _ => Err(no_position(key)),
     }
 }
 
+#[cold]
+fn no_position(key: Key) -> Error {
+    invalid!("positive number expected as key, got {key}")
+}
+
+/// Gives back the item that was there.
 #[inline]
+fn store(items: &mut Vec<Item>, index: usize, value: Item) -> Result<Item> {
+    if let Some(item) = items.get_mut(index) {
+        return Ok(std::mem::replace(item, value));
+    }
+    if index > items.len() {
+        resize(items, index)?;
+    }
+    reserve(items, 1)?;
+    items.push(value);
+    Ok(Item::Nil)
+}
+
 fn resize(items: &mut Vec<Item>, len: usize) -> Result<()> {
     reserve(items, len.saturating_sub(items.len())).map(|()| items.resize_with(len, Item::default))
 }

@@ -5,7 +5,7 @@
 
 use super::read::Slot;
 use mlua::{Lua, Table};
-use signature::Object;
+use signature::{Object, Shared};
 use std::ffi::{c_int, c_void};
 use tds::{Container, Item, Key};
 use th::{Result, ensure};
@@ -26,7 +26,7 @@ struct Plain {
 }
 
 impl Plain {
-    #[inline]
+    #[inline(always)]
     fn fill(&mut self, item: &Item) -> Option<()> {
         self.tag = match item.as_key() {
             Key::Nil => NIL,
@@ -58,10 +58,20 @@ unsafe fn plain<'a>(tag: c_int, number: f64, text: *const u8) -> Option<Key<'a>>
     })
 }
 
-#[inline]
+/// A lock would cost more than all the rest, so a container that nothing else refers to goes without.
+#[inline(always)]
 fn answer(slot: Option<&Slot>, body: impl FnOnce(&mut Container) -> Option<f64>) -> f64 {
+    #[inline(never)]
+    fn locked(shared: &Shared, body: impl FnOnce(&mut Container) -> Option<f64>) -> Option<f64> {
+        body(&mut *shared.lock()?)
+    }
     let Some(Object::Shared(shared)) = slot.and_then(Slot::checked) else { return DECLINED.into() };
-    shared.lock().and_then(|mut container| body(&mut container)).unwrap_or(DECLINED.into())
+    // SAFETY: the slot is this Lua state's, and no other code of that state runs until we return.
+    let answer = match unsafe { shared.unshared() } {
+        Some(container) => body(container),
+        None => locked(shared, body),
+    };
+    answer.unwrap_or(DECLINED.into())
 }
 
 extern "C" fn count(slot: Option<&Slot>) -> f64 {
@@ -70,8 +80,12 @@ extern "C" fn count(slot: Option<&Slot>) -> f64 {
 
 unsafe extern "C" fn get(slot: Option<&Slot>, tag: c_int, number: f64, text: *const u8, value: &mut Plain) -> f64 {
     // SAFETY: Lua passes a string with its length.
-    let key = unsafe { plain(tag, number, text) };
-    answer(slot, |container| value.fill(container.get(key?).ok()?).map(|()| 0.0))
+    let key = move || unsafe { plain(tag, number, text) };
+    answer(
+        slot,
+        #[inline(always)]
+        move |container| value.fill(container.get(key()?).ok()?).map(|()| 0.0),
+    )
 }
 
 unsafe extern "C" fn set(
@@ -88,6 +102,11 @@ unsafe extern "C" fn set(
     answer(slot, |container| container.set(Item::plain(key?)?, Item::plain(value?)?).ok().map(|()| 0.0))
 }
 
+/// The commonest store into a vector, for which [`set`] would spend most of its time on telling types apart.
+extern "C" fn set_number(slot: Option<&Slot>, position: f64, value: f64) -> f64 {
+    answer(slot, move |container| container.set_number(position, value).then_some(0.0))
+}
+
 unsafe extern "C" fn append(slot: Option<&Slot>, tag: c_int, number: f64, text: *const u8) -> f64 {
     // SAFETY: Lua passes a string with its length.
     let value = unsafe { plain(tag, number, text) };
@@ -96,10 +115,14 @@ unsafe extern "C" fn append(slot: Option<&Slot>, tag: c_int, number: f64, text: 
 
 /// Gives the next cursor. It also declines at the end.
 extern "C" fn next(slot: Option<&Slot>, cursor: f64, [key, value]: &mut [Plain; 2]) -> f64 {
-    answer(slot, |container| {
-        let entry = container.next(cursor as i64 as usize)?;
-        key.fill(entry.1).and(value.fill(entry.2)).map(|()| entry.0 as f64)
-    })
+    answer(
+        slot,
+        #[inline(always)]
+        move |container| {
+            let entry = container.next(cursor as i64 as usize)?;
+            key.fill(entry.1).and(value.fill(entry.2)).map(|()| entry.0 as f64)
+        },
+    )
 }
 
 pub fn addresses(lua: &Lua) -> mlua::Result<Table> {
@@ -107,6 +130,7 @@ pub fn addresses(lua: &Lua) -> mlua::Result<Table> {
         ("count", count as *const c_void),
         ("get", get as _),
         ("set", set as _),
+        ("setNumber", set_number as _),
         ("append", append as _),
         ("next", next as _),
     ];

@@ -49,6 +49,7 @@ impl Drop for Presence {
 extern "C" fn leave_early(status: c_int, _: *mut c_void) {
     if BUSY.load(SeqCst) > 0 {
         th::file::flush_all();
+        thhdf5::close_all();
         // SAFETY: these are the last two steps of `exit` itself.
         unsafe {
             fcloseall();

@@ -7,7 +7,7 @@ mod ascii;
 mod disk;
 mod draft;
 mod memory;
-mod raw;
+pub mod raw;
 mod replace;
 mod stream;
 

@@ -81,6 +81,12 @@ impl Storage {
         storage.resize(len).map(|()| Arc::new(storage))
     }
 
+    /// Like [`Self::new`] on the host, except that its first buffer is the allocator's, which gives ordinary memory.
+    pub fn starting_with(dtype: DType, allocator: Allocator, len: usize) -> Result<Arc<Self>> {
+        let span = lock(&Self::with_allocator(dtype, allocator, len)?.span).clone();
+        Ok(Arc::new(Self::over(dtype, crate::cpu::HOST, Source::Device, span)))
+    }
+
     /// A storage whose elements are `len` of this one's, or all that follow `start`.
     pub fn window(self: &Arc<Self>, start: usize, len: Option<usize>) -> Result<Arc<Self>> {
         let whole = self.len();
