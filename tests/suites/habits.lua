@@ -88,3 +88,22 @@ t.test('a criterion with two results can be a node', function()
    local layer = nn.ModuleFromCriterion(nn.ClassNLLCriterion())
    t.close(layer:forward{torch.Tensor{{-1, -2}}, torch.Tensor{2}}, {2})
 end)
+
+t.test('a container gives a child no extra argument, which argcheck would refuse', function()
+   require 'nn'
+   for _, wrap in ipairs{
+      function(child) return nn.Sequential():add(child) end, function(child) return nn.Concat(2):add(child) end,
+      nn.Bottle,
+   } do
+      local child, counts = nn.Identity(), {}
+      for i, method in ipairs{'updateOutput', 'updateGradInput'} do
+         child[method] = function(self, ...)
+            counts[i] = select('#', ...)
+            return nn.Identity[method](self, ...)
+         end
+      end
+      local container, x = wrap(child), torch.ones(2, 3)
+      container:updateGradInput(x, container:forward(x))
+      t.close(counts, {1, 2})
+   end
+end)

@@ -1,4 +1,6 @@
 --- A chain of layers, each fed the output of the one before. With no layers, it passes its input on.
+local passBack = require 'nn.support.passBack'
+
 local Sequential = torch.class('nn.Sequential', 'nn.Container')
 
 function Sequential:__len() return #self.modules end
@@ -53,7 +55,7 @@ for _, method in ipairs{'updateGradInput', 'backward'} do
    Sequential[method] = function(self, input, gradOutput, scale)
       local layers, gradient = self.modules, gradOutput
       for i = #layers, 1, -1 do
-         gradient = self:rethrowErrors(layers[i], i, method, inputOf(layers, i, input), gradient, scale or 1)
+         gradient = passBack(self, i, method, inputOf(layers, i, input), gradient, scale)
       end
       self.gradInput = gradient
       return gradient

@@ -2,6 +2,7 @@
 local dims = require 'nn.support.dims'
 local joining = require 'nn.support.joining'
 local nest = require 'nn.support.nest'
+local passBack = require 'nn.support.passBack'
 local refuse = require 'nn.support.refuse'
 
 local function describe(self)
@@ -59,8 +60,7 @@ local function define(name, row)
       class[method] = function(self, input, gradOutput, scale)
          local shares, isFirst = sharesOf(self, input, gradOutput), true
          for i = 1, count(self, input) do
-            local child = self.modules[i]
-            local gradient = self:rethrowErrors(child, i, method, inputOf(self, input, i), shares[i], scale or 1)
+            local gradient = passBack(self, i, method, inputOf(self, input, i), shares[i], scale)
             if gradient and self.gradInput then
                self.gradInput, isFirst = gather(self, gradient, i, isFirst, input), false
             end

@@ -9,9 +9,10 @@ return function(name, row)
    local class, parent = torch.class(name, 'nn.Decorator')
    local within = row.within or directly
 
-   local function call(self, method, input, gradOutput, scale)
+   local function call(self, method, input, gradOutput, ...)
+      if not gradOutput then return self:rethrowErrors(self.modules[1], 1, method, (row.input(self, input))) end
       return self:rethrowErrors(self.modules[1], 1, method,
-         row.input(self, input), gradOutput and row.gradOutput(self, gradOutput), scale)
+         row.input(self, input), (row.gradOutput(self, gradOutput)), ...)
    end
 
    function class:__init(layer, ...)
@@ -25,8 +26,8 @@ return function(name, row)
    end
 
    for _, method in ipairs{'updateGradInput', 'backward'} do
-      class[method] = function(self, input, gradOutput, scale)
-         local gradient = within(self, call, self, method, input, gradOutput, scale)
+      class[method] = function(self, input, ...)
+         local gradient = within(self, call, self, method, input, ...)
          self.gradInput = gradient and row.gradInput(self, gradient, input)
          return self.gradInput
       end
