@@ -3,104 +3,126 @@
 //! Scripts see the packed form, so it has to be LAPACK's; faer's own drops the columns that it finds dependent.
 
 use crate::solve::check_diagonal;
-use crate::{Matrix, Result};
-use faer::linalg::matmul::matmul;
+use crate::{Matrix, Real, Result};
+use faer::linalg::matmul::{dot::inner_prod, matmul};
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Accum, MatMut, MatRef};
+use faer::{Accum, ColMut, Conj, MatMut, MatRef, get_global_parallelism, unzip, zip};
 
-/// Reflections that are applied together, as matrix products.
+/// Reflections that are applied together, as matrix products, and the most that are made one by one.
 const PANEL: usize = 32;
+const FEW: usize = 8;
 
 /// `Q = H₁ H₂ …`, where `Hⱼ = I - scales[j] v vᵀ`. Column `j` of `packed` holds the part of `v` below
 /// its leading 1; the rest of `packed` holds `R`. There are no more scales than rows or columns.
-pub struct Reflections {
-    pub packed: Matrix,
-    pub scales: Vec<f64>,
+pub struct Reflections<T> {
+    pub packed: Matrix<T>,
+    pub scales: Vec<T>,
 }
 
-impl Reflections {
-    pub fn of(a: &Matrix) -> Self {
-        let (mut packed, mut scales) = (a.clone(), vec![0.0; a.nrows().min(a.ncols())]);
-        factor(packed.as_mut(), &mut scales);
-        Self { packed, scales }
-    }
-
-    /// `Q b`, or `Qᵀ b`.
-    pub fn times(&self, mut b: Matrix, transposed: bool) -> Matrix {
-        let mut panels: Vec<_> = (0..).step_by(PANEL).zip(self.scales.chunks(PANEL)).collect();
-        if !transposed {
-            panels.reverse();
-        }
-        for (start, scales) in panels {
-            reflect(self.packed.get(start.., start..), scales, b.get_mut(start.., ..), transposed);
-        }
-        b
-    }
-
-    /// A column of `Q` for each reflection.
-    pub fn q(&self) -> Matrix {
-        self.times(Matrix::identity(self.packed.nrows(), self.scales.len()), false)
-    }
-
-    pub fn r(&self) -> Matrix {
-        Matrix::from_fn(self.scales.len(), self.packed.ncols(), |i, j| if i <= j { self.packed[(i, j)] } else { 0.0 })
-    }
+pub fn geqrf<T: Real>(mut packed: Matrix<T>) -> Reflections<T> {
+    let mut scales = vec![T::nearest(0.0); packed.nrows().min(packed.ncols())];
+    factor(packed.as_mut(), &mut scales, PANEL);
+    Reflections { packed, scales }
 }
 
-/// Factors a column for each scale, and reflects the columns after those.
-fn factor(mut a: MatMut<f64>, scales: &mut [f64]) {
-    let width = if scales.len() > PANEL { PANEL } else { scales.len().div_ceil(2) };
+/// `Q b`, or `Qᵀ b`.
+pub fn ormqr<T: Real>(qr: &Reflections<T>, mut b: Matrix<T>, transposed: bool) -> Matrix<T> {
+    let mut panels: Vec<_> = (0..).step_by(PANEL).zip(qr.scales.chunks(PANEL)).collect();
+    if !transposed {
+        panels.reverse();
+    }
+    for (start, scales) in panels {
+        reflect(qr.packed.get(start.., start..), scales, b.get_mut(start.., ..), transposed);
+    }
+    b
+}
+
+/// A column of `Q` for each reflection. A panel changes none of the identity's columns before its own.
+pub fn orgqr<T: Real>(qr: &Reflections<T>) -> Matrix<T> {
+    let mut q = Matrix::identity(qr.packed.nrows(), qr.scales.len());
+    for (start, scales) in qr.scales.chunks(PANEL).enumerate().map(|(index, scales)| (index * PANEL, scales)).rev() {
+        reflect(qr.packed.get(start.., start..), scales, q.get_mut(start.., start..), false);
+    }
+    q
+}
+
+/// Factors a column for each scale, `width` at a time, and reflects the columns after those.
+fn factor<T: Real>(mut a: MatMut<T>, scales: &mut [T], width: usize) {
     for (start, scales) in (0..).step_by(width).zip(scales.chunks_mut(width)) {
         let (mut panel, rest) = a.rb_mut().get_mut(start.., start..).split_at_col_mut(scales.len());
-        match scales {
-            [scale] => *scale = annihilate(panel.rb_mut()),
-            _ => factor(panel.rb_mut(), scales),
+        if width > FEW {
+            factor(panel.rb_mut(), scales, FEW)
+        } else {
+            one_by_one(panel.rb_mut(), scales)
         }
-        reflect(panel.rb(), scales, rest, true);
+        if rest.ncols() > 0 {
+            reflect(panel.rb(), scales, rest, true);
+        }
     }
 }
 
-/// Packs into a column the reflection that clears all but its first element, and returns its scale.
-fn annihilate(mut column: MatMut<f64>) -> f64 {
-    let (head, tail) = (column[(0, 0)], column.rb().get(1.., 0).norm_l2());
-    if tail == 0.0 {
-        return 0.0;
+fn one_by_one<T: Real>(mut panel: MatMut<T>, scales: &mut [T]) {
+    for (j, scale) in scales.iter_mut().enumerate() {
+        let (column, rest) = panel.rb_mut().get_mut(j.., j..).split_at_col_mut(1);
+        let mut v = column.col_mut(0);
+        let (own, image) = annihilate(v.rb_mut());
+        for other in rest.col_iter_mut() {
+            let weight = own * inner_prod(v.rb().transpose(), Conj::No, other.rb(), Conj::No);
+            zip!(other, v.rb()).for_each(|unzip!(x, v)| *x -= weight * *v);
+        }
+        (*scale, v[0]) = (own, image);
     }
-    let image = -head.hypot(tail).copysign(head);
-    column.rb_mut().col_mut(0).iter_mut().for_each(|x| *x /= head - image);
-    column[(0, 0)] = image;
-    (image - head) / image
+}
+
+/// Replaces a column by the `v` that clears all but its first element. Returns the scale, and what that element becomes.
+fn annihilate<T: Real>(mut column: ColMut<T>) -> (T, T) {
+    let (head, tail): (f64, f64) = (column[0].into(), column.rb().get(1..).norm_l2().into());
+    let image = if tail == 0.0 { head } else { -head.hypot(tail).copysign(head) };
+    if tail != 0.0 {
+        let divisor = T::nearest(head - image);
+        zip!(column.rb_mut()).for_each(|unzip!(x)| *x /= divisor);
+    }
+    column[0] = T::nearest(1.0);
+    (T::nearest(if tail == 0.0 { 0.0 } else { (image - head) / image }), T::nearest(image))
 }
 
 /// Multiplies `b` by a panel of reflections, or by its transpose, written as `I - V T Vᵀ` with `T` upper triangular.
-fn reflect(packed: MatRef<f64>, scales: &[f64], b: MatMut<f64>, transposed: bool) {
-    let count = scales.len();
-    let v = Matrix::from_fn(packed.nrows(), count, |i, j| if i > j { packed[(i, j)] } else { f64::from(i == j) });
-    let overlaps = v.transpose() * &v;
-    let mut t = Matrix::zeros(count, count);
-    for (j, &scale) in scales.iter().enumerate() {
-        t[(j, j)] = scale;
-        for i in 0..j {
-            t[(i, j)] = -scale * (i..j).map(|k| t[(i, k)] * overlaps[(k, j)]).sum::<f64>();
-        }
+fn reflect<T: Real>(packed: MatRef<T>, scales: &[T], b: MatMut<T>, transposed: bool) {
+    let (count, [zero, one]) = (scales.len(), [0.0, 1.0].map(T::nearest));
+    let mut v = packed.get(.., ..count).to_owned();
+    for j in 0..count {
+        v.col_as_slice_mut(j)[..j].fill(zero);
+        v[(j, j)] = one;
     }
-    let weights = if transposed { t.transpose() } else { t.as_ref() } * (v.transpose() * b.rb());
-    matmul(b, Accum::Add, &v, &weights, -1.0, faer::get_global_parallelism());
+    // faer is much faster where the left factor's columns are contiguous.
+    let v_transposed = v.transpose().to_owned();
+    let (overlaps, mut t) = (&v_transposed * &v, Matrix::<T>::zeros(count, count));
+    for (j, &scale) in scales.iter().enumerate() {
+        let mut column = [zero; PANEL];
+        for k in 0..j {
+            let weight = scale * overlaps[(k, j)];
+            column.iter_mut().zip(t.col_as_slice(k)).for_each(|(x, &t)| *x -= weight * t);
+        }
+        column[j] = scale;
+        t.col_as_slice_mut(j).copy_from_slice(&column[..count]);
+    }
+    let weights = if transposed { t.transpose().to_owned() } else { t } * (v_transposed * b.rb());
+    matmul(b, Accum::Add, &v, &weights, -one, get_global_parallelism());
 }
 
 /// The `x` that brings `a x` nearest to `b`, or the shortest that meets it, and the packed factors of `a`.
-pub fn least_squares(a: &Matrix, b: &Matrix) -> Result<(Matrix, Matrix)> {
+pub fn least_squares<T: Real>(a: Matrix<T>, b: Matrix<T>) -> Result<[Matrix<T>; 2]> {
     let (m, n) = a.shape();
     if m >= n {
-        let qr = Reflections::of(a);
+        let qr = geqrf(a);
         check_diagonal(qr.packed.get(..n, ..))?;
-        let mut x = qr.times(b.clone(), true).get(..n, ..).to_owned();
+        let mut x = ormqr(&qr, b, true).get(..n, ..).to_owned();
         qr.packed.get(..n, ..).solve_upper_triangular_in_place(&mut x);
-        return Ok((x, qr.packed));
+        return Ok([x, qr.packed]);
     }
-    let qr = Reflections::of(&a.transpose().to_owned());
+    let qr = geqrf(a.transpose().to_owned());
     check_diagonal(qr.packed.get(..m, ..))?;
-    let mut x = Matrix::from_fn(n, b.ncols(), |i, j| if i < m { b[(i, j)] } else { 0.0 });
+    let mut x = Matrix::from_fn(n, b.ncols(), |i, j| if i < m { b[(i, j)] } else { T::nearest(0.0) });
     qr.packed.get(..m, ..).transpose().solve_lower_triangular_in_place(x.get_mut(..m, ..));
-    Ok((qr.times(x, false), qr.packed.transpose().to_owned()))
+    Ok([ormqr(&qr, x, false), qr.packed.transpose().to_owned()])
 }

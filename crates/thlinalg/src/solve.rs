@@ -1,37 +1,50 @@
 //! Square systems of equations.
 
-use crate::{Error, Matrix, Result, Triangle};
-use faer::MatRef;
-use faer::linalg::solvers::Solve;
+use crate::{Error, Matrix, Real, Result, Triangle, Triangular};
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::lu::partial_pivoting::{factor, inverse};
+use faer::perm::Perm;
+use faer::{MatRef, get_global_parallelism};
 
-pub(crate) fn check_diagonal(factor: MatRef<f64>) -> Result<()> {
-    let zero = factor.diagonal().column_vector().iter().position(|&x| x == 0.0);
+pub fn check_diagonal<T: Real>(factor: MatRef<T>) -> Result<()> {
+    let zero = factor.diagonal().column_vector().iter().position(|&x| x.into() == 0.0);
     zero.map_or(Ok(()), |at| Err(Error::Singular(at + 1)))
 }
 
+/// Replaces `a` by both LU factors of its rows in the returned order.
+fn lu<T: Real>(a: &mut Matrix<T>) -> Result<Perm<usize>> {
+    let (n, par) = (a.nrows(), get_global_parallelism());
+    let (mut order, mut back) = (vec![0; n], vec![0; n]);
+    let mut scratch = MemBuffer::new(factor::lu_in_place_scratch::<usize, T>(n, n, par, <_>::default()));
+    factor::lu_in_place(a.as_mut(), &mut order, &mut back, par, MemStack::new(&mut scratch), <_>::default());
+    check_diagonal(a.as_ref()).map(|()| Perm::new_checked(order.into(), back.into(), n))
+}
+
 /// The solution of `a x = b`, and both LU factors of `a` in one matrix.
-pub fn solve(a: &Matrix, b: &Matrix) -> Result<(Matrix, Matrix)> {
-    let lu = a.partial_piv_lu();
-    check_diagonal(lu.U())?;
-    let factors = Matrix::from_fn(a.nrows(), a.ncols(), |i, j| if i > j { lu.L()[(i, j)] } else { lu.U()[(i, j)] });
-    Ok((lu.solve(b), factors))
+pub fn solve<T: Real>(mut a: Matrix<T>, b: &Matrix<T>) -> Result<[Matrix<T>; 2]> {
+    let mut x = lu(&mut a)? * b;
+    a.solve_unit_lower_triangular_in_place(&mut x);
+    a.solve_upper_triangular_in_place(&mut x);
+    Ok([x, a])
 }
 
-pub fn inverse(a: &Matrix) -> Result<Matrix> {
-    Ok(solve(a, &Matrix::identity(a.nrows(), a.ncols()))?.0)
+pub fn inverse<T: Real>(mut a: Matrix<T>) -> Result<Matrix<T>> {
+    let (order, n, par) = (lu(&mut a)?, a.nrows(), get_global_parallelism());
+    let (mut out, mut scratch) = (Matrix::zeros(n, n), MemBuffer::new(inverse::inverse_scratch::<usize, T>(n, par)));
+    inverse::inverse(out.as_mut(), a.as_ref(), a.as_ref(), order.as_ref(), par, MemStack::new(&mut scratch));
+    Ok(out)
 }
 
-/// Solves with one half of `a`, or with its transpose. A `unit` diagonal is not read.
-pub fn solve_triangular(a: &Matrix, b: &Matrix, half: Triangle, transposed: bool, unit: bool) -> Result<Matrix> {
-    let (lower, mut x) = (half.as_lower(a), b.clone());
-    if !unit {
+pub fn solve_triangular<T: Real>(a: &Matrix<T>, mut b: Matrix<T>, how: Triangular) -> Result<Matrix<T>> {
+    let lower = how.half.as_lower(a);
+    if !how.unit {
         check_diagonal(lower)?;
     }
-    match ((half == Triangle::Lower) != transposed, unit) {
-        (true, false) => lower.solve_lower_triangular_in_place(&mut x),
-        (true, true) => lower.solve_unit_lower_triangular_in_place(&mut x),
-        (false, false) => lower.transpose().solve_upper_triangular_in_place(&mut x),
-        (false, true) => lower.transpose().solve_unit_upper_triangular_in_place(&mut x),
+    match ((how.half == Triangle::Lower) != how.transposed, how.unit) {
+        (true, false) => lower.solve_lower_triangular_in_place(&mut b),
+        (true, true) => lower.solve_unit_lower_triangular_in_place(&mut b),
+        (false, false) => lower.transpose().solve_upper_triangular_in_place(&mut b),
+        (false, true) => lower.transpose().solve_unit_upper_triangular_in_place(&mut b),
     }
-    Ok(x)
+    Ok(b)
 }
