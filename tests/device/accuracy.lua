@@ -77,7 +77,10 @@ local EVERYWHERE = {
    end},
 }
 
+-- The worst cases of a running sum, whose rounding errors all have one sign.
 local ON_THE_CPU = {
+   {'equal terms', function(x, isWeight) x:fill(isWeight and 0.7 or 0.1) end},
+   {'terms just too small to change the first', function(x) x:fill(2 ^ -12.05):view(-1)[1] = 1 end},
    {'small whole numbers, exactly', function(x) x:random(7):add(-4) end, bound = 0},
 }
 
@@ -143,5 +146,13 @@ t.test('a NaN or an infinity reaches only the windows that hold it', function()
          t.equal(spoilt:sum(), 16 * 9)
          assert(spoilt[{1, {}, {5, 7}, {8, 10}}]:all())
       end
+   end
+end)
+
+t.test('the spread of floats does not overflow on the way', function()
+   for _, class in ipairs{'torch.FloatTensor', 'torch.CudaTensor'} do
+      local exact = torch.DoubleTensor{3e38, -3e38, -3e38, -3e38, -2e38}
+      local x = exact:type(class)
+      t.close({x:var() / exact:var(), x:std() / exact:std(), x:std(1)[1] / exact:std()}, {1, 1, 1}, 1e-6)
    end
 end)

@@ -151,7 +151,7 @@ macro_rules! floats {
     };
 }
 
-floats!(acos asin atan ceil cos cosh floor fract ln ln_1p recip round sin sinh sqrt tan trunc; exp tanh);
+floats!(acos asin atan ceil cos cosh floor ln ln_1p recip round sin sinh sqrt tan trunc; exp tanh);
 
 macro_rules! narrow_floats {
     ($($type:ident $dtype:ident),+) => {$(

@@ -103,8 +103,8 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
     let part = (len >> shift) / LANES * LANES;
     let whole = part << shift;
     // A block is read before it is written, so the loop vectorises even though `out` may be an input.
-    // A closure can have an attribute only as an argument.
-    let blocks = std::convert::identity(
+    vectorised_if(
+        T::IS_FLOAT && whole > 0,
         #[inline(always)]
         move || {
             for turn in 0..whole / LANES {
@@ -121,15 +121,15 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
             }
         },
     );
-    if !T::IS_FLOAT {
-        blocks();
-    } else if whole > 0 {
-        vectorised(blocks);
-    }
     for at in whole..len {
         // SAFETY: `at` is below `len`.
         unsafe { out.add(at).write(element(at)) };
     }
+}
+
+#[inline(always)]
+fn vectorised_if(pays: bool, work: impl FnOnce()) {
+    if pays { vectorised(work) } else { work() }
 }
 
 /// Only AMD's processors have SSE4a.

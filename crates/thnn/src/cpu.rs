@@ -1,12 +1,12 @@
 //! The CPU's layer kernels, which are the reference for those of the GPU.
 
 use crate::Kernels;
-use crate::activation::BIAS;
-use crate::convolution::{Axis, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem, im2col_gemm};
+use crate::convolution::{Axis, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem};
+use crate::direct::convolve;
 use std::cell::Cell;
 use th::cpu::threads;
 use th::program::Program;
-use th::{DType, Number, Result, Tensor, View, ViewMut, ops, with_dtype};
+use th::{DType, Number, Result, Tensor, View, ViewMut, with_dtype};
 
 pub struct Cpu;
 
@@ -79,17 +79,8 @@ impl Cpu {
     /// `bias` has an element for each channel of the result.
     pub(crate) fn convolve_with_bias(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<()> {
         let format = OperandFormat { dtype: problem.w.kind().arithmetic(), order: MemoryFormat::Nchw, alignment: 1 };
-        format.stage(pass, problem, |problem| {
-            let out = problem.result(pass);
-            convolve(pass, problem)?;
-            bias.map_or(Ok(()), |bias| ops::apply(&BIAS, out, &[out, &bias.along(1, out.sizes())?], &[]))
-        })
+        format.stage(pass, problem, |problem| convolve(pass, problem, bias))
     }
-}
-
-/// On contiguous floats or doubles.
-fn convolve(pass: Pass, problem: &Problem) -> Result<()> {
-    im2col_gemm(&Cpu, pass, problem)
 }
 
 /// Gives `work` each channel of each sample, with its rows of the columns.

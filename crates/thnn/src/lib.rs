@@ -8,6 +8,7 @@ mod arrangement;
 pub mod batch_norm;
 pub mod convolution;
 mod cpu;
+mod direct;
 pub mod gates;
 pub mod likelihood;
 pub mod linear;

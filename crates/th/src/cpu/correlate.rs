@@ -1,18 +1,18 @@
-//! Direct correlation, a stretch of one output row at a time. Layers have their own, which is a matrix product.
+//! Direct correlation, a stretch of one output row at a time. Layers have their own, which is implicit GEMM.
 
 use super::simd::vectorised;
 use super::threads;
 use crate::{Layout, Number, Result, View, ViewMut, with_dtype};
+use std::cell::Cell;
 use std::ops::Range;
-
-/// Elements in a stretch, whose totals stay in the first-level cache.
-const STRETCH: usize = 512;
 
 pub fn correlate(out: &ViewMut, source: &View, kernels: &View) -> Result<()> {
     let (&[planes, depth, height, width], strides) = (out.sizes(), source.strides()) else {
         unreachable!("`out` is 4-D")
     };
-    let job = Job { out, source, kernels, width, taps: Layout::strided(&kernels.sizes()[1..], &strides[1..])? };
+    let mut taps = crate::reserved(kernels.len() / planes)?;
+    taps.extend(Layout::strided(&kernels.sizes()[1..], &strides[1..])?.offsets());
+    let job = Job { out, source, kernels, width, taps };
     let row = with_dtype!(Numbers, out.dtype(), T => Ok(Job::row::<T> as fn(&_, _, _, _)))?;
     let taps = job.taps.len();
     threads::split(planes * depth * height, width.saturating_mul(taps) / 4, &|rows| {
@@ -35,26 +35,36 @@ struct Job<'a> {
     kernels: &'a View,
     width: usize,
     /// Where the element under each weight lies, from the window's corner.
-    taps: Layout,
+    taps: Vec<usize>,
 }
 
 impl Job<'_> {
     fn row<T: Number>(&self, start: usize, corner: usize, weights: Range<usize>) {
         let (source, weights) = (&self.source.cells::<T>()[corner..], &self.kernels.cells::<T>()[weights]);
-        for (skip, out) in (0..).step_by(STRETCH).zip(self.out.cells::<T>()[start..][..self.width].chunks(STRETCH)) {
-            let totals = &mut [T::ZERO; STRETCH][..out.len()];
-            vectorised(
-                #[inline(always)]
-                || {
-                    for (weight, tap) in weights.iter().zip(self.taps.offsets()) {
-                        let weight = weight.get();
-                        for (total, x) in totals.iter_mut().zip(&source[skip + tap..]) {
-                            *total = total.plus(weight.times(x.get()));
-                        }
-                    }
-                },
-            );
-            out.iter().zip(totals).for_each(|(cell, total)| cell.set(*total));
+        let out = &self.out.cells::<T>()[start..][..self.width];
+        vectorised(
+            #[inline(always)]
+            || match self.width {
+                48.. => self.stretches::<T, 48>(out, source, weights),
+                16.. => self.stretches::<T, 16>(out, source, weights),
+                4.. => self.stretches::<T, 4>(out, source, weights),
+                _ => self.stretches::<T, 1>(out, source, weights),
+            },
+        );
+    }
+
+    /// A stretch's totals stay in registers. The last stretch may overlap the one before.
+    #[inline(always)]
+    fn stretches<T: Number, const LEN: usize>(&self, out: &[Cell<T>], source: &[Cell<T>], weights: &[Cell<T>]) {
+        for first in (0..out.len()).step_by(LEN) {
+            let (first, mut totals) = (first.min(out.len() - LEN), [T::ZERO; LEN]);
+            for (weight, tap) in weights.iter().zip(&self.taps) {
+                let (weight, line) = (weight.get(), &source[first + tap..][..LEN]);
+                for at in 0..LEN {
+                    totals[at] = totals[at].plus(weight.times(line[at].get()));
+                }
+            }
+            out[first..][..LEN].iter().zip(totals).for_each(|(cell, total)| cell.set(total));
         }
     }
 }

@@ -1,7 +1,8 @@
 //! The CPU backend: the host's own tensors, the reference for every kernel, and the stand-in for a GPU.
 
 mod correlate;
-mod gemm;
+pub(crate) mod fused;
+pub mod gemm;
 mod index;
 mod map;
 mod mask;
@@ -20,7 +21,7 @@ pub use stand_in::{evaluate_program, narrowing, stand_ins, widened};
 
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::Formula;
-use crate::{Backend, Device, Element, Memory, Place, Result, View, ViewMut, with_dtype};
+use crate::{Backend, Device, Memory, Place, Result, View, ViewMut};
 
 /// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
 macro_rules! with_width {
@@ -112,10 +113,7 @@ unsafe impl Backend for Cpu {
     }
 
     fn arange(&self, out: &ViewMut, first: f64, step: f64) -> Result<()> {
-        with_dtype!(All, out.dtype(), T => {
-            out.cells().iter().enumerate().for_each(|(i, cell)| cell.set(T::from_f64(first + i as f64 * step)));
-            Ok(())
-        })
+        fused::tabulate(out, move |at| first + at * step)
     }
 
     fn uniform(&self, out: &ViewMut, seed: u64, counter: u64) -> Result<()> {

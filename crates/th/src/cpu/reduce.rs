@@ -34,12 +34,19 @@ pub fn reduce(how: Reduction, out: &ViewMut, positions: Option<&ViewMut>, source
                 0.0 => job.fold(0.0, |x: T| f64::from(x != 0.0), f64::plus, &finish),
                 1.0 => job.fold(0.0, |x: T| x.to_f64().abs(), f64::plus, &finish),
                 2.0 => job.fold(0.0, |x: T| x.to_f64() * x.to_f64(), f64::plus, &finish),
-                _ => job.fold(0.0, |x: T| x.to_f64().abs().powf(p), f64::plus, &finish),
+                _ => job.fold(0.0, |x: T| power(x.abs(), p), f64::plus, &finish),
             }
         }),
         Reduction::Min => with_dtype!(Numbers, source.dtype(), T => job.arg_extreme(positions, |x: T, best| x >= best)),
         Reduction::Max => with_dtype!(Numbers, source.dtype(), T => job.arg_extreme(positions, |x: T, best| x <= best)),
     }
+}
+
+/// In floats, which take half the time, unless the result is out of their range.
+#[inline(always)]
+fn power<T: Number>(x: T, p: f64) -> f64 {
+    let near = x.power(T::from_f64(p)).to_f64();
+    if T::DTYPE == DType::Double || (near as f32).is_normal() { near } else { x.to_f64().powf(p) }
 }
 
 /// The sum of the products of two contiguous views of one type and length.

@@ -9,7 +9,10 @@ use crate::Float;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-/// A register of floats or doubles. Only [`Lane::dispatch`] names these types, so their instructions exist.
+/// In any [`Vector`].
+pub const MOST_LANES: usize = 16;
+
+/// At least four floats or doubles. Only [`Lane::dispatch`] names these types, so their instructions exist.
 pub trait Vector: Copy {
     type Item: Float;
     const LANES: usize = size_of::<Self>() / size_of::<Self::Item>();
@@ -93,7 +96,7 @@ macro_rules! has {
 
 lanes! {
     f32: F32x16, F32x8, Portable<f32, 4>;
-    f64: F64x8, F64x4, Portable<f64, 2>;
+    f64: F64x8, F64x4, Portable<f64, 4>;
 }
 
 /// Runs `work`, an `#[inline(always)]` closure, compiled for the widest vectors.
@@ -119,6 +122,16 @@ pub fn prefetch<T>(_address: *const T) {
     // SAFETY: a prefetch is a hint, which accepts any address.
     unsafe {
         _mm_prefetch(_address.cast(), _MM_HINT_T0)
+    };
+}
+
+/// Like [`prefetch`], into the second-level cache.
+#[inline(always)]
+pub fn prefetch_far<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        _mm_prefetch(_address.cast(), _MM_HINT_T1)
     };
 }
 

@@ -3,7 +3,8 @@
 //! In row-major order one side would touch a new cache line with each element. Here a square tile
 //! is read along the source's lines and written along the output's.
 
-use super::{threads, with_width};
+use super::simd::Lane;
+use super::{gemm, threads};
 use crate::{Cursor, Element, Layout, View, ViewMut};
 use std::cell::Cell;
 
@@ -52,22 +53,39 @@ impl Transpose {
                 let [to, from] = self.planes.each_ref().map(|starts| Cursor::new(starts, index / bands).offset());
                 let row = index % bands * TILE;
                 let (to, from, height) = (to + row * self.rows.1, from + row, TILE.min(self.rows.0 - row));
-                with_width!(out.dtype(), T => self.band::<T>(&out.cells()[to..], &source.cells()[from..], height));
+                // Elements are only moved, so any type of their width will do.
+                match out.dtype().width() {
+                    1 => self.band::<u8>(&out.cells()[to..], &source.cells()[from..], height, by_elements),
+                    2 => self.band::<i16>(&out.cells()[to..], &source.cells()[from..], height, by_elements),
+                    4 => self.band::<f32>(&out.cells()[to..], &source.cells()[from..], height, by_vectors),
+                    _ => self.band::<f64>(&out.cells()[to..], &source.cells()[from..], height, by_vectors),
+                }
             }
         });
     }
 
-    fn band<T: Element>(&self, out: &[Cell<T>], source: &[Cell<T>], height: usize) {
+    fn band<T: Element>(&self, out: &[Cell<T>], source: &[Cell<T>], height: usize, turn: Turn<T>) {
         let mut tile = [[T::default(); TILE]; TILE];
-        for start in (0..self.columns.0).step_by(TILE) {
-            let tile = &mut tile[..TILE.min(self.columns.0 - start)];
-            for (column, line) in (start..).zip(&mut *tile) {
-                let cells = &source[column * self.columns.1..][..height];
-                line.iter_mut().zip(cells).for_each(|(value, cell)| *value = cell.get());
-            }
-            for row in 0..height.min(TILE) {
-                out[row * self.rows.1 + start..].iter().zip(&*tile).for_each(|(cell, line)| cell.set(line[row]));
+        let starts: [usize; TILE] = std::array::from_fn(|column| column * self.columns.1);
+        for first in (0..self.columns.0).step_by(TILE) {
+            let width = TILE.min(self.columns.0 - first);
+            turn(&mut tile, &source[first * self.columns.1..], &starts[..width], height);
+            for (row, line) in tile[..height].iter().enumerate() {
+                out[row * self.rows.1 + first..][..width].iter().zip(line).for_each(|(cell, &value)| cell.set(value));
             }
         }
     }
+}
+
+/// Makes so many elements at each start into a column of a tile.
+type Turn<T> = fn(&mut [[T; TILE]; TILE], &[Cell<T>], &[usize], usize);
+
+fn by_elements<T: Element>(tile: &mut [[T; TILE]; TILE], source: &[Cell<T>], starts: &[usize], height: usize) {
+    for (column, &start) in (0..TILE).zip(starts) {
+        tile.iter_mut().zip(&source[start..][..height]).for_each(|(line, cell)| line[column] = cell.get());
+    }
+}
+
+fn by_vectors<T: Lane>(tile: &mut [[T; TILE]; TILE], source: &[Cell<T>], starts: &[usize], height: usize) {
+    gemm::transpose(tile.as_flattened_mut(), TILE, source, starts, height);
 }

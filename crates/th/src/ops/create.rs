@@ -2,6 +2,7 @@
 
 use super::formulas::{ADD, DIV, POW_OF};
 use super::{apply, copy, diagonal, fill};
+use crate::cpu::fused::tabulate;
 use crate::{DType, Device, Family, Result, Tensor, ensure};
 
 pub fn full(out: &mut Tensor, sizes: &[usize], value: f64) -> Result<()> {
@@ -47,8 +48,20 @@ pub fn range(out: &mut Tensor, first: f64, last: f64, step: f64) -> Result<()> {
 /// `len` evenly spaced points from `first` to `last`, or the powers of `base` that they are the exponents of.
 pub fn spaced(out: &mut Tensor, first: f64, last: f64, len: usize, base: Option<f64>) -> Result<()> {
     ensure!(len > 1 || (len == 1 && first == last), "invalid number of points: {len} from {first} to {last}");
-    let points = arange(DType::Double, out.device()?, 0.0, last - first, len)?;
-    apply(&DIV, &points, &[&points], &[(len - 1).max(1) as f64])?;
+    let (span, gaps) = (last - first, (len - 1).max(1) as f64);
+    if !out.kind().cuda && out.dtype() == DType::Float {
+        if out.len() != len {
+            out.resize(&[len])?;
+        }
+        let point = move |at: f64| at * span / gaps + first;
+        // In doubles, `exp` is exact enough for a float, and faster than `powf`.
+        return out.write_packed(&[], |out| match base.map(f64::ln) {
+            Some(rate) => tabulate(&out.write()?, move |at| (point(at) * rate).exp()),
+            None => tabulate(&out.write()?, point),
+        });
+    }
+    let points = arange(DType::Double, out.device()?, 0.0, span, len)?;
+    apply(&DIV, &points, &[&points], &[gaps])?;
     apply(&ADD, &points, &[&points], &[first])?;
     base.map_or(Ok(()), |base| apply(&POW_OF, &points, &[&points], &[base]))?;
     assign(out, &points)

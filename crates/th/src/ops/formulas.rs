@@ -53,6 +53,9 @@ crate::formulas! {
     ADDCMUL(x, y, z; k): Numbers => x.plus(k.times(y).times(z)), "x + k * y * z";
     ADDCDIV(x, y, z; k): Numbers => x.plus(k.times(y).over(z)), "x + over(T(k * y), z)";
     LERP(x, y; w): Floats => x + w * (y - x), "x + w * (y - x)";
+    /// Half of a difference, which cannot overflow.
+    HALF_SUB(x; v): Floats => 0.5 * x - 0.5 * v, "x / 2 - v / 2";
+    CHALF_SUB(x, y): Floats => 0.5 * x - 0.5 * y, "x / 2 - y / 2";
     ATAN2(x, y): Floats => x.atan2(y), "atan2(x, y)";
 
     BITAND(x; v): Integers => x & v, "x & v";
@@ -100,7 +103,7 @@ crate::formulas! {
     COSH(x): Floats => x.cosh(), "cosh(x)";
     EXP(x): Floats => Float::exp(x), "exp(x)";
     FLOOR(x): Floats => x.floor(), "floor(x)";
-    FRAC(x): Floats => x.fract(), "x - trunc(x)";
+    FRAC(x): Floats => x - x.trunc(), "x - trunc(x)";
     LOG(x): Floats => x.ln(), "log(x)";
     LOG1P(x): Floats => x.ln_1p(), "log1p(x)";
     ROUND(x): Floats => x.round(), "round(x)";

@@ -84,7 +84,18 @@ pub fn put_slices(out: &Tensor, dim: usize, list: &Tensor, source: Source, how: 
 /// A row of coordinates for each element that is not zero.
 pub fn nonzero(out: &mut Tensor, x: &Tensor) -> Result<()> {
     let (device, mut found) = (x.device()?, Tensor::empty(x.kind().with(DType::Long)));
-    masked_select(&mut found, &counting(device, 0, 1, x.len())?, &mapped(&NE, &[x], &[0.0])?)?;
+    let mask = mapped(&NE, &[x], &[0.0])?;
+    if !x.kind().cuda && !x.is_empty() {
+        out.resize(&[super::sum(&mask)? as usize, x.rank()])?;
+        if out.is_empty() {
+            return Ok(());
+        }
+        return out.write_packed(&[], |out| {
+            crate::cpu::fused::coordinates(&out.write()?, &mask.read()?);
+            Ok(())
+        });
+    }
+    masked_select(&mut found, &counting(device, 0, 1, x.len())?, &mask)?;
     out.resize_on(device, &[found.len(), x.rank()])?;
     let mut below = x.len();
     let sizes = if found.is_empty() { Dims::new() } else { x.sizes().into() };

@@ -2,6 +2,7 @@
 
 use super::formulas::{ADDCMUL, CMUL, CSUB, MUL, RENORM, TRIANGLE};
 use super::{apply, copy, counting, full, map, reduce_into, reshape, sum};
+use crate::cpu::fused;
 use crate::device::Reduction;
 use crate::{Result, Tensor, ensure, invalid};
 
@@ -41,7 +42,17 @@ pub fn trace(x: &Tensor) -> Result<f64> {
 /// Keeps diagonal `k` and all that is above it, or below it, and zeroes the rest.
 pub fn triangle(out: &mut Tensor, x: &Tensor, k: i64, upper: bool) -> Result<()> {
     let (rows, columns) = rows_and_columns(x)?;
-    let first_columns = counting(x.device()?, k.clamp(-(rows as i64), columns as i64), 1, rows)?.along(0, x.sizes())?;
+    let k = k.clamp(-(rows as i64), columns as i64);
+    if !x.kind().cuda && x.is_contiguous() && out.kind() == x.kind() {
+        let before = |row: usize| (row as i64 + k + i64::from(!upper)).clamp(0, columns as i64) as usize;
+        let kept = |row| if upper { before(row)..columns } else { 0..before(row) };
+        out.resize(x.sizes())?;
+        return out.write_packed(&[x], |out| {
+            fused::keep_columns(&out.write()?, &x.read()?, &kept);
+            Ok(())
+        });
+    }
+    let first_columns = counting(x.device()?, k, 1, rows)?.along(0, x.sizes())?;
     let columns = counting(x.device()?, 0, 1, columns)?.along(1, x.sizes())?;
     let (low, high) = if upper { (&first_columns, &columns) } else { (&columns, &first_columns) };
     map(&TRIANGLE, out, &[x, low, high], &[])

@@ -1,6 +1,6 @@
 //! Reductions of a whole tensor to a number, and of one dimension to size 1.
 
-use super::formulas::{ABS, CSUB, SUB};
+use super::formulas::{ABS, CHALF_SUB, CSUB, HALF_SUB};
 use super::{Recorder, copy, mapped};
 use crate::device::Reduction;
 use crate::exec::Views;
@@ -119,15 +119,16 @@ impl Spread {
     pub const VARIANCE: Self = Self(1.0);
     pub const DEVIATION: Self = Self(0.5);
 
+    /// For half of each distance from the mean: a whole one may be beyond the largest float.
     fn of_centred(self, count: usize, biased: bool) -> Reduction {
-        Reduction::Powers { p: 2.0, divisor: (count - usize::from(!biased)) as f64, root: self.0 }
+        Reduction::Powers { p: 2.0, divisor: (count - usize::from(!biased)) as f64 / 4.0, root: self.0 }
     }
 
     pub fn total(self, x: &Tensor, biased: bool) -> Result<f64> {
-        let centred = mapped(&SUB, &[&x.widened()?], &[mean(x)?])?;
+        let centred = mapped(&HALF_SUB, &[&x.widened()?], &[mean(x)?])?;
         let (count, variance) = (x.len() as f64, total(Self::VARIANCE.of_centred(x.len(), true), &centred, None)?);
         // A float could not hold the mean exactly, and the rest of it is no part of the spread.
-        let rest = if x.dtype() == DType::Double { 0.0 } else { mean(&centred)? };
+        let rest = if x.dtype() == DType::Double { 0.0 } else { 2.0 * mean(&centred)? };
         Ok(((variance - rest * rest).abs() * count / (count - f64::from(!biased))).powf(self.0))
     }
 
@@ -135,7 +136,7 @@ impl Spread {
         let x = &x.widened()?;
         let mut means = Tensor::empty(x.kind());
         mean_dim(&mut means, x, dim)?;
-        let centred = mapped(&CSUB, &[x, &means.expand(x.sizes())?], &[1.0])?;
+        let centred = mapped(&CHALF_SUB, &[x, &means.expand(x.sizes())?], &[])?;
         reduce_dim(self.of_centred(x.size(dim)?, biased), out, None, &centred, dim)
     }
 }

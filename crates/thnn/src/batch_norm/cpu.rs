@@ -9,19 +9,24 @@ use th::cpu::{narrowing, threads, widened};
 use th::{Element, Float, Result, View, ViewMut, lock, with_dtype};
 
 /// Sums that run side by side, so that none waits for its last addition.
-const LANES: usize = 8;
+const LANES: usize = 16;
+
+fn elements<T: Element>(vector: &View) -> impl Iterator<Item = &Cell<T>> {
+    let (cells, step) = (vector.cells(), if vector.rank() == 1 { vector.strides()[0] } else { 1 });
+    (0..vector.len()).map(move |at| &cells[at * step])
+}
 
 /// A vector's values, or `missing` for each channel.
 fn values(extents: Extents, vector: Option<&View>, missing: f64) -> Result<Vec<f64>> {
     let Some(vector) = vector else { return Ok(vec![missing; extents.channels]) };
-    with_dtype!(All, vector.dtype(), T => Ok(vector.iter::<T>().map(|cell| cell.get().to_f64()).collect()))
+    with_dtype!(All, vector.dtype(), T => Ok(elements::<T>(vector).map(|cell| cell.get().to_f64()).collect()))
 }
 
 /// Replaces each value of a vector by `change(channel, value)`.
 fn update(vector: Option<&ViewMut>, change: impl Fn(usize, f64) -> f64) -> Result<()> {
     let Some(vector) = vector else { return Ok(()) };
     with_dtype!(All, vector.dtype(), T => {
-        for (channel, cell) in vector.iter::<T>().enumerate() {
+        for (channel, cell) in elements::<T>(vector).enumerate() {
             cell.set(T::from_f64(change(channel, cell.get().to_f64())));
         }
         Ok(())
@@ -30,8 +35,11 @@ fn update(vector: Option<&ViewMut>, change: impl Fn(usize, f64) -> f64) -> Resul
 
 impl Scaling {
     fn inverse_deviations(&self, extents: Extents) -> Result<Vec<f64>> {
-        let spreads = values(extents, Some(&self.spread), 1.0)?.into_iter();
-        Ok(spreads.map(|spread| self.eps.map_or(spread, |eps| (spread + eps).sqrt().recip())).collect())
+        let mut spreads = values(extents, Some(&self.spread), 1.0)?;
+        if let Some(eps) = self.eps {
+            spreads.iter_mut().for_each(|spread| *spread = (*spread + eps).sqrt().recip());
+        }
+        Ok(spreads)
     }
 
     /// For each channel: its mean, its factor, and its values in two more vectors.
@@ -51,18 +59,30 @@ fn sums<T: Float>(
 ) -> Vec<[f64; 2]> {
     let all = Mutex::new(vec![[0.0; 2]; extents.channels]);
     threads::split(extents.channels, extents.count(), &|channels| {
-        let mut totals = vec![[0.0; 2]; channels.len()];
+        let (mut totals, Extents { outer, inner, .. }) = (vec![[0.0; 2]; channels.len()], extents);
+        let ([x, y], centres) =
+            ([x, y].map(|view| &view.cells::<T>()[channels.start * inner..]), &centres[channels.clone()]);
+        let sample = extents.channels * inner;
         vectorised(
             #[inline(always)]
             || {
-                for sample in 0..extents.outer {
-                    let start = (sample * extents.channels + channels.start) * extents.inner;
-                    let runs = x.cells::<T>()[start..]
-                        .chunks(extents.inner)
-                        .zip(y.cells::<T>()[start..].chunks(extents.inner));
-                    for ((total, centre), (x, y)) in totals.iter_mut().zip(&centres[channels.start..]).zip(runs) {
-                        add_run(total, x, y, |x, y| terms(x - centre, y));
+                if inner == 1 {
+                    for (x, y) in x.chunks(sample).zip(y.chunks(sample)) {
+                        for ((total, centre), (x, y)) in totals.iter_mut().zip(centres).zip(x.iter().zip(y)) {
+                            let [a, b] = terms(x.get().to_f64() - centre, y.get().to_f64());
+                            *total = [total[0] + a, total[1] + b];
+                        }
                     }
+                    return;
+                }
+                for (channel, (total, &centre)) in totals.iter_mut().zip(centres).enumerate() {
+                    let mut lanes = [[0.0; LANES]; 2];
+                    for start in (channel * inner..).step_by(sample).take(outer) {
+                        add_run(&mut lanes, total, &x[start..][..inner], &y[start..][..inner], |x, y| {
+                            terms(x - centre, y)
+                        });
+                    }
+                    *total = [0, 1].map(|which| total[which] + lanes[which].iter().sum::<f64>());
                 }
             },
         );
@@ -71,19 +91,22 @@ fn sums<T: Float>(
     std::mem::take(&mut lock(&all))
 }
 
+/// Whole blocks go to `lanes`, and the rest to `total`.
 #[inline(always)]
-fn add_run<T: Float>(total: &mut [f64; 2], x: &[Cell<T>], y: &[Cell<T>], terms: impl Fn(f64, f64) -> [f64; 2]) {
+fn add_run<T: Float>(
+    lanes: &mut [[f64; LANES]; 2],
+    total: &mut [f64; 2],
+    x: &[Cell<T>],
+    y: &[Cell<T>],
+    terms: impl Fn(f64, f64) -> [f64; 2],
+) {
     let ((x_blocks, x_rest), (y_blocks, y_rest)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
-    if !x_blocks.is_empty() {
-        let mut lanes = [[0.0; LANES]; 2];
-        for (x, y) in x_blocks.iter().zip(y_blocks) {
-            for lane in 0..LANES {
-                let [a, b] = terms(x[lane].get().to_f64(), y[lane].get().to_f64());
-                lanes[0][lane] += a;
-                lanes[1][lane] += b;
-            }
+    for (x, y) in x_blocks.iter().zip(y_blocks) {
+        for lane in 0..LANES {
+            let [a, b] = terms(x[lane].get().to_f64(), y[lane].get().to_f64());
+            lanes[0][lane] += a;
+            lanes[1][lane] += b;
         }
-        *total = [0, 1].map(|which| total[which] + lanes[which].iter().sum::<f64>());
     }
     for (x, y) in x_rest.iter().zip(y_rest) {
         let [a, b] = terms(x.get().to_f64(), y.get().to_f64());
@@ -98,17 +121,36 @@ fn each<T: Float>(
     coefficients: &[[T; 4]],
     formula: impl Fn(T, T, [T; 4]) -> T + Sync + Copy,
 ) {
-    threads::split(extents.outer * extents.channels, extents.inner, &|runs| {
-        let [out, x, y] =
-            [out, x, y].map(|view| &view.cells::<T>()[runs.start * extents.inner..runs.end * extents.inner]);
-        let coefficients = coefficients.iter().cycle().skip(runs.start % extents.channels);
-        let runs = out.chunks(extents.inner).zip(x.chunks(extents.inner)).zip(y.chunks(extents.inner));
+    let Extents { outer, channels, inner } = extents;
+    // With one element in a plane, a run is a sample.
+    let (count, len) = if inner == 1 { (outer, channels) } else { (outer * channels, inner) };
+    threads::split(count, len, &|runs| {
+        let [out, x, y] = [out, x, y].map(View::cells::<T>);
         vectorised(
             #[inline(always)]
             move || {
-                for (((out, x), y), &own) in runs.zip(coefficients) {
-                    for ((out, x), y) in out.iter().zip(x).zip(y) {
-                        out.set(formula(x.get(), y.get(), own));
+                for (run, &own) in runs.clone().zip(coefficients.iter().cycle().skip(runs.start % channels)) {
+                    let (out, x, y) = (&out[run * len..][..len], &x[run * len..][..len], &y[run * len..][..len]);
+                    if inner == 1 || len < LANES {
+                        for at in 0..len {
+                            out[at].set(formula(
+                                x[at].get(),
+                                y[at].get(),
+                                if inner == 1 { coefficients[at] } else { own },
+                            ));
+                        }
+                        continue;
+                    }
+                    // The last block may overlap the one before, since `out` is no input.
+                    for first in (0..len).step_by(LANES) {
+                        let (first, mut block) = (first.min(len - LANES), [T::ZERO; LANES]);
+                        let (out, x, y) = (&out[first..][..LANES], &x[first..][..LANES], &y[first..][..LANES]);
+                        for lane in 0..LANES {
+                            block[lane] = formula(x[lane].get(), y[lane].get(), own);
+                        }
+                        for lane in 0..LANES {
+                            out[lane].set(block[lane]);
+                        }
                     }
                 }
             },

@@ -5,6 +5,8 @@ use crate::Cpu;
 use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::iter::repeat_n;
+use std::ops::Range;
+use th::cpu::simd::vectorised;
 use th::cpu::{narrowing, threads, widened};
 use th::{Float, Result, View, ViewMut, with_dtype};
 
@@ -101,6 +103,15 @@ impl<V: Copy + Sync> Rows<V> {
         self.lists[0][z].len() * self.lists[1][y].len()
     }
 
+    /// Whether a row reads just what the one above it does, as when a window is spread back over its input.
+    fn repeats(&self, [_, _, y]: [usize; 3]) -> bool
+    where
+        V: PartialEq,
+    {
+        let links = |y: usize| self.lists[1][y].iter().map(|link| (link.read, link.value));
+        y > 0 && links(y).eq(links(y - 1))
+    }
+
     /// Calls `each` with the number of every row that a written one reads, and the values of its two links.
     #[inline(always)]
     fn each_line(&self, [plane, z, y]: [usize; 3], mut each: impl FnMut(usize, V, V)) {
@@ -172,7 +183,12 @@ fn interpolate<T: Float>(direction: Direction, out: &ViewMut, source: &View, geo
                 add(&out[written..][..len], weight * value, &line[read..]);
             }
         };
-        for (row, at) in share {
+        for (done, (row, at)) in share.enumerate() {
+            if done > 0 && rows.repeats(at) && in_height[at[2]] == in_height[at[2] - 1] {
+                let (above, own) = out[(row - 1) * row_len..][..2 * row_len].split_at(row_len);
+                own.iter().zip(above).for_each(|(to, from)| to.set(from.get()));
+                continue;
+            }
             let (out, line) = (&out[row * row_len..][..row_len], |line: usize| &source[line * line_len..][..line_len]);
             fill(out, T::ZERO);
             if rows.count_lines(at) < 2 {
@@ -187,6 +203,29 @@ fn interpolate<T: Float>(direction: Direction, out: &ViewMut, source: &View, geo
             out.iter().zip(&in_row).for_each(|(sum, &own)| sum.set(sum.get() / (divisor * own)));
         }
     });
+}
+
+/// Windows that max pooling does at once.
+const LANES: usize = 8;
+
+/// The largest in a window and in each of the next, which lie `STRIDE` apart, and the index of its tap in the first window.
+#[inline(always)]
+fn largest<T: Float, const STRIDE: usize>(
+    lines: &[(&[Cell<T>], i64)],
+    window: &[Link<i64>],
+) -> ([T; LANES], [i64; LANES]) {
+    let (mut best, mut chosen) = ([T::from_f64(f64::NEG_INFINITY); LANES], [0; LANES]);
+    for &(line, base) in lines {
+        for tap in window {
+            let (line, index) = (&line[tap.read..][..(LANES - 1) * STRIDE + 1], base + tap.value);
+            for lane in 0..LANES {
+                let x = line[lane * STRIDE].get();
+                chosen[lane] = select_unpredictable(x > best[lane], index, chosen[lane]);
+                best[lane] = if x > best[lane] { x } else { best[lane] };
+            }
+        }
+    }
+    (best, chosen)
 }
 
 fn max_pool<T: Float>(out: &ViewMut, indices: &ViewMut, input: &View, geometry: &Geometry, by: &Numbering) {
@@ -213,6 +252,12 @@ fn max_pool<T: Float>(out: &ViewMut, indices: &ViewMut, input: &View, geometry: 
     let larger = |(best, chosen): (T, i64), x: T, index: i64| {
         (if x > best { x } else { best }, select_unpredictable(x > best, index, chosen))
     };
+    // Whole windows at a stride of 1 or 2 go a vector at a time.
+    let Axis { taps, stride, .. } = axes[2];
+    let is_whole = |window: &Range<usize>| rule != Rule::Adaptive && stride <= 2 && window.len() == taps;
+    let whole = windows.iter().position(is_whole).zip(windows.iter().rposition(is_whole));
+    let whole = whole.map(|(first, last)| first..last + 1).filter(|whole| whole.len() >= LANES).unwrap_or_default();
+    let index_step = if by.by_tap { 0 } else { (stride * by.steps[2]) as i64 };
     rows.split(across.len() * inner, |share| {
         let (out, indices, input) = (out.cells::<T>(), indices.cells::<i64>(), input.cells::<T>());
         let mut lines = Vec::new();
@@ -221,14 +266,36 @@ fn max_pool<T: Float>(out: &ViewMut, indices: &ViewMut, input: &View, geometry: 
             lines.clear();
             rows.each_line(at, |number, a, b| lines.push((&input[number * line_len..], by.first as i64 + a + b)));
             if inner == 1 {
-                for ((window, out), index) in windows.iter().zip(out).zip(indices) {
-                    let (window, mut best) = (&across[window.clone()], (lowest, none));
+                vectorised(
+                    #[inline(always)]
+                    || {
+                        for first in whole.clone().step_by(LANES) {
+                            let first = first.min(whole.end - LANES);
+                            let window = &across[windows[first].clone()];
+                            let (largest, chosen) = if stride == 1 {
+                                largest::<T, 1>(&lines, window)
+                            } else {
+                                largest::<T, 2>(&lines, window)
+                            };
+                            let (out, indices) = (&out[first..][..LANES], &indices[first..][..LANES]);
+                            for lane in 0..LANES {
+                                out[lane].set(largest[lane]);
+                            }
+                            for lane in 0..LANES {
+                                let index = chosen[lane] + lane as i64 * index_step;
+                                indices[lane].set(if largest[lane] > lowest { index } else { none });
+                            }
+                        }
+                    },
+                );
+                for position in (0..whole.start).chain(whole.end..windows.len()) {
+                    let (window, mut best) = (&across[windows[position].clone()], (lowest, none));
                     for &(line, base) in &lines {
                         best =
                             window.iter().fold(best, |best, tap| larger(best, line[tap.read].get(), base + tap.value));
                     }
-                    out.set(best.0);
-                    index.set(best.1);
+                    out[position].set(best.0);
+                    indices[position].set(best.1);
                 }
                 continue;
             }
@@ -281,7 +348,11 @@ fn max_pool_backward<T: Float>(out: &ViewMut, indices: &View, gradient: &View, g
             };
             fill(out, T::ZERO);
             if !by.by_tap && inner == 1 {
-                picks.for_each(|(at, gradient)| send(at, 0, gradient));
+                for (index, gradient) in indices.iter().zip(&gradient.cells::<T>()[plane * read..]) {
+                    if let Some(cell) = out.get((index.get() as usize).wrapping_sub(by.first)) {
+                        cell.set(cell.get() + gradient.get());
+                    }
+                }
                 continue;
             }
             for (z, y) in deep.iter().flat_map(|&z| down.iter().map(move |&y| (z, y))) {

@@ -1,0 +1,207 @@
+//! One thread's block of a product, for matrices and for convolutions.
+//!
+//! The caller packs part of `b` into a panel that stays in the second-level cache. `a` is read where it lies, a band
+//! of rows at a time. Both are reached through a table of offsets, so the windows of a convolution need no im2col.
+//!
+//! The order of an element's sum depends on its terms alone, not on the blocks or the threads. Its error is within 1e-5
+//! of the terms' magnitudes however many there are: see [`MOST_CHAINS`], beyond which sums go on in doubles.
+#![allow(unsafe_code)]
+
+use super::kernel::{Band, CHAIN, MOST_CHAINS, Term};
+use super::{Registers, Runs, pitch_for};
+use crate::cpu::simd::{Lane, MOST_LANES, vectorised};
+use crate::cpu::threads;
+use std::any::Any;
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+/// Multiply-adds that take as long as one pointwise operation.
+pub const MULTIPLIES_PER_OP: usize = 8;
+/// In a band, before they are rounded up to strips.
+const BAND_ROWS: usize = 32;
+/// In a block. It bounds the sums that wait for more terms.
+const MOST_ROWS: usize = 2048;
+
+/// The elements that a panel should stay within.
+pub fn panel_room<T>() -> usize {
+    static BYTES: LazyLock<usize> =
+        LazyLock::new(|| (crate::cpu::memory::second_level_cache() / 2).clamp(512 << 10, 1 << 20));
+    *BYTES / size_of::<T>()
+}
+
+/// Shares out the `rows` of each of `panels`, where a row costs `multiplies`. A thread gets as few panels as it can.
+pub fn for_each_block<T: Lane>(
+    panels: usize,
+    rows: usize,
+    multiplies: usize,
+    work: impl Fn(&mut Block<T>, usize, Range<usize>) + Sync,
+) {
+    let tall = Registers::of::<T>().rows;
+    let strips = rows.div_ceil(tall);
+    let threads = threads::worth(panels * strips, multiplies.saturating_mul(tall) / MULTIPLIES_PER_OP);
+    let tasks = if panels >= 12 * threads { panels } else { threads };
+    threads::each(tasks, threads, &|task| {
+        let mut left = threads::part(panels * strips, tasks, task);
+        Block::with(|block| {
+            while !left.is_empty() {
+                let (panel, first) = (left.start / strips, left.start % strips);
+                let count = left.len().min(strips - first).min(MOST_ROWS / tall);
+                work(block, panel, first * tall..rows.min((first + count) * tall));
+                left.start += count;
+            }
+        });
+    });
+}
+
+/// Some terms of a block's sums. They come in groups, such as the taps of one channel.
+pub struct Terms<'a, T> {
+    /// From the block's first row and the first group on.
+    pub a: &'a [Cell<T>],
+    pub row_stride: usize,
+    pub groups: usize,
+    /// From one group to the next, in `a` and in the panel.
+    pub group_strides: [usize; 2],
+    /// Where each term of a group lies, in `a` and in the panel.
+    pub offsets: &'a [[usize; 2]],
+}
+
+/// Takes finished sums: the number of their first row in the block, and a slice for each row that starts with them.
+pub type Finish<'a, T> = &'a mut dyn FnMut(usize, std::slice::Chunks<T>);
+
+/// Memory that starts on a cache line, and only grows.
+#[derive(Default)]
+pub struct Buffer<T>(Vec<T>);
+
+impl<T: Lane> Buffer<T> {
+    /// `len` elements with any values, and a vector's worth more.
+    pub fn reserve(&mut self, len: usize) -> &mut [T] {
+        if self.0.len() < len + 2 * MOST_LANES {
+            self.0 = vec![T::ZERO; len + 2 * MOST_LANES];
+        }
+        &mut self.aligned()[..len + MOST_LANES]
+    }
+
+    fn aligned(&mut self) -> &mut [T] {
+        let skipped = self.0.as_ptr().align_offset(64).min(self.0.len());
+        &mut self.0[skipped..]
+    }
+}
+
+/// A thread's buffers, which it keeps from one product to the next: a few times [`panel_room`].
+#[derive(Default)]
+pub struct Block<T> {
+    pub panel: Buffer<T>,
+    /// For the caller, on the way to the panel.
+    pub spare: Buffer<T>,
+    packed: Buffer<T>,
+    sums: Buffer<T>,
+    table: Vec<Term>,
+    /// The chains that `sums` holds, and the sums of all before those, unless it is empty.
+    chains: usize,
+    totals: Vec<f64>,
+}
+
+impl<T: Lane> Block<T> {
+    fn with(work: impl FnOnce(&mut Self)) {
+        thread_local!(static KEPT: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
+        let mut block: Box<Self> = KEPT.take().and_then(|kept| kept.downcast().ok()).unwrap_or_default();
+        work(&mut block);
+        // Only a huge kernel needs more.
+        if block.panel.0.len().max(block.spare.0.len()).max(block.table.capacity()) <= 4 * panel_room::<T>() {
+            KEPT.set(Some(block));
+        }
+    }
+
+    /// Adds terms to the sums of `rows` x `columns`. With the last terms comes `finish`.
+    pub fn multiply(&mut self, rows: usize, columns: usize, terms: &Terms<T>, mut finish: Option<Finish<T>>) {
+        let Registers { rows: tall, lanes } = Registers::of::<T>();
+        let Terms { a, row_stride, groups, group_strides: [group_stride, _], offsets } = *terms;
+        let pitch = columns.next_multiple_of(lanes);
+        let [within_a, within_b] = [0, 1].map(|side| offsets.iter().map(|term| term[side]).max().expect("a term"));
+        assert!((rows - 1) * row_stride + (groups - 1) * group_stride + within_a < a.len());
+        assert!((groups - 1) * terms.group_strides[1] + within_b + pitch <= self.panel.aligned().len());
+
+        // Where rows are close and groups far apart, as in a transposed matrix, a band's lines would evict each other.
+        let is_scattered = row_stride < group_stride && (groups - 1) * group_stride > panel_room::<T>() / 16;
+        let packs = is_scattered && within_a < row_stride;
+        // Short sums gain more from results that stay in the first-level cache.
+        let band = if packs || groups * offsets.len() > CHAIN { BAND_ROWS.next_multiple_of(tall) } else { tall };
+        let packed_pitch = packs.then(|| pitch_for::<T>(band * row_stride));
+        self.tabulate(terms, packed_pitch, tall, band);
+
+        let earlier = self.chains;
+        if earlier + self.table.len().div_ceil(CHAIN) > MOST_CHAINS {
+            self.totals.resize(rows * pitch, 0.0);
+        }
+        // If these are the only terms, every band can have the same place.
+        let row_pitch = if finish.is_some() && earlier == 0 { 0 } else { pitch };
+        let sums = self.sums.reserve(rows * row_pitch + band * pitch);
+        let (b, mut first) = (self.panel.aligned().as_ptr(), 0);
+        while first < rows {
+            let rows = if rows - first < tall { rows - first } else { band.min((rows - first) / tall * tall) };
+            let (source, mut a) = (&a[first * row_stride..], a[first * row_stride..].as_ptr().cast::<T>());
+            let ahead = a;
+            if let Some(pitch) = packed_pitch {
+                let (mut runs, packed) = (Runs::new(1), self.packed.reserve(groups * pitch));
+                runs.push(0, (rows - 1) * row_stride + within_a + 1, 0..source.len());
+                runs.copy(packed, pitch, source, group_stride, groups);
+                a = packed.as_ptr();
+            }
+            let sums = &mut sums[first * row_pitch..];
+            let totals = self.totals.get_mut(first * pitch..(first + rows) * pitch).unwrap_or_default();
+            self.chains = earlier;
+            for terms in self.table.chunks(MOST_CHAINS * CHAIN) {
+                if self.chains + terms.len().div_ceil(CHAIN) > MOST_CHAINS {
+                    pair(totals, sums, |total, sum| *total += sum.to_f64());
+                    self.chains = 0;
+                }
+                let (c, adds) = (sums.as_mut_ptr(), self.chains > 0);
+                // SAFETY: the reach of the terms was checked above, and a packed band has all that its rows reach.
+                unsafe { Band { a, row_stride, rows, ahead, b, terms, c, pitch, adds }.multiply() };
+                self.chains += terms.len().div_ceil(CHAIN);
+            }
+            if let Some(finish) = &mut finish {
+                pair(totals, sums, |total, sum| *sum = T::from_f64(*total + sum.to_f64()));
+                finish(first, sums[..rows * pitch].chunks(pitch));
+            }
+            first += rows;
+        }
+        if finish.is_some() {
+            self.chains = 0;
+            self.totals.clear();
+        }
+    }
+
+    /// Lists the terms. Each prefetches one row of its strip: for the next chain or, if `a` is packed, the next band.
+    fn tabulate(&mut self, terms: &Terms<T>, packed_pitch: Option<usize>, tall: usize, band: usize) {
+        let Terms { row_stride, groups, group_strides: [in_a, in_b], offsets, .. } = *terms;
+        let narrow = |offset: usize| u32::try_from(offset).expect("a block's terms span less than 2^32 elements");
+        let len = groups * offsets.len();
+        let (lead, mut row) = (if packed_pitch.is_some() { len } else { len.min(CHAIN) }, 0);
+        self.table.resize(len, Term { a: 0, b: 0, ahead: 0 });
+        for group in 0..groups {
+            for (at, &[a, b]) in (group * offsets.len()..).zip(offsets) {
+                self.table[at].a = narrow(group * packed_pitch.unwrap_or(in_a) + a);
+                self.table[at].b = narrow(group * in_b + b);
+                let (earlier, below) = if at < lead { (at + len - lead, band + row) } else { (at - lead, row) };
+                self.table[earlier].ahead = (group * in_a + a + below * row_stride) as u32;
+                row = if row + 1 < tall { row + 1 } else { 0 };
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn pair<T>(totals: &mut [f64], sums: &mut [T], each: impl Fn(&mut f64, &mut T)) {
+    if !totals.is_empty() {
+        vectorised(
+            #[inline(always)]
+            || {
+                for (total, sum) in totals.iter_mut().zip(sums) {
+                    each(total, sum);
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,144 @@
+//! The product of two matrices of floats or doubles.
+
+use super::{Block, MULTIPLIES_PER_OP, Runs, Terms, for_each_block, panel_room, pitch_for, transpose, vector};
+use crate::cpu::simd::{Lane, MOST_LANES, vectorised};
+use crate::cpu::threads;
+use crate::{Element, View};
+use std::cell::Cell;
+use std::ops::Range;
+
+/// The columns of a panel. Fewer, and `a` is read too often; more, and a strip leaves the first-level cache.
+pub const COLUMNS: Range<usize> = 240..960;
+
+/// One matrix of a batch.
+#[derive(Clone, Copy)]
+pub(super) struct Matrix<'a> {
+    view: &'a View,
+    start: usize,
+    pub sizes: [usize; 2],
+    pub strides: [usize; 2],
+}
+
+impl<'a> Matrix<'a> {
+    pub fn of(view: &'a View, index: usize) -> Self {
+        let sizes = [view.sizes()[1], view.sizes()[2]];
+        let strides = [0, 1].map(|dim| if sizes[dim] == 1 { 1 } else { view.strides()[dim + 1] });
+        Self { view, start: index * view.strides()[0], sizes, strides }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self { sizes: [self.sizes[1], self.sizes[0]], strides: [self.strides[1], self.strides[0]], ..self }
+    }
+
+    /// The memory from an element on.
+    #[inline(always)]
+    pub fn at<T: Element>(&self, row: usize, column: usize) -> &'a [Cell<T>] {
+        &self.view.cells()[self.start + row * self.strides[0] + column * self.strides[1]..]
+    }
+}
+
+/// `c = beta c + alpha a b`. A `beta` of 0 ignores what `c` held.
+#[derive(Clone, Copy)]
+pub(super) struct Product<'a, T> {
+    pub c: Matrix<'a>,
+    pub beta: T,
+    pub alpha: T,
+    pub a: Matrix<'a>,
+    pub b: Matrix<'a>,
+}
+
+impl<T: Lane> Product<'_, T> {
+    fn transposed(self) -> Self {
+        Self { c: self.c.transposed(), a: self.b.transposed(), b: self.a.transposed(), ..self }
+    }
+
+    pub fn run(self) {
+        let [m, n] = self.c.sizes;
+        // Vectors run along the rows of `c`: the way that it lies, unless that leaves most lanes empty.
+        let turns = if m.min(n) < MOST_LANES / 2 { n < m } else { self.c.strides[1] != 1 };
+        let product = if turns { self.transposed() } else { self };
+        match product.b.strides {
+            [_, 1] if self.a.sizes[1] == 1 => product.outer(),
+            [1, _] | [_, 1] if m.min(n) == 1 && self.a.sizes[1] > 1 => vector::multiply(&product),
+            _ => product.by_blocks(),
+        }
+    }
+
+    /// For sums of one term, which are only a pass over `c`.
+    fn outer(&self) {
+        let [m, n] = self.c.sizes;
+        let line: Vec<T> = self.b.at(0, 0)[..n].iter().map(Cell::get).collect();
+        threads::split(m, n, &|rows| {
+            rows.for_each(|row| Self { alpha: self.alpha * self.a.at(row, 0)[0].get(), ..*self }.store(row, 0, &line));
+        });
+    }
+
+    fn by_blocks(&self) {
+        let ([m, n], k, room) = (self.c.sizes, self.a.sizes[1], panel_room::<T>());
+        let depth = k.div_ceil(k.div_ceil(room / COLUMNS.start));
+        let threads = threads::worth(m * n, k.div_ceil(MULTIPLIES_PER_OP));
+        let most = (room / depth).min(COLUMNS.end).min(n.div_ceil(threads).max(m / 2).max(COLUMNS.start / 2));
+        let width = n.div_ceil(n.div_ceil(most)).next_multiple_of(MOST_LANES);
+        for_each_block(n.div_ceil(width), m, width.min(n) * k, |block, panel, rows| {
+            let columns = panel * width..n.min((panel + 1) * width);
+            for first in (0..k).step_by(depth) {
+                let groups = depth.min(k - first);
+                let (pitch, [row_stride, along]) = (self.pack(block, first..first + groups, &columns), self.a.strides);
+                let a = self.a.at(rows.start, first);
+                let terms = Terms { a, row_stride, groups, group_strides: [along, pitch], offsets: &[[0, 0]] };
+                let mut store = |first: usize, sums: std::slice::Chunks<T>| {
+                    for (row, sums) in (rows.start + first..).zip(sums) {
+                        self.store(row, columns.start, &sums[..columns.len()]);
+                    }
+                };
+                block.multiply(rows.len(), columns.len(), &terms, (first + groups == k).then_some(&mut store));
+            }
+        });
+    }
+
+    /// Copies part of `b` to the panel, and returns the distance between its rows there.
+    fn pack(&self, block: &mut Block<T>, rows: Range<usize>, columns: &Range<usize>) -> usize {
+        let (pitch, source) = (pitch_for::<T>(columns.len()), self.b.at(rows.start, columns.start));
+        let panel = block.panel.reserve(rows.len() * pitch);
+        match self.b.strides {
+            [1, across] if across != 1 => {
+                let starts: Vec<_> = (0..columns.len()).map(|column| column * across).collect();
+                transpose(panel, pitch, source, &starts, rows.len());
+            }
+            [down, across] => {
+                let mut runs = Runs::new(across);
+                runs.push(0, columns.len(), 0..source.len());
+                runs.copy(panel, pitch, source, down, rows.len());
+            }
+        }
+        pitch
+    }
+
+    /// Brings sums into a row of `c`.
+    pub fn store(&self, row: usize, column: usize, sums: &[T]) {
+        let (cells, Self { beta, alpha, .. }) = (self.c.at::<T>(row, column), *self);
+        let step = self.c.strides[1];
+        vectorised(
+            #[inline(always)]
+            move || match beta == T::ZERO {
+                true => scatter(cells, step, sums, move |_, sum| alpha * sum),
+                false => scatter(cells, step, sums, move |old, sum| beta * old + alpha * sum),
+            },
+        );
+    }
+}
+
+/// Replaces every `step`-th cell by a function of it and a sum.
+#[inline(always)]
+pub fn scatter<T: Copy>(cells: &[Cell<T>], step: usize, sums: &[T], new: impl Fn(T, T) -> T) {
+    // The first loop vectorises.
+    if step == 1 {
+        for (cell, &sum) in cells[..sums.len()].iter().zip(sums) {
+            cell.set(new(cell.get(), sum));
+        }
+    } else {
+        for (at, &sum) in sums.iter().enumerate() {
+            cells[at * step].set(new(cells[at * step].get(), sum));
+        }
+    }
+}
