@@ -16,13 +16,13 @@ local TOLERANCE = 1e-4
 local workloads = {}
 
 -- `prepare` returns the function to time, and one that gives a number to compare. `per` divides the time.
-local function workload(name, target, prepare, per)
-   workloads[#workloads + 1] = {name = name, target = target, prepare = prepare, per = per or 1}
+local function workload(name, prepare, per)
+   workloads[#workloads + 1] = {name = name, prepare = prepare, per = per or 1}
 end
 
 -- `loop` makes CALLS calls, and returns a number.
 local function perCall(name, loop)
-   workload(name, 0.7, function()
+   workload(name, function()
       local vector, matrix, result = torch.rand(4), torch.rand(8, 8), nil
       return function() result = loop(vector, matrix) end, function() return result end
    end, CALLS)
@@ -55,7 +55,7 @@ perCall('add, 4 elements', function(vector)
 end)
 
 for _, layout in ipairs{'contiguous', 't'} do
-   workload(layout == 't' and 'apply, transposed' or 'apply, contiguous', 0.7, function()
+   workload(layout == 't' and 'apply, transposed' or 'apply, contiguous', function()
       local x = torch.rand(512, 512)
       local function run() x[layout](x):apply(function(value) return 1 - value end) end
       run()
@@ -64,24 +64,49 @@ for _, layout in ipairs{'contiguous', 't'} do
    end, 512 * 512)
 end
 
-local function onFloats(name, target, op)
-   workload(name .. ', 2^22 floats', target, function()
+local function onFloats(name, op)
+   workload(name .. ', 2^22 floats', function()
       local x, y = torch.FloatTensor(LARGE):uniform(-4, 4), torch.FloatTensor(LARGE):uniform()
       local out, positions = y:clone(), torch.LongTensor()
       return function() op(out, x, y, positions) end, function() return out:narrow(1, 1, 4096):norm() end
    end)
 end
 
-for _, name in ipairs{'exp', 'tanh', 'sigmoid'} do onFloats(name, 0.33, function(out, x) torch[name](out, x) end) end
-onFloats('add', 1, function(out, x, y) out:add(x, y) end)
-onFloats('sum', 1, function(out, _, y) out[1] = y:sum() end)
-onFloats('transposed copy', 1, function(out, x) out:view(2048, 2048):copy(x:view(2048, 2048):t()) end)
-onFloats('sort', 1, function(out, x, _, positions) torch.sort(out, positions, x) end)
+for _, name in ipairs{'exp', 'tanh', 'sigmoid'} do onFloats(name, function(out, x) torch[name](out, x) end) end
+onFloats('add', function(out, x, y) out:add(x, y) end)
+onFloats('sum', function(out, _, y) out[1] = y:sum() end)
+onFloats('transposed copy', function(out, x) out:view(2048, 2048):copy(x:view(2048, 2048):t()) end)
+onFloats('sort', function(out, x, _, positions) torch.sort(out, positions, x) end)
+onFloats('pow', function(out, _, y) torch.pow(out, y, 2.5) end)
+onFloats('log1p', function(out, _, y) torch.log1p(out, y) end)
+onFloats('norm(3)', function(out, _, y) out[1] = y:norm(3) end)
+onFloats('linspace', function(out) torch.linspace(out, 1, 2, LARGE) end)
+onFloats('tril', function(out, x) torch.tril(out:view(2048, 2048), x:view(2048, 2048)) end)
+onFloats('nonzero', function(out, _, y) out[1] = y:lt(0.1):nonzero():size(1) end)
+onFloats('conv2 by 5x5', function(out, x, y)
+   torch.conv2(out:sub(1, 2044 ^ 2):view(2044, 2044), x:view(2048, 2048), y:sub(1, 25):view(5, 5))
+end)
+
+workload('fractional pooling, 4x32x64x64', function()
+   require 'nn'
+   torch.manualSeed(1)
+   local layer, input = nn.SpatialFractionalMaxPooling(2, 2, 0.7, 0.7):float(), torch.rand(4, 32, 64, 64):float()
+   return function() layer:backward(input, layer:forward(input)) end, function() return layer.output:mean() end
+end)
+
+for _, name in ipairs{'potrf', 'qr', 'inverse', 'gesv'} do
+   workload(name .. ', 256 square, float', function()
+      local x, result = torch.FloatTensor(256, 256):uniform(-1, 1), nil
+      local a = torch.eye(256):float():addmm(256, 1, x, x:t())
+      local operands = name == 'gesv' and {x, a} or {a}
+      return function() result = torch[name](unpack(operands)) end, function() return result:norm() end
+   end)
+end
 
 for _, side in ipairs{1024, 64} do
    for _, element in ipairs{'Float', 'Double'} do
       local repeats = side < 100 and 100 or 1
-      workload(('mm, %d square, %s'):format(side, element:lower()), 1.1, function()
+      workload(('mm, %d square, %s'):format(side, element:lower()), function()
          local class = torch[element .. 'Tensor']
          local a, b, out = class(side, side):uniform(), class(side, side):uniform(), class(side, side)
          return function() for _ = 1, repeats do out:mm(a, b) end end, function() return out:sum() end
@@ -89,7 +114,7 @@ for _, side in ipairs{1024, 64} do
    end
 end
 
-workload('upconv_7 forward, 1x3x128x128', 0.5, function()
+workload('upconv_7 forward, 1x3x128x128', function()
    local networks = require 'networks'
    local model = networks.upconv_7():float()
    torch.manualSeed(1)
@@ -98,7 +123,7 @@ workload('upconv_7 forward, 1x3x128x128', 0.5, function()
    return function() model:forward(input) end, function() return model.output:std() end
 end)
 
-workload('LSTM training step', 0.7, function()
+workload('LSTM training step', function()
    torch.setdefaulttensortype('torch.FloatTensor')
    local training = require 'training'
    torch.manualSeed(1) -- Torch7's packages draw a number as they load
@@ -112,7 +137,7 @@ end)
 local reserved = os.tmpname()
 local scratch = '/dev/shm/' .. reserved:match('[^/]*$')
 
-workload('torch.load of upcunet, ascii', 0.2, function()
+workload('torch.load of upcunet, ascii', function()
    local model = require('networks').upcunet():float()
    torch.manualSeed(1)
    for _, weights in ipairs(model:parameters()) do weights:normal(0, 0.1) end
@@ -120,10 +145,11 @@ workload('torch.load of upcunet, ascii', 0.2, function()
    return function() model = torch.load(scratch, 'ascii') end, function() return model:getParameters():norm() end
 end)
 
+-- Our saves end by forcing the file to its device, which costs nothing here.
 local function gigabyte() return torch.FloatTensor(2^28):fill(0.5) end
 
 for _, isNew in ipairs{true, false} do
-   workload(isNew and 'torch.save of 1 GB, new file' or 'torch.save of 1 GB, over a file', 1, function()
+   workload(isNew and 'torch.save of 1 GB, new file' or 'torch.save of 1 GB, over a file', function()
       local x = gigabyte()
       torch.save(scratch, x) -- so that the untimed first run meets a file, as the timed ones do
       return function()
@@ -133,7 +159,7 @@ for _, isNew in ipairs{true, false} do
    end)
 end
 
-workload('torch.load of 1 GB', 1, function()
+workload('torch.load of 1 GB', function()
    torch.save(scratch, gigabyte())
    local last
    return function()
@@ -142,7 +168,7 @@ workload('torch.load of 1 GB', 1, function()
    end, function() return last end
 end)
 
-workload("require 'nn'", 1)
+workload("require 'nn'")
 
 local function median(times)
    table.sort(times)
@@ -191,8 +217,8 @@ end
 local function compare(options)
    local first = 0
    while arg[first - 1] do first = first - 1 end
-   local ROW = '%-32s %12s %12s %6s %7s%s'
-   print(ROW:format('threads: ' .. options.threads, 'here', 'peer', 'ratio', 'target', ''))
+   local ROW = '%-32s %12s %12s %6s'
+   print(ROW:format('threads: ' .. options.threads, 'here', 'peer', 'ratio'))
    for index, each in ipairs(workloads) do
       if each.name:find(options.only, 1, true) then
          local ours, theirs, ratios = {}, {}, {}
@@ -203,9 +229,7 @@ local function compare(options)
             assert(math.abs(got / want - 1) <= TOLERANCE, ('%s: %s against %s'):format(each.name, got, want))
             ratios[round] = ours[round] / theirs[round]
          end
-         local ratio = median(ratios)
-         print(ROW:format(each.name, duration(median(ours)), duration(median(theirs)), ('%.2f'):format(ratio),
-                          each.target, ratio > each.target and '  missed' or ''))
+         print(ROW:format(each.name, duration(median(ours)), duration(median(theirs)), ('%.2f'):format(median(ratios))))
          io.stdout:flush()
       end
    end

@@ -17,15 +17,7 @@ cutorch.manualSeed(1)
 cutorch.setPrecision(precision)
 local workload = row.prepare(function(full, small) return cutorch.isStandIn() and small or full end, 'torch.CudaTensor')
 
-local function writeTensors(part, tensors)
-   local file = torch.DiskFile(stem .. '.' .. part, 'w'):binary()
-   for _, tensor in ipairs(tensors) do
-      file:writeLong(tensor:dim())
-      file:writeLong(tensor:size())
-      file:writeFloat(torch.FloatTensor(tensor:size()):copy(tensor):storage())
-   end
-   file:close()
-end
+local function writeTensors(part, tensors) require('writeTensors')(stem .. '.' .. part, tensors) end
 
 local function milliseconds(calls)
    local timer = torch.Timer()
