@@ -3,7 +3,8 @@
 -- PEER is the path of the other Torch7's interpreter. The two sides take turns, each turn in a new process that runs
 -- this script with -sample, so both meet the same noise. Times and ratios are medians over the rounds.
 local here = arg[0]:match('^(.*)/') or '.'
-package.path = here .. '/?.lua;' .. package.path
+-- The peer needs waifu2x's layers, from our checkout or our archive. Its own packages come first.
+package.path = ('%s/?.lua;%s;%s/../lua/?.lua;%s/../share/lua/5.1/?.lua'):format(here, package.path, here, here)
 
 local startedAt = os.clock()
 require 'torch'
@@ -91,7 +92,8 @@ workload('fractional pooling, 4x32x64x64', function()
    require 'nn'
    torch.manualSeed(1)
    local layer, input = nn.SpatialFractionalMaxPooling(2, 2, 0.7, 0.7):float(), torch.rand(4, 32, 64, 64):float()
-   return function() layer:backward(input, layer:forward(input)) end, function() return layer.output:mean() end
+   local first = layer:forward(input):mean() -- each pass draws new windows
+   return function() layer:backward(input, layer:forward(input)) end, function() return first end
 end)
 
 for _, name in ipairs{'potrf', 'qr', 'inverse', 'gesv'} do

@@ -2,7 +2,7 @@
 -- usage: [PYTHON=python3] th bench/cpu_networks.lua [-threads 1,8] [-rounds N] [-only TEXT] [-cpuTime]
 -- The two sides take turns, so both meet the same noise. Times and ratios are medians over the rounds.
 local here = arg[0]:match('^(.*)/') or '.'
-package.path = ('%s/?.lua;%s/../examples/?.lua;%s'):format(here, here, package.path)
+package.path = here .. '/?.lua;' .. package.path
 
 local quote = require 'torch.quote'
 local shell = require 'shell'
