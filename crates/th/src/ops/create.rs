@@ -49,7 +49,7 @@ pub fn range(out: &mut Tensor, first: f64, last: f64, step: f64) -> Result<()> {
 pub fn spaced(out: &mut Tensor, first: f64, last: f64, len: usize, base: Option<f64>) -> Result<()> {
     ensure!(len > 1 || (len == 1 && first == last), "invalid number of points: {len} from {first} to {last}");
     let (span, gaps) = (last - first, (len - 1).max(1) as f64);
-    if !out.kind().cuda && out.dtype() == DType::Float {
+    if !out.kind().cuda && (base.is_none() || out.dtype() == DType::Float) {
         if out.len() != len {
             out.resize(&[len])?;
         }

@@ -1,13 +1,15 @@
-//! Fractional max pooling. Each plane has windows of its own, so they are gathered, a tap at a time.
+//! Fractional max pooling. Each plane has windows of its own, so a GPU gathers them, a tap at a time.
 
 use super::first_spatial;
 use super::pooling::Origins;
+use std::hint::select_unpredictable;
+use th::cpu::threads;
 use th::device::Store;
 use th::ops::{
     self,
     formulas::{CADD, CGT, MASKED_FILL},
 };
-use th::{DType, Dims, Result, Shape, Tensor, ensure};
+use th::{DType, Dims, Result, Shape, Tensor, ensure, with_dtype};
 
 th::formulas! {
     /// Where window `number` of `gaps + 1` starts, if the last starts at `room`. The phase is in [0, 1).
@@ -68,23 +70,49 @@ pub fn forward(
     }
 
     let (len, corners) = (input.len() / planes, corners.view(&[planes, corners.len() / planes])?);
-    let (flat, mut values) = (input.contiguous()?.view(&[planes, len])?, Tensor::empty(input.kind()));
+    let flat = input.contiguous()?.view(&[planes, len])?;
     let (largest, chosen) = (input.sibling(corners.sizes())?, corners.sibling(corners.sizes())?);
-    ops::fill(&largest, f64::NEG_INFINITY).and(ops::fill(&chosen, 0.0))?;
-    for offset in offsets {
-        ops::gather(&mut values, &flat.narrow(1, offset, len - offset)?, 1, &corners)?;
-        ops::apply(
-            &MASKED_FILL,
-            &chosen,
-            &[&chosen, &ops::mapped(&CGT, &[&values, &largest], &[])?],
-            &[offset as f64],
-        )?;
-        ops::apply(&ops::formulas::CMAX, &largest, &[&values, &largest], &[])?;
-    }
-    ops::apply(&CADD, &chosen, &[&chosen, &corners], &[1.0])?;
+    let pool = if input.kind().cuda { by_taps } else { by_windows };
+    pool(&largest, &chosen, &flat, &corners, &offsets)?;
     let sizes: Dims = leading.iter().chain(&outputs[1..]).copied().collect();
     ops::reshape(indices, &chosen, &sizes)?;
     ops::reshape(output, &largest, &sizes)
+}
+
+/// Finds the largest of each window in the rows of `flat`, and its position. `corners` count from 1.
+fn by_taps(largest: &Tensor, chosen: &Tensor, flat: &Tensor, corners: &Tensor, offsets: &[usize]) -> Result<()> {
+    let (len, mut values) = (flat.sizes()[1], Tensor::empty(flat.kind()));
+    ops::fill(largest, f64::NEG_INFINITY).and(ops::fill(chosen, 0.0))?;
+    for &offset in offsets {
+        ops::gather(&mut values, &flat.narrow(1, offset, len - offset)?, 1, corners)?;
+        ops::apply(&MASKED_FILL, chosen, &[chosen, &ops::mapped(&CGT, &[&values, largest], &[])?], &[offset as f64])?;
+        ops::apply(&ops::formulas::CMAX, largest, &[&values, largest], &[])?;
+    }
+    ops::apply(&CADD, chosen, &[chosen, corners], &[1.0])
+}
+
+/// The same on the host, in one pass.
+fn by_windows(largest: &Tensor, chosen: &Tensor, flat: &Tensor, corners: &Tensor, offsets: &[usize]) -> Result<()> {
+    let (largest, chosen, flat, corners) = (largest.write()?, chosen.write()?, flat.read()?, corners.read()?);
+    let (len, windows) = (flat.sizes()[1], corners.sizes()[1]);
+    with_dtype!(Floats, flat.dtype(), T => {
+        threads::split(flat.sizes()[0], windows * offsets.len(), &|planes| {
+            let (largest, chosen, corners) = (largest.cells::<T>(), chosen.cells::<i64>(), corners.cells::<i64>());
+            for plane in planes {
+                let cells = &flat.cells::<T>()[plane * len..];
+                for at in plane * windows..(plane + 1) * windows {
+                    let corner = corners[at].get() as usize;
+                    let (value, position) = offsets.iter().fold((T::NEG_INFINITY, corner), |best, offset| {
+                        let x = cells[corner - 1 + offset].get();
+                        select_unpredictable(x > best.0, (x, corner + offset), best)
+                    });
+                    largest[at].set(value);
+                    chosen[at].set(position as i64);
+                }
+            }
+        });
+        Ok(())
+    })
 }
 
 /// Windows overlap, so an input may get several gradients.
