@@ -71,33 +71,33 @@ pub fn forward(
 
     let (len, corners) = (input.len() / planes, corners.view(&[planes, corners.len() / planes])?);
     let flat = input.contiguous()?.view(&[planes, len])?;
-    let (largest, chosen) = (input.sibling(corners.sizes())?, corners.sibling(corners.sizes())?);
+    let largest = input.sibling(corners.sizes())?;
     let pool = if input.kind().cuda { by_taps } else { by_windows };
-    pool(&largest, &chosen, &flat, &corners, &offsets)?;
+    pool(&largest, &corners, &flat, &offsets)?;
     let sizes: Dims = leading.iter().chain(&outputs[1..]).copied().collect();
-    ops::reshape(indices, &chosen, &sizes)?;
+    ops::reshape(indices, &corners, &sizes)?;
     ops::reshape(output, &largest, &sizes)
 }
 
-/// Finds the largest of each window in the rows of `flat`, and its position. `corners` count from 1.
-fn by_taps(largest: &Tensor, chosen: &Tensor, flat: &Tensor, corners: &Tensor, offsets: &[usize]) -> Result<()> {
-    let (len, mut values) = (flat.sizes()[1], Tensor::empty(flat.kind()));
+/// Finds the largest of each window in the rows of `flat`, and moves its corner, which counts from 1, to it.
+fn by_taps(largest: &Tensor, corners: &Tensor, flat: &Tensor, offsets: &[usize]) -> Result<()> {
+    let (len, mut values, chosen) = (flat.sizes()[1], Tensor::empty(flat.kind()), &corners.sibling(corners.sizes())?);
     ops::fill(largest, f64::NEG_INFINITY).and(ops::fill(chosen, 0.0))?;
     for &offset in offsets {
         ops::gather(&mut values, &flat.narrow(1, offset, len - offset)?, 1, corners)?;
         ops::apply(&MASKED_FILL, chosen, &[chosen, &ops::mapped(&CGT, &[&values, largest], &[])?], &[offset as f64])?;
         ops::apply(&ops::formulas::CMAX, largest, &[&values, largest], &[])?;
     }
-    ops::apply(&CADD, chosen, &[chosen, corners], &[1.0])
+    ops::apply(&CADD, corners, &[chosen, corners], &[1.0])
 }
 
 /// The same on the host, in one pass.
-fn by_windows(largest: &Tensor, chosen: &Tensor, flat: &Tensor, corners: &Tensor, offsets: &[usize]) -> Result<()> {
-    let (largest, chosen, flat, corners) = (largest.write()?, chosen.write()?, flat.read()?, corners.read()?);
+fn by_windows(largest: &Tensor, corners: &Tensor, flat: &Tensor, offsets: &[usize]) -> Result<()> {
+    let (largest, corners, flat) = (largest.write()?, corners.write()?, flat.read()?);
     let (len, windows) = (flat.sizes()[1], corners.sizes()[1]);
     with_dtype!(Floats, flat.dtype(), T => {
         threads::split(flat.sizes()[0], windows * offsets.len(), &|planes| {
-            let (largest, chosen, corners) = (largest.cells::<T>(), chosen.cells::<i64>(), corners.cells::<i64>());
+            let (largest, corners) = (largest.cells::<T>(), corners.cells::<i64>());
             for plane in planes {
                 let cells = &flat.cells::<T>()[plane * len..];
                 for at in plane * windows..(plane + 1) * windows {
@@ -107,7 +107,7 @@ fn by_windows(largest: &Tensor, chosen: &Tensor, flat: &Tensor, corners: &Tensor
                         select_unpredictable(x > best.0, (x, corner + offset), best)
                     });
                     largest[at].set(value);
-                    chosen[at].set(position as i64);
+                    corners[at].set(position as i64);
                 }
             }
         });
