@@ -10,7 +10,6 @@ local runtime = require 'lib.runtime'
 
 -- Besides the rows of the layer suite.
 local ROWS = {
-   {'nn.PrintSize()', 'R(2, 3)'},
    {'nn.DataParallelTable(1):add(nn.Linear(3, 2):cuda(), {1, 2})', 'R(4, 3):cuda()'},
    {'nn.SpatialMaxPooling(2, 2, 2, 2, 1, 1):ceil()', 'R(2, 2, 5, 6)'},
    {'nn.SpatialAveragePooling(3, 3, 2, 2, 1, 1):ceil():setCountExcludePad()', 'R(2, 2, 6, 7)'},
@@ -109,7 +108,14 @@ local function check(layer, input)
    end
 end
 
-local covered = {}
+t.test('nn.PrintSize() is left out of the graph', function()
+   runtime.need(t)
+   local path, x = t.temporary('model.onnx'), torch.Tensor{1, 2}
+   require('onnx').export(nn.PrintSize(), x, path)
+   t.close(runtime.run(t, path, x)[1], x)
+end)
+
+local covered = {['nn.PrintSize'] = true}
 for _, row in ipairs(ROWS) do
    local name = row[1]:match('^%w+%.%w+') or 'nn.gModule'
    covered[name] = true
