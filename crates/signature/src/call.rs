@@ -43,7 +43,7 @@ impl Default for Globals {
     fn default() -> Self {
         Self {
             default_kind: Cell::new(Kind::host(DType::Double)),
-            generator: Shared::new(Generator::unpredictable()),
+            generator: Shared::new(Generator::from_entropy()),
             tracks_heap: Cell::new(true),
             memo: RefCell::default(),
         }

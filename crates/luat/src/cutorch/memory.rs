@@ -45,23 +45,23 @@ fn pinned(bytes: usize) -> Result<Box<dyn Memory>> {
     if current_card()?.is_some() { thc::memory::pinned(bytes) } else { HOST.allocate(bytes) }
 }
 
-/// The start and length of each block that poses as managed: the stand-in's, and the pinned ones that serve
+/// The start and length of each block that emulates managed memory: the stand-in's, and the pinned ones that serve
 /// where managed memory has no concurrent access.
-static POSING: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+static EMULATED_MANAGED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
-struct Posing(Box<dyn Memory>);
+struct EmulatedManaged(Box<dyn Memory>);
 
 // SAFETY: it is the memory that it wraps.
 #[allow(unsafe_code)]
-unsafe impl Memory for Posing {
+unsafe impl Memory for EmulatedManaged {
     fn address(&self) -> usize {
         self.0.address()
     }
 }
 
-impl Drop for Posing {
+impl Drop for EmulatedManaged {
     fn drop(&mut self) {
-        lock(&POSING).remove(&self.address());
+        lock(&EMULATED_MANAGED).remove(&self.address());
     }
 }
 
@@ -70,11 +70,12 @@ fn managed(bytes: usize) -> Result<Box<dyn Memory>> {
         return thc::managed::allocate(bytes);
     }
     let memory = pinned(bytes)?;
-    lock(&POSING).insert(memory.address(), bytes);
-    Ok(Box::new(Posing(memory)))
+    lock(&EMULATED_MANAGED).insert(memory.address(), bytes);
+    Ok(Box::new(EmulatedManaged(memory)))
 }
 
 fn is_managed(address: usize) -> Result<bool> {
-    let poses = lock(&POSING).range(..=address).next_back().is_some_and(|(start, len)| address - start < *len);
-    Ok(poses || current_card()?.is_some() && thc::managed::is_managed(address)?)
+    let is_emulated =
+        lock(&EMULATED_MANAGED).range(..=address).next_back().is_some_and(|(start, len)| address - start < *len);
+    Ok(is_emulated || current_card()?.is_some() && thc::managed::is_managed(address)?)
 }

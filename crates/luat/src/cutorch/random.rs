@@ -12,8 +12,8 @@ fn seed(devices: impl IntoIterator<Item = usize>, generator: Philox) -> Result<f
 
 pub fn define(library: &mut Library) {
     define! { library, Family::All;
-        "seed"(device: Position = current()) => seed([device], Philox::unpredictable());
-        "seedAll"() => seed(0..accelerators().len(), Philox::unpredictable());
+        "seed"(device: Position = current()) => seed([device], Philox::from_entropy());
+        "seedAll"() => seed(0..accelerators().len(), Philox::from_entropy());
         "manualSeed"(value: i64, device: Position = current()) => seed([device], Philox::new(value as u64)).map(drop);
         "manualSeedAll"(value: i64) => seed(0..accelerators().len(), Philox::new(value as u64)).map(drop);
         "initialSeed"(device: Position = current()) => Philox::with(device, |own| own.seed as i64 as f64);

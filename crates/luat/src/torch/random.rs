@@ -39,13 +39,13 @@ fn integers(dtype: DType, first: Option<i64>, second: Option<i64>) -> Distributi
 }
 
 pub fn define_generator(library: &mut Library) {
-    define! { library, Family::All; "new"() => Ok(Shared::new(Generator::unpredictable())); }
+    define! { library, Family::All; "new"() => Ok(Shared::new(Generator::from_entropy())); }
 }
 
 pub fn define_functions(library: &mut Library) {
     define! { library, Family::All;
         "manualSeed"(rng: Rng, seed: i64) => { *rng = Generator::new(seed as u64); Ok(()) };
-        "seed"(rng: Rng) => { *rng = Generator::unpredictable(); Ok(rng.seed() as f64) };
+        "seed"(rng: Rng) => { *rng = Generator::from_entropy(); Ok(rng.seed() as f64) };
         "initialSeed"(rng: Rng) => Ok(rng.seed() as i64 as f64);
         "random"(rng: Rng, first: Option<i64>, second: Option<i64>) =>
             rng.sample(integers(DType::Long, first, second));

@@ -7,14 +7,14 @@ use crate::program::Program;
 use crate::{Device, Dims, Layout, Result, Shape, Tensor, ensure};
 use std::borrow::Cow;
 
-/// How a matrix lies in memory, as BLAS describes it: the step between its rows, or between its columns.
+/// Row-major or column-major, with the leading dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Major {
+pub enum MatrixOrder {
     Rows(usize),
     Columns(usize),
 }
 
-impl Major {
+impl MatrixOrder {
     /// For the last two of three dimensions, if BLAS can address them.
     pub fn of(batch: &Layout) -> Option<Self> {
         let (&[_, rows, columns], &[_, down, across]) = (batch.sizes(), batch.strides()) else { return None };
@@ -81,7 +81,9 @@ pub fn gemm(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Resu
     if [a, b].iter().any(|factor| factor.sizes().iter().any(|&size| size > longest)) {
         return gemm_by_halves(out, beta, alpha, a, b);
     }
-    let unfit = |x: &Tensor| !matches!(Major::of(x), Some(Major::Rows(step) | Major::Columns(step)) if step <= longest);
+    let unfit = |x: &Tensor| {
+        MatrixOrder::of(x).is_none_or(|(MatrixOrder::Rows(step) | MatrixOrder::Columns(step))| step > longest)
+    };
     device.check_gemm(out.dtype(), [out.sizes()[0], out.sizes()[1], out.sizes()[2], a.sizes()[2]])?;
     let (a, b) = (a.copied_if(unfit(a) || a.may_overlap(out))?, b.copied_if(unfit(b) || b.may_overlap(out))?);
     let target = out.copied_if(unfit(out) || out.sizes()[0] > 1 && out.may_repeat())?;

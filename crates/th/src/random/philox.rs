@@ -24,14 +24,14 @@ impl Philox {
         Self { seed, counter: 0 }
     }
 
-    pub fn unpredictable() -> Self {
-        Self::new(Generator::unpredictable().seed())
+    pub fn from_entropy() -> Self {
+        Self::new(Generator::from_entropy().seed())
     }
 
     /// Works on the generator of the device that has this index, which all threads share.
     pub fn with<R>(device: usize, work: impl FnOnce(&mut Self) -> R) -> Result<R> {
         crate::device::accelerator(device)?;
-        Ok(work(lock(&GENERATORS).entry(device).or_insert_with(Self::unpredictable)))
+        Ok(work(lock(&GENERATORS).entry(device).or_insert_with(Self::from_entropy)))
     }
 
     pub fn state(self) -> Vec<u8> {

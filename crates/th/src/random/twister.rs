@@ -30,7 +30,7 @@ impl Generator {
     }
 
     /// Seeded differently each time.
-    pub fn unpredictable() -> Self {
+    pub fn from_entropy() -> Self {
         use std::hash::{BuildHasher, RandomState};
         Self::new(RandomState::new().hash_one(()) & u64::from(u32::MAX))
     }

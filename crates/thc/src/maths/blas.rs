@@ -8,7 +8,7 @@ use cudarc::driver::sys::CUstream;
 use std::ffi::{c_int, c_longlong, c_void};
 use std::sync::MutexGuard;
 use th::context::Precision;
-use th::ops::Major;
+use th::ops::MatrixOrder;
 use th::{Backend, DType, Error, Family, Result, View, ViewMut, invalid, lock};
 
 crate::api! {
@@ -71,9 +71,9 @@ struct Matrices {
 
 impl Matrices {
     fn new(view: &View) -> Result<Self> {
-        let (by_rows, leading) = match Major::of(view).expect("the contract made it row- or column-major") {
-            Major::Rows(step) => (true, step),
-            Major::Columns(step) => (false, step),
+        let (by_rows, leading) = match MatrixOrder::of(view).expect("the contract made it row- or column-major") {
+            MatrixOrder::Rows(step) => (true, step),
+            MatrixOrder::Columns(step) => (false, step),
         };
         Ok(Self { address: view.address() as _, by_rows, leading: int(leading)?, apart: view.strides()[0] as _ })
     }

@@ -11,7 +11,7 @@ use cudarc::driver::sys::CUstream;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use th::ops::Major;
+use th::ops::MatrixOrder;
 use th::{DType, Error, Result, Tensor, View, ViewMut, lock};
 use thc::Gpu;
 use thc::library::{Handle, Once, Owned};
@@ -72,7 +72,7 @@ pub struct Task {
     /// The dense factor's rows and columns, and how they lie in memory.
     pub inner: usize,
     pub columns: usize,
-    pub dense: Major,
+    pub dense: MatrixOrder,
 }
 
 /// The rows, columns and values of a sparse matrix's entries.
@@ -116,9 +116,9 @@ impl Task {
         // SAFETY: the call writes only to its argument.
         check("cusparseGetProperty", unsafe { (api()?.cusparseGetProperty)(MAJOR_VERSION, &mut version) })?;
         Ok(match self.dense {
-            Major::Columns(_) => (ORDER_COL, NON_TRANSPOSE),
-            Major::Rows(_) if version < 12 => (ORDER_COL, TRANSPOSE),
-            Major::Rows(_) => (ORDER_ROW, NON_TRANSPOSE),
+            MatrixOrder::Columns(_) => (ORDER_COL, NON_TRANSPOSE),
+            MatrixOrder::Rows(_) if version < 12 => (ORDER_COL, TRANSPOSE),
+            MatrixOrder::Rows(_) => (ORDER_ROW, NON_TRANSPOSE),
         })
     }
 
@@ -142,7 +142,7 @@ impl Task {
 impl Plan {
     fn new(gpu: &'static Gpu, handle: Opaque, task: Task, dense: &View, product: &View) -> Result<Self> {
         let (api, kind, (order, operation)) = (api()?, task.data_type(), task.form()?);
-        let (Major::Rows(step) | Major::Columns(step)) = task.dense;
+        let (MatrixOrder::Rows(step) | MatrixOrder::Columns(step)) = task.dense;
         let list = |dtype| Tensor::new(dtype, gpu, &[task.room]);
         let matrix = Matrix([list(DType::Int)?, list(DType::Int)?, list(task.dtype)?]);
         let [rows, columns, values] = matrix.write()?.map(|view| view.address() as Opaque);

@@ -10,7 +10,7 @@ pub use cusparse::Products;
 use crate::Layers;
 use cusparse::{Matrix, Task};
 use th::device::Scan;
-use th::ops::{self, Major, Ranked};
+use th::ops::{self, MatrixOrder, Ranked};
 use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure};
 use thc::kernel::{Arguments, Module, THREADS};
 use thc::{Gpu, module, template};
@@ -153,8 +153,8 @@ impl Sparse for Layers {
         let (depth, room) = (source.sizes()[0], rounded_up(entries.values.len()));
         ensure!(depth.max(height) <= i32::MAX as usize, "cuSPARSE takes sizes below 2^31, got {height}x{depth}");
         // cuSPARSE reads a tall source slowly unless it lies by rows, so the rows that are needed are picked out.
-        let major = |matrix: &Tensor| Major::of(&*matrix.unsqueeze(0).ok()?).filter(|_| matrix.dtype() == dtype);
-        let picking = depth > room && !matches!(major(source), Some(Major::Rows(_)));
+        let major = |matrix: &Tensor| MatrixOrder::of(&*matrix.unsqueeze(0).ok()?).filter(|_| matrix.dtype() == dtype);
+        let picking = depth > room && !matches!(major(source), Some(MatrixOrder::Rows(_)));
         let source = if picking || major(source).is_some() { source.clone() } else { source.converted(dtype, gpu)? };
 
         // All goes through scratch space of bounded size, some columns at a time.
@@ -163,7 +163,7 @@ impl Sparse for Layers {
         let most = (self.scratch_limit() / ((all_rows + if picking { room } else { 0 }) * dtype.width())).max(1);
         let columns = width.div_ceil(width.div_ceil(most));
         let dense = if picking { Tensor::new(dtype, gpu, &[room, columns])? } else { source.narrow(1, 0, columns)? };
-        let lie = if picking { Major::Rows(columns) } else { major(&source).expect("a copy is contiguous") };
+        let lie = if picking { MatrixOrder::Rows(columns) } else { major(&source).expect("a copy is contiguous") };
         let task = Task { dtype, room, rows, all_rows, inner, columns, dense: lie };
         let product = task.new_product(gpu)?;
         self.products.with(gpu, task, &dense, &product, |plan| {
