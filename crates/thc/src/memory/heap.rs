@@ -41,7 +41,7 @@ impl Block {
     }
 }
 
-/// A tier's free blocks, in falling order within each bin. The lists are short, and a tree takes half as long again.
+/// A tier's free blocks, in falling order within each bin. The lists are short, and mostly change at the end.
 struct FreeList {
     bins: [Vec<(Span, BlockId)>; BINS],
     /// A bit for each bin that is not empty.
@@ -58,14 +58,19 @@ impl FreeList {
     #[inline]
     fn insert(&mut self, span: Span, id: BlockId) {
         let bin = &mut self.bins[bin_of(span.size)];
-        bin.insert(bin.partition_point(|other| other.0 > span), (span, id));
+        match bin.last() {
+            Some(last) if last.0 < span => bin.insert(bin.partition_point(|other| other.0 > span), (span, id)),
+            _ => bin.push((span, id)),
+        }
         self.occupied |= 1 << bin_of(span.size);
     }
 
     #[inline]
     fn remove(&mut self, span: Span) {
         let bin = &mut self.bins[bin_of(span.size)];
-        bin.remove(bin.partition_point(|other| other.0 > span));
+        if bin.pop_if(|last| last.0 == span).is_none() {
+            bin.remove(bin.partition_point(|other| other.0 > span));
+        }
         self.occupied ^= u128::from(bin.is_empty()) << bin_of(span.size);
     }
 
