@@ -19,15 +19,17 @@ local function requirements(major, minor)
    return ('cuda-toolkit[%s]>=%d,<%s'):format(extras, major, below), cudnn, nccl
 end
 
--- The wheels are tagged manylinux_2_27, which pip knows from 20.3 on. An older one only says that it found no version.
-local function checkPip()
+-- The major and minor version of pip as one number, as in 2003, or nil without it.
+local function pipVersion()
    local pipe = io.popen('python3 -m pip --version 2>&1')
    local major, minor = pipe:read('*a'):match('pip (%d+)%.(%d+)')
    pipe:close()
-   if not major then return refuse('fetching needs python3 and pip, as from: sudo apt install python3-pip') end
-   return major * 100 + minor >= 2003 or refuse(
-      "pip %s.%s cannot see NVIDIA's wheels. First run: python3 -m pip install --user --upgrade pip", major, minor)
+   return major and major * 100 + minor
 end
+
+-- The wheels are tagged manylinux_2_27, which pip knows from 20.3 on. An older one first fetches a newer.
+local WITH_NEW_PIP = [[(pip=$(mktemp -d); trap 'rm -rf "$pip"' EXIT
+python3 -m pip install --quiet --target "$pip" 'pip>=20.3' && PYTHONPATH=$pip %s)]]
 
 return function(version, folder)
    if native.isJetson() and not (folder and version ~= '') then
@@ -49,10 +51,12 @@ return function(version, folder)
       return refuse('%s/nvidia exists: remove it, or name another folder', target)
    end
 
-   if not checkPip() then return false end
+   local pip = pipVersion()
+   if not pip then return refuse('fetching needs python3 and pip, as from: sudo apt install python3-pip') end
    local toolkit, cudnn, nccl = requirements(tonumber(major), tonumber(minor))
    local command = ('python3 -m pip install --upgrade --only-binary :all: --target %s %s %s %s'):format(
       quote(target), quote(toolkit), quote(cudnn), quote(nccl))
+   if pip < 2003 then command = WITH_NEW_PIP:format(command) end
    io.write(command, '\n')
    io.stdout:flush()
    if not compat.succeeds(command) then return refuse('that command failed: pip has said why above.') end

@@ -272,7 +272,7 @@ for _, row in ipairs{
    {'', '=10.2', 1, "from 11 to 13, such as 12.4, got '10.2'"},
    {'', ' taken', 1, 'taken/nvidia exists'},
    {'', ' a b', 2, 'unexpected argument b'},
-   {'FAKE_PIP_VERSION="pip 20.0.2"', '', 1, 'pip 20.0 cannot see'},
+   {'FAKE_PIP_VERSION="pip 20.0.2"', '', 0, '<pip>=20.3><-m><pip><install><--upgrade>'},
    {'FAKE_PIP_VERSION=', '', 1, 'needs python3 and pip'},
    {'FAKE_CARD=87', '', 1, 'do not run on a Jetson'},
    {'FAKE_CARD=87', '=12.4 other', 0, '>=12,<12.5>'},
