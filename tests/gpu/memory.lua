@@ -28,3 +28,50 @@ t.test('without cuDNN, a 1688x2550 picture fits a 1 GiB card, and use is flat ac
    for size in output:gmatch('held (%d+)') do held[#held + 1] = tonumber(size) end
    assert(tonumber(output:match('peak (%d+)')) < 768 and held[61] <= held[41], output)
 end)
+
+-- Runs code as a card of 4 GB, and returns the bytes that the allocator then holds, and the peak of its tensors.
+local function onSmallCard(code)
+   local script = t.writeFile(t.temporary('job.lua'), "require 'cunn'\n" .. code .. [[
+      cutorch.synchronize()
+      local stats = cutorch.memoryStats()
+      io.write(('held %.0f peak %.0f'):format(stats.allocated + stats.cached, stats.peak))]])
+   local output, status = t.shell(('CUTORCH_TEST_CARD=8.6:4096 %s %s'):format(t.interpreter(), t.quote(script)))
+   assert(status == 0, output)
+   return tonumber(output:match('held (%d+)')), tonumber(output:match('peak (%d+)'))
+end
+
+t.test("as a 4 GB card, waifu2x's network holds at most half its peak again after 200 pictures of any size", function()
+   local held, peak = onSmallCard[[
+      cutorch.setDeterministic(true) -- or each new size would be timed
+      local net, planes = nn.Sequential(), {3, 16, 32, 64, 128, 128, 256}
+      for i = 2, #planes do
+         net:add(nn.SpatialConvolutionMM(planes[i - 1], planes[i], 3, 3)):add(nn.LeakyReLU(0.1, true))
+      end
+      net:add(nn.SpatialFullConvolution(256, 3, 4, 4, 2, 2, 3, 3)):cuda():evaluate()
+      torch.manualSeed(1)
+      for _ = 1, 200 do
+         local picture = torch.CudaTensor(1, 3, torch.random(64, 640), torch.random(64, 640)):fill(0.5)
+         net:forward(picture):sum()
+         net:clearState()
+      end]]
+   assert(held <= 1.5 * peak, ('%.0f bytes held for a peak of %.0f'):format(held, peak))
+end)
+
+t.test('as a 4 GB card, a network that takes half of it trains, and never collects its own garbage', function()
+   local _, peak = onSmallCard[[
+      local net, loss = nn.Sequential(), nn.MSECriterion():cuda()
+      for _ = 1, 6 do
+         net:add(nn.SpatialConvolution(32, 32, 3, 3, 1, 1, 1, 1)):add(nn.SpatialBatchNormalization(32)):add(nn.Tanh())
+      end
+      net:cuda()
+      local losses = {}
+      for step = 1, 30 do
+         local x = torch.CudaTensor(30 + step % 3, 32, 128, 128):uniform()
+         net:zeroGradParameters()
+         losses[step] = loss:forward(net:forward(x), x)
+         net:backward(x, loss:backward(net.output, x))
+         net:updateParameters(0.5)
+      end
+      assert(losses[30] < losses[1], 'the loss did not fall')]]
+   assert(peak > 2 ^ 30, peak)
+end)

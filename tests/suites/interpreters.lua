@@ -10,6 +10,7 @@ t.test("the doctor gives a card's memory in whole MiB", function()
       require 'cutorch'
       package.loaded['torch7rs.doctor'] = {
          driver = function() return {version = '12.4', path = 'driver'} end, libraries = function() return {} end,
+         outdated = function() end,
       }
       function cutorch.isStandIn() return false end
       function cutorch.getDeviceProperties()
