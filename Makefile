@@ -13,10 +13,21 @@ LIBDIR ?= $(PREFIX)/lib/lua/$(LUA_VERSION)
 LUADIR ?= $(PREFIX)/share/lua/$(LUA_VERSION)
 # What extensions are built with. It has Lua's headers, which must not hide those of the system.
 SDKDIR ?= $(LIBDIR)/torch7rs
+TESTDIR ?= $(LUADIR)/torch
 DISTDIR ?= dist
 WHEELDIR ?= build/wheels
 FUZZ_SECONDS ?= 1200
 FUZZ_SANITIZER ?= none
+
+# PORTABLE=1 builds for glibc 2.28 and not for this machine's, as what is packed for other machines must be.
+export PORTABLE ?= $(if $(filter dist binary-rock,$(MAKECMDGOALS)),1,0)
+ifeq ($(PORTABLE),1)
+GLIBC := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/torch7-rs/glibc-2.28
+export CARGO_TARGET_DIR := $(CURDIR)/target/portable
+# This machine's libgcc_s refers to this machine's glibc, but is only linked against.
+export CFLAGS := --sysroot=$(GLIBC) -B$(GLIBC)/usr/lib64 -Wl,--allow-shlib-undefined
+export RUSTFLAGS := $(addprefix -Clink-arg=,$(CFLAGS))
+endif
 
 NAME := torch7-rs-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 RELEASE := $(or $(CARGO_TARGET_DIR),target)/release
@@ -26,6 +37,11 @@ STAGE := build/dist/$(NAME)
 LUAJIT_HEADERS := $$(realpath "$(RELEASE)"/build/launcher-*/out/include | head -n 1)
 OF_C := -sC c OUT=../build LUA_VERSION=$(LUA_VERSION) PACKAGES='$(PACKAGES)' \
     LUA_HEADERS="$(if $(filter 5.1,$(LUA_VERSION)),$(LUAJIT_HEADERS),$(ROCK_LUA_INCDIR))"
+# What torch.test(), the like of other packages, and `make test-gpu` run, with what that needs.
+SELF_TESTS := tests/run.lua tests/device tests/gpu tests/c examples \
+    $(filter-out $(addprefix tests/lib/,%.py fake_cuda% installing.lua),$(wildcard tests/lib/*)) \
+    $(patsubst %,tests/suites/%.lua,apply class cmdline codecs files image layers linalg module printing properties \
+        random serialize storage tester timer)
 PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py tests/lib/*.py)
 
 # Where scripts/setup puts Rust.
@@ -39,7 +55,7 @@ endif
 .PHONY: build install dist rockspec source-rock binary-rock
 .PHONY: demo test test-gpu test-long test-luas fuzz check-symbols bench docs lint setup clean
 
-build:
+build: | $(GLIBC)
 	cargo build --release --locked --no-default-features --features luat/lua$(subst .,,$(LUA_VERSION))
 	install -CD "$(RELEASE)/th" build/bin/th
 	install -CD -t build/bin scripts/qlua scripts/th-upscale
@@ -47,13 +63,17 @@ build:
 	mkdir -p build/share/lua
 	ln -sfn ../../../lua build/share/lua/$(LUA_VERSION)
 	$(MAKE) $(OF_C)
+	$(if $(GLIBC),scripts/check-glibc $(GLIBC) build/bin build/lib/lua/$(LUA_VERSION) build/lib/lib*)
+
+%/glibc-2.28:
+	scripts/old-glibc $@
 
 install: build
 	install -D build/lib/lua/$(LUA_VERSION)/torch7rs.so "$(LIBDIR)/torch7rs.so"
 	mkdir -p "$(LUADIR)" "$(SDKDIR)"
 	(cd build && tar -cf - include lib/lib* share/cmake) | tar -xf - -C "$(SDKDIR)" --no-same-owner
 	cp -RL lua/. "$(LUADIR)"
-	cp -R tests "$(LUADIR)/torch"
+	cp -R --parents $(SELF_TESTS) "$(TESTDIR)"
 	install -D -t "$(BINDIR)" scripts/qlua scripts/th-upscale
 ifeq ($(LUA_VERSION),5.1)
 	install -D build/bin/th "$(BINDIR)/th"
@@ -64,10 +84,13 @@ endif
 
 dist:
 	rm -rf $(STAGE)
-	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1 SDKDIR=$(STAGE)
-	cp -R --parents examples tests bench docs scripts/run README.md CHANGELOG.md CONTRIBUTING.md LICENSE $(STAGE)
+	$(MAKE) install BINDIR=$(STAGE)/bin LIBDIR=$(STAGE)/lib/lua/5.1 LUADIR=$(STAGE)/share/lua/5.1 \
+	    SDKDIR=$(STAGE) TESTDIR=$(STAGE)
+	cp -R --parents bench docs scripts/run README.md CHANGELOG.md CONTRIBUTING.md LICENSE $(STAGE)
 	cp scripts/dist.mk $(STAGE)/Makefile
 	scripts/notices > $(STAGE)/NOTICES
+	scripts/bundle $(STAGE)/bundled >> $(STAGE)/NOTICES
+	$(if $(GLIBC),scripts/check-glibc $(GLIBC) $(STAGE))
 	mkdir -p "$(DISTDIR)"
 	tar -czf "$(DISTDIR)/$(NAME).tar.gz" --owner=0 --group=0 --exclude=__pycache__ -C build/dist $(NAME)
 
@@ -118,7 +141,7 @@ check-symbols:
 docs: build
 	LUA_PATH='tests/?.lua;;' build/bin/th -e "require('lib.reference').rewrite('docs/torch.md')"
 
-lint:
+lint: | $(GLIBC)
 	cargo fmt --all --check
 	rustfmt --check --edition 2024 fuzz/targets/*.rs
 	cargo clippy --release --locked --all-targets -- -D warnings

@@ -8,7 +8,8 @@ CMAKE := $(OUT)/share/cmake/torch
 # The rows are thousands of small functions that only pass their arguments on, and are not worth optimising further.
 FLAGS := -std=gnu11 -O1 -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -fPIC -shared -s \
     -fno-strict-aliasing -fno-semantic-interposition -I$(INCLUDE) -Isrc -Wl,-rpath,'$$ORIGIN'
-SHARED := $(INCLUDE)/lua.h $(wildcard src/*.h) Makefile
+STAMP := $(OUT)/cflags-$(firstword $(shell printenv CFLAGS | cksum))
+SHARED := $(INCLUDE)/lua.h $(wildcard src/*.h) Makefile $(STAMP)
 
 .PHONY: all lint
 
@@ -28,6 +29,11 @@ $(CMAKE)/lua-$(LUA_VERSION).txt:
 	mkdir -p $(CMAKE) $(LIB)
 	rm -f $(CMAKE)/lua-*.txt
 	echo $(LUA_VERSION) > $@
+
+# So that other flags build the libraries anew.
+$(STAMP):
+	rm -f $(OUT)/cflags-*
+	touch $@
 
 $(LIB)/libTH.so: src/general.c src/host.c $(SHARED)
 	$(CC) $(FLAGS) $(CFLAGS) -Wl,-soname,$(@F) -o $@ src/general.c src/host.c -lm

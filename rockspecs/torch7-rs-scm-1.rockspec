@@ -1,6 +1,5 @@
 --- Installs from a checkout: luarocks make rockspecs/torch7-rs-scm-1.rockspec
 -- `make rockspec URL=...` writes one that installs from a repository.
-rockspec_format = '3.0'
 package = 'torch7-rs'
 version = 'scm-1'
 

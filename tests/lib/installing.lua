@@ -5,11 +5,12 @@ return function(t)
    if not paths.filep(t.root .. '/Cargo.toml') then t.skip('installing needs the sources') end
 
    --- Runs a command in a folder, with each of the remaining arguments quoted in place of a `%s`.
+   -- What it packs is the build that is being tested, portable or not.
    function installing.succeed(folder, command, ...)
       local words = {...}
       for i, word in ipairs(words) do words[i] = t.quote(word) end
       command = command:format(unpack(words))
-      local output, status = t.shell(('cd %s && %s'):format(t.quote(folder), command))
+      local output, status = t.shell(('export PORTABLE=${PORTABLE:-0}; cd %s && %s'):format(t.quote(folder), command))
       if status ~= 0 then error(('%s ended with %d:\n%s'):format(command, status, output), 2) end
       return output
    end

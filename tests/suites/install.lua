@@ -62,6 +62,30 @@ t.test('a rockspec is written for whatever git can clone', function()
    end
 end)
 
+-- With no other folder on the module paths.
+local BUNDLED = [[
+   package.path, package.cpath = package.path:match('[^;]*/bundled/.*'), package.cpath:match('[^;]*/bundled/.*')
+   for name in pairs(package.loaded) do
+      if name == 'lfs' or name:find('^pl') then package.loaded[name] = nil end
+   end
+   print(require('cjson').encode{require('pl.path').isdir('/'), require('lfs').attributes('/', 'mode')})]]
+
+local function checkBundled(top)
+   t.equal(succeed('/', 'env -i %s -e %s', top .. '/bin/th', BUNDLED), '[true,"directory"]\n')
+   for _, name in ipairs{'lua-penlight', 'lua-filesystem', 'lua-cjson'} do
+      t.contains(t.readFile(top .. '/NOTICES'), '==== ' .. name)
+   end
+end
+
+t.test('the check of glibc passes the build, and names a binary that needs a later one', function()
+   if os.getenv('PORTABLE') ~= '1' then t.skip('this build is not portable: see PORTABLE in the Makefile') end
+   local check = 'scripts/check-glibc "${XDG_CACHE_HOME:-$HOME/.cache}/torch7-rs/glibc-2.28" %s'
+   t.equal(succeed(t.root, check, 'build/bin'), '')
+   local source = t.writeFile(t.temporary('new.c'), 'double pow(double, double), x; int main() { return pow(x, x); }')
+   succeed(t.root, 'cc -o %s %s -lm', t.temporary('new'), source)
+   t.raises(function() succeed(t.root, check, t.temporary('new')) end, 'new needs GLIBC_2.29')
+end)
+
 t.test('the distribution is small, and runs wherever it is unpacked', function()
    local packed, unpacked = t.temporary('packed'), t.temporary('some where')
    succeed(t.root, 'make dist DISTDIR=%s', packed)
@@ -73,7 +97,10 @@ t.test('the distribution is small, and runs wherever it is unpacked', function()
    t.equal(succeed(unpacked, 'tar -xzf %s && ls -A', packed .. '/' .. name), top .. '\n')
    top = unpacked .. '/' .. top
    t.equal(succeed(top, 'find . -type l'), '')
+   t.equal(succeed(top, 'find . -name conformance -o -name install.lua'), '')
+   t.equal(succeed(top, 'find . -name checks.lua'), './tests/lib/checks.lua\n')
    checkRuns(top .. '/bin/th')
+   checkBundled(top)
    checkTestsItself(top .. '/bin/th')
    installing.checkUpscales(top .. '/bin/th', top .. '/examples')
 
