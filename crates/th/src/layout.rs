@@ -3,8 +3,10 @@
 use crate::{Result, ensure, invalid};
 use smallvec::SmallVec;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
-pub type Dims = SmallVec<[usize; 5]>;
+const INLINE: usize = 5;
+pub type Dims = SmallVec<[usize; INLINE]>;
 
 /// The most dimensions that a layout is given. It bounds all that is sized by a rank, recursion included.
 pub const MAX_RANK: usize = 256;
@@ -22,10 +24,24 @@ impl fmt::Display for Shape<'_> {
 
 /// Every size is at least 1, and a layout with no dimensions has no elements.
 /// Its element count and its extent fit in an `isize`.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, Eq)]
 pub struct Layout {
     pub(crate) sizes: Dims,
     pub(crate) strides: Dims,
+}
+
+impl PartialEq for Layout {
+    // For so few numbers, a loop is faster than the call of `memcmp` that slices make.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.rank() == other.rank() && self.dims().zip(other.dims()).all(|(own, other)| own == other)
+    }
+}
+
+impl Hash for Layout {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.dims().for_each(|dim| dim.hash(state));
+    }
 }
 
 impl Clone for Layout {
@@ -47,10 +63,11 @@ impl Layout {
     pub fn new(sizes: &[usize], stride: impl Fn(usize) -> Option<usize>) -> Result<Self> {
         let sizes = &sizes[..sizes.iter().position(|&size| size == 0).unwrap_or(sizes.len())];
         ensure!(sizes.len() <= MAX_RANK, "expected at most {MAX_RANK} dimensions, got {}", sizes.len());
-        let mut strides = Dims::from_elem(0, sizes.len());
+        let mut layout = Self::of_rank(sizes.len());
+        let (own, strides) = (&mut *layout.sizes, &mut *layout.strides);
         let (mut packed, mut count, mut last) = (1, 1usize, 0usize);
         for (dim, &size) in sizes.iter().enumerate().rev() {
-            strides[dim] = stride(dim).unwrap_or(packed);
+            (own[dim], strides[dim]) = (size, stride(dim).unwrap_or(packed));
             packed = strides[dim].saturating_mul(size);
             count = count.saturating_mul(size);
             last = last.saturating_add(strides[dim].saturating_mul(size - 1));
@@ -58,7 +75,14 @@ impl Layout {
         if count.max(last) >= isize::MAX as usize {
             return Err(invalid!("a size of {} is too large", Shape(sizes)));
         }
-        Ok(Self { sizes: Dims::from_slice(sizes), strides })
+        Ok(layout)
+    }
+
+    /// To be filled in.
+    #[inline]
+    fn of_rank(rank: usize) -> Self {
+        let dims = || if rank <= INLINE { Dims::from_buf_and_len([1; _], rank) } else { Dims::from_elem(1, rank) };
+        Self { sizes: dims(), strides: dims() }
     }
 
     pub fn contiguous(sizes: &[usize]) -> Result<Self> {
@@ -130,7 +154,10 @@ impl Layout {
 
     /// Whether two positions may name one element, as in an expanded or unfolded tensor.
     pub fn may_repeat(&self) -> bool {
-        let mut dims: SmallVec<[_; 5]> = self.dims().filter(|&(size, _)| size > 1).collect();
+        if self.is_contiguous() {
+            return false;
+        }
+        let mut dims: SmallVec<[_; INLINE]> = self.dims().filter(|&(size, _)| size > 1).collect();
         dims.sort_unstable_by_key(|&(_, stride)| stride);
         let clears = |last, (size, stride)| (stride > last).then_some(last + (size - 1) * stride);
         dims.into_iter().try_fold(0, clears).is_none()
@@ -159,16 +186,14 @@ impl Layout {
 
     /// The same elements in the same order, in the fewest dimensions. Never empty: no dimensions give one element.
     pub fn merge(dims: impl Iterator<Item = (usize, usize)>) -> Self {
-        let mut merged = Self::default();
+        let (mut merged, (mut len, mut step)) = (Self::default(), (1, 1));
         for (size, stride) in dims.filter(|&(size, _)| size > 1) {
-            match (merged.sizes.last_mut(), merged.strides.last_mut()) {
-                (Some(outer), Some(step)) if *step == size * stride => (*outer, *step) = (*outer * size, stride),
-                _ => merged.push(size, stride),
+            if len > 1 && step != size * stride {
+                merged.push(std::mem::replace(&mut len, 1), step);
             }
+            (len, step) = (len * size, stride);
         }
-        if merged.is_empty() {
-            merged.push(1, 1);
-        }
+        merged.push(len, step);
         merged
     }
 
@@ -179,15 +204,24 @@ impl Layout {
 
     /// Dimension `i` of the result is dimension `order[i]` of this.
     pub(crate) fn permuted(&self, order: &[usize]) -> Self {
-        let permuted = |from: &[usize]| order.iter().map(|&dim| from[dim]).collect();
-        Self { sizes: permuted(&self.sizes), strides: permuted(&self.strides) }
+        let mut permuted = Self::of_rank(order.len());
+        let places = permuted.sizes.iter_mut().zip(&mut *permuted.strides);
+        places.zip(self.dims_in(order)).for_each(|((size, stride), dim)| (*size, *stride) = dim);
+        permuted
+    }
+
+    #[inline]
+    pub(crate) fn dims_in<'a>(&'a self, order: &'a [usize]) -> impl Iterator<Item = (usize, usize)> {
+        let (sizes, strides) = (self.sizes(), self.strides());
+        order.iter().map(|&dim| (sizes[dim], strides[dim]))
     }
 
     /// The first `count` dimensions from the largest stride to the smallest, and then the others. `None` if they are so.
     pub(crate) fn memory_order(&self, count: usize) -> Option<Dims> {
         let steps = || self.dims().take(count).filter(|&(size, _)| size > 1).map(|(_, stride)| stride);
         (!steps().is_sorted_by(|outer, inner| outer >= inner)).then(|| {
-            let mut order: Dims = (0..self.rank()).collect();
+            let mut order = self.clone().sizes;
+            order.iter_mut().enumerate().for_each(|(dim, place)| *place = dim);
             order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides[dim]));
             order
         })
@@ -205,6 +239,7 @@ impl Layout {
         (Self::merge(self.dims().take(count)), Self::merge(self.dims().skip(count)))
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, size: usize, stride: usize) {
         self.sizes.push(size);
         self.strides.push(stride);

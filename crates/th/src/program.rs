@@ -33,12 +33,12 @@ impl Step {
 #[derive(Default)]
 pub struct Program {
     pub len: usize,
-    pub steps: SmallVec<[Step; 4]>,
+    pub steps: SmallVec<[Step; 8]>,
     /// Those of each step in turn.
     pub scalars: SmallVec<[f64; 8]>,
-    pub loads: SmallVec<[View; 4]>,
+    pub loads: SmallVec<[View; 8]>,
     /// The step whose result goes to each view.
-    pub stores: SmallVec<[(u8, ViewMut); 2]>,
+    pub stores: SmallVec<[(u8, ViewMut); 4]>,
 }
 
 impl Program {

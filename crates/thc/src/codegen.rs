@@ -82,21 +82,25 @@ impl<'a> Fused<'a> {
                 Input::Step(step) => 0x80 | usize::from(step),
             };
             let inputs = step.inputs().iter().fold(step.dtype as usize, |all, input| all << 8 | code(input));
-            fused.signature.extend([std::ptr::from_ref(step.formula).addr(), inputs]);
+            fused.signature.push(std::ptr::from_ref(step.formula).addr());
+            fused.signature.push(inputs);
             let dtype = step.inputs().first().map_or(step.dtype, |&first| program.dtype_of(first));
-            fused.words.extend(scalars.iter().map(|&scalar| match dtype {
+            let word = |scalar: f64| match dtype {
                 DType::Double => scalar.to_bits() as usize,
                 DType::Float | DType::Half | DType::BFloat16 => (scalar as f32).to_bits() as usize,
                 _ => i64::from_f64(scalar) as usize,
-            }));
+            };
+            scalars.iter().for_each(|&scalar| fused.words.push(word(scalar)));
         }
         fused.signature.push(program.stores.iter().fold(0, |all, (step, _)| all | 1 << step));
         fused
     }
 
     fn add(&mut self, view: &View, is_per_column: bool) {
-        let (merged, dtype) = (view.merged(), view.dtype());
-        let access = Access::of(view.address(), dtype, &merged, self.lanes);
+        // Most come from the queue, which has merged them.
+        let merged = if view.rank() == 1 && view.len() > 1 || is_per_column { None } else { Some(view.merged()) };
+        let (merged, dtype) = (merged.as_ref().unwrap_or(view), view.dtype());
+        let access = Access::of(view.address(), dtype, merged, self.lanes);
         let rank = if is_per_column { 0 } else { merged.rank() };
         self.words.push(view.address());
         for (dim, (size, stride)) in merged.dims().enumerate().take(rank) {

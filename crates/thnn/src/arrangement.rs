@@ -66,7 +66,7 @@ impl Arranged {
         Ok(slot)
     }
 
-    pub fn run(self, kernel: impl Kernel) -> Result<()> {
+    pub fn run(&mut self, kernel: impl Kernel) -> Result<()> {
         self.op.run(0, kernel)?;
         self.staged.iter().try_for_each(|[out, staged]| ops::copy(out, staged))
     }

@@ -32,7 +32,7 @@ pub fn forward(
             let geometry = Geometry { batch: 1, inputs, outputs, input: size, output: size, axes: [Axis::UNIT; 3] };
             let reads = [op.read(&input.transpose(0, 1)?.unsqueeze(0)?)?, op.read(&weight.unsqueeze(2)?)?];
             let out = op.overwrite(&out.unsqueeze(0)?)?;
-            PassKernel { kernels, pass: Pass::Fprop, geometry, reads, out }.run(op)?;
+            PassKernel { kernels, pass: Pass::Fprop, geometry, reads, out }.run(&mut op)?;
         } else {
             times(&mut out.clone(), input, &weight.transpose(0, 1)?, None)?;
         }

@@ -1,6 +1,6 @@
 //! Memory formats. A value may hold NCHW floats as NHWC, and in 16 bits, while its tensors go on describing NCHW floats.
 
-use crate::{DType, Dims, Layout};
+use crate::{DType, Layout};
 
 /// A contiguous tensor, seen as `[batch, channels, positions]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,17 +32,18 @@ impl Planes {
         let sample = channels * positions;
         let split = |offset: usize| match offset {
             _ if offset < positions => [0, 0, offset],
+            _ if offset == sample => [1, 0, 0],
+            _ if offset == positions => [0, 1, 0],
             _ => [offset / sample, offset % sample / positions, offset % positions],
         };
         let join = |[n, c, p]: [usize; 3]| n * sample + p * channels + c;
-        let (mut last, mut strides) = (split(offset), Dims::new());
-        for (size, stride) in layout.dims() {
-            let step = split(if size == 1 { 0 } else { stride });
-            last = std::array::from_fn(|axis| last[axis] + (size - 1) * step[axis]);
-            strides.push(join(step));
+        let (mut last, mut region) = (split(offset), Region { offset: join(split(offset)), layout: layout.clone() });
+        for (&size, stride) in layout.sizes().iter().zip(&mut *region.layout.strides) {
+            let step = split(if size == 1 { 0 } else { *stride });
+            last = [0, 1, 2].map(|axis| last[axis] + (size - 1) * step[axis]);
+            *stride = join(step);
         }
-        let fits = last.iter().zip(self.sizes()).all(|(&last, size)| last < size);
-        fits.then(|| Region { offset: join(split(offset)), layout: Layout { strides, ..layout.clone() } })
+        (last[0] < self.batch && last[1] < channels && last[2] < positions).then_some(region)
     }
 }
 

@@ -58,9 +58,10 @@ impl Launcher {
     /// Brings back the group's operands, and frees from their recipes the roots that it changes. Tells if it had
     /// anything to do, for then the plan is stale.
     fn prepare(&mut self, group: &Group) -> Result<bool> {
-        let is_made = |value: &Arc<Value>| group.entries().any(|entry| Arc::ptr_eq(&entry.targets[0].value, value));
         for op in group.entries().map(|entry| &entry.op) {
-            if let Some(missing) = op.operands().find(|value| !value.is_resident.get() && !is_made(value)) {
+            if let Some(missing) =
+                op.operands().find(|value| !value.is_resident.get() && group.producer(value).is_none())
+            {
                 return self.materialise(missing).map(|()| true);
             }
             let bases = op.outputs.iter().filter_map(|output| output.base.as_ref()).filter(|_| !op.was_launched.get());
@@ -222,7 +223,8 @@ fn launch_alone(Entry { op, targets }: &Entry, placement: &Placement) -> Result<
 
 fn launch_fused(group: &Group, placement: &Placement) -> Result<bool> {
     let first = &group.entry(0).op;
-    let mut program = Program { len: first.writes[0].1.layout.len(), ..Program::default() };
+    let mut program = Program::default();
+    program.len = first.len;
     for &(value, region) in &group.loads {
         program.loads.push(value.view(value.buffer(), region)?);
     }

@@ -99,12 +99,19 @@ pub(super) struct Op {
     pub was_launched: Flag,
     /// Whether it counts among the `dependents` of its operands.
     pub is_recipe: Flag,
+    /// The elements of its first write.
+    pub len: usize,
 }
 
 impl Op {
     /// All that it needs.
     pub fn operands(&self) -> impl Iterator<Item = &Arc<Value>> {
         self.reads.iter().map(|read| &read.value).chain(self.outputs.iter().filter_map(|output| output.base.as_ref()))
+    }
+
+    /// How many of those are this value.
+    pub fn uses(&self, value: &Arc<Value>) -> usize {
+        self.operands().filter(|operand| Arc::ptr_eq(operand, value)).count()
     }
 
     pub fn is_map(&self) -> bool {
@@ -115,8 +122,7 @@ impl Op {
     pub fn cost(&self) -> usize {
         const MULTIPLIES_PER_BYTE: usize = 32;
         let multiplies = if let Kind::Kernel(_, multiplies) = self.kind { multiplies } else { 0 };
-        let written: usize = self.writes.iter().map(|(_, region)| region.layout.len()).sum();
-        (written * 4 * (1 + self.reads.len().min(2))).saturating_add(multiplies / MULTIPLIES_PER_BYTE)
+        (self.len * 4 * (1 + self.reads.len().min(2))).saturating_add(multiplies / MULTIPLIES_PER_BYTE)
     }
 }
 
@@ -149,23 +155,37 @@ impl Entry {
     pub fn new(
         device: Device,
         kind: Kind,
-        reads: SmallVec<[Operand; 3]>,
+        reads: impl IntoIterator<Item = Operand>,
         targets: SmallVec<[Target; 1]>,
-        writes: SmallVec<[(usize, Region); 1]>,
+        writes: impl IntoIterator<Item = (usize, Region)>,
         is_implicit: bool,
     ) -> Self {
-        let output = |Target { value, previous, is_partial }: &Target| Output {
-            value: Arc::downgrade(value),
-            device: value.device,
-            format: value.format,
-            len: value.len,
-            base: previous.as_ref().filter(|_| *is_partial).cloned(),
-        };
-        let (outputs, settings) = (targets.iter().map(output).collect(), Settings::current());
-        let (was_launched, is_recipe) = Default::default();
-        let op = Arc::new(Op { device, kind, settings, reads, outputs, writes, is_implicit, was_launched, is_recipe });
+        // Filled where it lies, since it is too large to move cheaply.
+        let mut op = Arc::new(Op {
+            device,
+            kind,
+            settings: Settings::current(),
+            reads: SmallVec::new(),
+            outputs: SmallVec::new(),
+            writes: SmallVec::new(),
+            is_implicit,
+            was_launched: Flag::default(),
+            is_recipe: Flag::default(),
+            len: 0,
+        });
+        let own = Arc::get_mut(&mut op).expect("it is new");
+        for read in reads {
+            read.value.reads.add(1);
+            own.reads.push(read);
+        }
+        writes.into_iter().for_each(|write| own.writes.push(write));
+        own.len = own.writes[0].1.layout.len();
+        for Target { value, previous, is_partial } in &targets {
+            let (Value { device, format, len, .. }, base) = (&**value, previous.as_ref().filter(|_| *is_partial));
+            let value = Arc::downgrade(value);
+            own.outputs.push(Output { value, device: *device, format: *format, len: *len, base: base.cloned() });
+        }
         op.operands().for_each(|operand| operand.pending.add(1));
-        op.reads.iter().for_each(|read| read.value.reads.add(1));
         targets.iter().for_each(|target| target.value.set_recipe(Some(op.clone())));
         Self { op, targets }
     }

@@ -10,6 +10,7 @@ use crate::formula::MAX_INPUTS;
 use crate::program::Input;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
+use std::ptr;
 use std::sync::Arc;
 
 /// Bounds on one kernel's size, and on its arguments.
@@ -23,9 +24,12 @@ const LONG: usize = 1 << 20;
 /// A storage that is written in place more often than this is a state, such as weights, whose recipe would never end.
 pub const MOST_DEPTH: u8 = 8;
 
-pub struct Member {
+pub struct Member<'a> {
     /// Its place in the queue.
     pub index: usize,
+    entry: &'a Entry,
+    /// Its first result.
+    value: &'a Value,
     pub inputs: [Input; MAX_INPUTS],
     /// Whether the op is kept as the recipe of its results.
     pub is_recipe: bool,
@@ -45,13 +49,15 @@ pub enum Destination<'a> {
 
 pub struct Group<'a> {
     queue: &'a VecDeque<Entry>,
-    pub members: SmallVec<[Member; 8]>,
+    pub members: SmallVec<[Member<'a>; 8]>,
+    /// Those of all members, each with whether that member is a recipe.
+    operands: SmallVec<[(&'a Value, bool); 16]>,
     pub loads: SmallVec<[(&'a Arc<Value>, &'a Region); 8]>,
 }
 
 /// Plans the launch of the queue's first op, alone unless it may `fuse`.
 pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
-    let mut group = Group { queue, members: SmallVec::new(), loads: SmallVec::new() };
+    let mut group = Group { queue, members: SmallVec::new(), operands: SmallVec::new(), loads: SmallVec::new() };
     let leads = match &queue[0].op.kind {
         _ if !fuse || crate::plain() || queue.len() == 1 || queue[0].op.is_implicit => false,
         Kind::Map(..) => group.admit(0),
@@ -64,7 +70,9 @@ pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
         if group.members.len() == MOST_MEMBERS || index - group.members.len() > MOST_OVERTAKEN {
             break;
         }
-        group.admit(index);
+        if queue[index].op.is_map() && queue[index].op.len == queue[0].op.len {
+            group.admit(index);
+        }
     }
     for nth in 0..group.members.len() - 1 {
         group.members[nth].is_stored = group.must_store(nth);
@@ -74,11 +82,11 @@ pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
 
 impl<'a> Group<'a> {
     pub fn entry(&self, nth: usize) -> &'a Entry {
-        &self.queue[self.members[nth].index]
+        self.members[nth].entry
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &'a Entry> {
-        self.members.iter().map(|member| &self.queue[member.index])
+        self.members.iter().map(|member| member.entry)
     }
 
     /// What a member of a fused group writes.
@@ -87,27 +95,33 @@ impl<'a> Group<'a> {
         (&entry.targets[0], &entry.op.writes[0].1)
     }
 
-    fn producer(&self, value: &Arc<Value>) -> Option<usize> {
+    /// The member that makes a value.
+    pub fn producer(&self, value: &Value) -> Option<usize> {
         // Spares the search for most operands.
         if value.is_resident.get() {
             return None;
         }
-        self.entries().position(|entry| Arc::ptr_eq(&entry.targets[0].value, value))
+        self.members.iter().rposition(|member| ptr::eq(member.value, value))
     }
 
     /// How many operands of the group's ops name a value.
-    fn uses(&self, value: &Arc<Value>) -> u32 {
-        self.entries().flat_map(|entry| entry.op.operands()).filter(|used| Arc::ptr_eq(used, value)).count() as u32
+    fn uses(&self, value: &Value) -> u32 {
+        // Spares the search for a result that nobody reads.
+        if value.pending.get() == 0 {
+            return 0;
+        }
+        self.operands.iter().filter(|used| ptr::eq(used.0, value)).count() as u32
     }
 
-    fn is_in_a_recipe(&self, value: &Arc<Value>) -> bool {
-        let recipes = self.members.iter().zip(self.entries()).filter(|(member, _)| member.is_recipe);
-        recipes.flat_map(|(_, entry)| entry.op.operands()).any(|used| Arc::ptr_eq(used, value))
+    fn is_in_a_recipe(&self, value: &Value) -> bool {
+        value.pending.get() > 0 && self.operands.iter().any(|&(used, is_recipe)| is_recipe && ptr::eq(used, value))
     }
 
     fn push(&mut self, index: usize, inputs: [Input; MAX_INPUTS]) {
-        let is_recipe = self.is_worth_a_recipe(&self.queue[index]);
-        self.members.push(Member { index, inputs, is_recipe, is_stored: true });
+        let entry = &self.queue[index];
+        let is_recipe = self.is_worth_a_recipe(entry);
+        entry.op.operands().for_each(|operand| self.operands.push((operand, is_recipe)));
+        self.members.push(Member { index, entry, value: &entry.targets[0].value, inputs, is_recipe, is_stored: true });
     }
 
     fn is_worth_a_recipe(&self, Entry { op, targets }: &Entry) -> bool {
@@ -146,8 +160,7 @@ impl<'a> Group<'a> {
 
     /// Whether a partial write would change an element that the group uses at another position, or that others need.
     fn clashes(&self, op: &Op, mut base: &'a Arc<Value>, region: &Region) -> bool {
-        let own_uses = op.operands().filter(|used| Arc::ptr_eq(used, base)).count() as u32;
-        if self.producer(base).is_some() && base.pending.get() > self.uses(base) + own_uses {
+        if self.producer(base).is_some() && base.pending.get() > self.uses(base) + op.uses(base) as u32 {
             return true;
         }
         let clashes = |other: &Region| other != region && other.may_overlap(region);
@@ -168,7 +181,7 @@ impl<'a> Group<'a> {
         !op.is_map() && op.reads.iter().any(|read| Arc::ptr_eq(&read.value, value))
     }
 
-    /// Adds an op to the group if it can join.
+    /// Adds a pointwise op over as many elements to the group, if it can join.
     fn admit(&mut self, index: usize) -> bool {
         let known = self.loads.len();
         let inputs = self.connect(index);
@@ -182,9 +195,7 @@ impl<'a> Group<'a> {
     /// Where an op would get its inputs as a member, adding the loads that it needs.
     fn connect(&mut self, index: usize) -> Option<[Input; MAX_INPUTS]> {
         let (Entry { op, targets }, first) = (&self.queue[index], &self.queue[0].op);
-        let len = |op: &Op| op.writes[0].1.layout.len();
-        (op.is_map() && !op.is_implicit && len(op) == len(first) && op.device.place() == first.device.place())
-            .then_some(())?;
+        (!op.is_implicit && op.device.place() == first.device.place()).then_some(())?;
         // An op that overtakes others must not need them, nor change what they read.
         let (target, written, overtakes) = (&targets[0], &op.writes[0].1, index > self.members.len());
         (written.layout.rank() <= MOST_RANK && !(overtakes && target.is_partial)).then_some(())?;
@@ -201,7 +212,7 @@ impl<'a> Group<'a> {
         let fits = match &target.previous {
             Some(base) if target.is_partial => !self.clashes(op, base, written),
             // A long op gains nothing beside one whose result it only replaces.
-            Some(previous) => follows || len(op) < LONG || self.producer(previous).is_none(),
+            Some(previous) => follows || op.len < LONG || self.producer(previous).is_none(),
             None => true,
         };
         (fits && (follows || !overtakes)).then_some(inputs)
@@ -253,9 +264,13 @@ impl<'a> Group<'a> {
         // It may still be read, but each element only by the thread that then writes it.
         let mut reads =
             self.entries().flat_map(|entry| &entry.op.reads).filter(|read| Arc::ptr_eq(&read.value, previous));
-        let is_in_step = reads.all(|read| read.region == *written) && !self.kernel_reads(previous);
+        let mut is_in_step = || reads.all(|read| read.region == *written) && !self.kernel_reads(previous);
         let is_alike = (previous.len, previous.bytes()) == (target.value.len, target.value.bytes());
         let is_usable = is_free && is_alike && previous.is_resident.get() && !previous.is_current.get();
-        if is_usable && is_in_step { Destination::Reuse(previous) } else { Destination::New }
+        if is_usable && (previous.pending.get() == 0 || is_in_step()) {
+            Destination::Reuse(previous)
+        } else {
+            Destination::New
+        }
     }
 }

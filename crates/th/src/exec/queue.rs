@@ -13,21 +13,37 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-/// The work for a launch: a count of ops, or a [cost](super::op::Op::cost) of about 100 microseconds on a large card.
-const ENOUGH_OPS: usize = 160;
-const ENOUGH_COST: usize = 256 << 20;
+/// The work for a launch: a count of ops, or a [cost](super::op::Op::cost) of about 50 microseconds on a large card.
+const ENOUGH_OPS: usize = 128;
+const ENOUGH_COST: usize = 192 << 20;
 /// What stays behind. The activation of a layer's gradient comes after the kernels for its weights and its bias.
 const HELD_KERNELS: usize = 3;
 const HELD_OPS: usize = 24;
 const MOST_OPS: usize = 4096;
 
+/// The ops since the last launch.
+#[derive(Default)]
+struct Added {
+    count: usize,
+    cost: usize,
+    highest_cost: usize,
+}
+
+impl Added {
+    /// Once there is enough, the cut waits a while for an op that costs as much as any before it. So the cuts of a loop
+    /// settle on the same ops in each turn, and its launches repeat.
+    fn is_enough_with(&mut self, cost: usize) -> bool {
+        (self.count, self.cost) = (self.count + 1, self.cost.saturating_add(cost));
+        self.highest_cost = self.highest_cost.max(cost);
+        (self.count / ENOUGH_OPS).max(self.cost / ENOUGH_COST) >= if cost == self.highest_cost { 1 } else { 2 }
+    }
+}
+
 #[derive(Default)]
 struct Queue {
     entries: VecDeque<Entry>,
     launcher: Launcher,
-    /// What was added since the last launch.
-    count: usize,
-    cost: usize,
+    added: Added,
     /// Whether the first op has failed, and whether a caller has heard of it.
     is_stalled: bool,
     was_reported: bool,
@@ -47,7 +63,7 @@ impl Queue {
     }
 
     fn launch(&mut self, is_done: impl Fn(&VecDeque<Entry>) -> bool) -> Result<()> {
-        (self.count, self.cost) = (0, 0);
+        self.added = Added::default();
         IS_DUE.set(false);
         self.with_launcher(|launcher, entries| {
             if launcher.tape.is_due_for_review() {
@@ -73,6 +89,7 @@ impl Queue {
 
     /// A failure here is not the present call's, which may be half done. The next flush meets it again.
     fn launch_older(&mut self) {
+        IS_DUE.set(false);
         if self.entries.len() >= MOST_OPS {
             (self.is_stalled, self.was_reported) = (false, false);
             self.entries.clear();
@@ -87,9 +104,8 @@ impl Queue {
 /// Adds an op. Its contract calls [`poll`] once it has added all that belong together.
 pub(crate) fn push(entry: Entry) {
     QUEUE.with_borrow_mut(|queue| {
-        (queue.count, queue.cost) = (queue.count + 1, queue.cost.saturating_add(entry.op.cost()));
+        IS_DUE.set(queue.added.is_enough_with(entry.op.cost()) || IS_DUE.get() || crate::plain());
         queue.entries.push_back(entry);
-        IS_DUE.set(queue.count >= ENOUGH_OPS || queue.cost >= ENOUGH_COST || crate::plain());
     });
 }
 

@@ -8,6 +8,7 @@ use super::op::Op;
 use crate::buffer::Buffer;
 use crate::view::Span;
 use crate::{Device, Result, View, lock};
+use smallvec::SmallVec;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -198,21 +199,20 @@ impl Value {
             NEWLY_PINNED.set(NEWLY_PINNED.get() + self.bytes());
         }
     }
-
-    fn take_recipe(&mut self) -> Option<Op> {
-        self.state.get_mut().ok()?.recipe.take().and_then(Arc::into_inner)
-    }
 }
 
 impl Drop for Value {
     /// A chain of recipes is too long to drop by recursion.
     fn drop(&mut self) {
-        let Some(first) = self.take_recipe() else { return };
-        let mut recipes = vec![first];
-        while let Some(recipe) = recipes.pop() {
-            let operands: Vec<_> = recipe.operands().cloned().collect();
-            drop(recipe);
-            recipes.extend(operands.into_iter().filter_map(|operand| Arc::into_inner(operand)?.take_recipe()));
+        let mut next = self.state.get_mut().ok().and_then(|state| state.recipe.take());
+        let mut recipes = SmallVec::<[Arc<Op>; 8]>::new();
+        while let Some(recipe) = next {
+            for operand in recipe.operands().filter(|_| Arc::strong_count(&recipe) == 1) {
+                if Arc::strong_count(operand) <= recipe.uses(operand) {
+                    recipes.extend(lock(&operand.state).recipe.take());
+                }
+            }
+            next = recipes.pop();
         }
     }
 }

@@ -79,7 +79,8 @@ impl Tensor {
 /// The format of a pointwise result that overwrites `out`: that of an input, where one is NHWC.
 fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     let stored = || op.reads.iter().map(|(located, _)| (located.format, &located.region.layout));
-    let mut channel_dims = stored().filter(|(format, layout)| format.nhwc.is_some() && layout.sizes() == out.sizes());
+    let mut channel_dims =
+        stored().filter(|(format, layout)| format.nhwc.is_some() && layout.sizes().iter().eq(out.sizes()));
     let inherited =
         channel_dims.find_map(|(_, layout)| layout.dims().position(|(size, stride)| size > 1 && stride == 1));
     // What the next layer has rearranged before, it would have to again.
@@ -93,7 +94,7 @@ fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
         .iter()
         .flat_map(|read| &read.1)
         .all(|value| value.depth < exec::MOST_DEPTH || !value.format.dtype.is_narrow());
-    let is_broadcast = |layout: &Layout| layout.strides().contains(&0) && layout.may_repeat();
+    let is_broadcast = |layout: &Layout| layout.dims().any(|(size, stride)| size > 1 && stride == 0);
     let stays_narrow = || stored().all(|(format, layout)| format.dtype == narrow || is_broadcast(layout));
     let is_narrow = inherited.is_some() && formula.suits_16_bits && is_shallow && stays_narrow();
     dim.and_then(|dim| out.nhwc(dim, if is_narrow { narrow } else { DType::Float }))
@@ -115,30 +116,33 @@ pub(super) fn pointwise(
         out.widen_storage(if is_copy { op.reads[0].0.format.dtype } else { out.dtype() });
         op.update_stored(out, true)?;
     }
-    let written = &mut op.writes[0].0.region.layout;
-    let repeats = !written.is_contiguous() && written.may_repeat();
-    let is_alike = !repeats && inputs.iter().all(|input| input.sizes() == out.sizes());
+    let alone = |op: &mut Recorder| {
+        let scalars = scalars.to_vec();
+        op.run(0, move |views: &Views| device.map(formula, &views.writes[0], &views.reads, &scalars))
+    };
+    let written = &op.writes[0].0.region.layout;
+    let is_alike = inputs.iter().all(|input| input.sizes().iter().eq(out.sizes()));
     let order = written.memory_order(out.rank()).filter(|_| is_alike);
-    if let Some(order) = &order {
-        *written = written.permuted(order);
-        op.reads.iter_mut().for_each(|(read, _)| read.region.layout = read.region.layout.permuted(order));
+    let merged =
+        |layout: &Layout| order.as_ref().map_or_else(|| layout.merged(), |order| Layout::merge(layout.dims_in(order)));
+    let written = merged(written);
+    if written.may_repeat() {
+        return alone(&mut op);
     }
-
-    // A copy turns a tensor round much faster than a formula reads across it.
-    let is_across = |layout: &Layout| is_alike && layout.is_transposed() && !layout.may_repeat();
-    let across = op.reads.iter().position(|(read, _)| is_across(&read.region.layout));
-    for nth in across.map_or(0..0, |first| first..inputs.len()).filter(|_| !is_copy) {
-        if is_across(&op.reads[nth].0.region.layout) {
-            let source = order.as_ref().map_or(Ok(inputs[nth].clone()), |order| inputs[nth].permute(order))?;
-            op.read(&source.converted_plainly(source.dtype())?)?;
+    for (nth, &input) in inputs.iter().enumerate() {
+        let layout = merged(&op.reads[nth].0.region.layout);
+        // A copy turns a tensor round much faster than a formula reads across it.
+        if is_alike && layout.is_transposed() && !layout.may_repeat() {
+            if is_copy {
+                return alone(&mut op);
+            }
+            let source = order.as_ref().map_or(Ok(input.clone()), |order| input.permute(order))?;
+            op.read(&source.converted_plainly(source.dtype())?.view(&[out.len()])?)?;
             op.reads.swap_remove(nth);
+        } else {
+            op.reads[nth].0.region.layout = layout;
         }
     }
-    if repeats || across.is_some() && is_copy {
-        let scalars = scalars.to_vec();
-        return op.run(0, move |views: &Views| device.map(formula, &views.writes[0], &views.reads, &scalars));
-    }
-    let regions = op.reads.iter_mut().map(|read| &mut read.0.region).chain([&mut op.writes[0].0.region]);
-    regions.for_each(|region| region.layout = region.layout.merged());
+    op.writes[0].0.region.layout = written;
     op.map(formula, scalars)
 }

@@ -3,7 +3,7 @@
 
 use crate::context::{self, Settings};
 use crate::exec::{self, Entry, Format, Kernel, Kind, Operand, ReadSlot, Region, Value, Views, WriteSlot};
-use crate::formula::Formula;
+use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
 use crate::{Device, Result, Storage, Tensor, View, ViewMut};
 use smallvec::SmallVec;
@@ -27,16 +27,18 @@ impl Located {
 pub struct Recorder {
     device: Device,
     /// Each with its value, if its storage is private.
-    pub(super) reads: SmallVec<[(Located, Option<Arc<Value>>); 3]>,
+    pub(super) reads: SmallVec<[(Located, Option<Arc<Value>>); MAX_INPUTS]>,
     /// Each with the length of the value that it makes, if it does not update the old one.
     pub(super) writes: SmallVec<[(Located, Option<usize>); 1]>,
 }
 
 impl Recorder {
+    #[inline]
     pub fn new(device: Device) -> Self {
         Self { device, reads: SmallVec::new(), writes: SmallVec::new() }
     }
 
+    #[inline(always)]
     pub(super) fn locate(x: &Tensor, as_stored: bool) -> Result<(Located, Option<Arc<Value>>)> {
         let storage = x.filled_storage()?.clone();
         let Some(mut contents) = storage.contents() else {
@@ -114,7 +116,7 @@ impl Recorder {
     }
 
     /// Has a kernel do the op. It makes about this many multiply-adds, if those are what it takes its time over.
-    pub fn run(self, multiplies: usize, kernel: impl Kernel) -> Result<()> {
+    pub fn run(&mut self, multiplies: usize, kernel: impl Kernel) -> Result<()> {
         if self.can_wait() {
             return self.enqueue(Kind::Kernel(Box::new(kernel), multiplies));
         }
@@ -124,7 +126,7 @@ impl Recorder {
     }
 
     /// Does a pointwise op on layouts that are merged.
-    pub(super) fn map(self, formula: &'static Formula, scalars: &[f64]) -> Result<()> {
+    pub(super) fn map(&mut self, formula: &'static Formula, scalars: &[f64]) -> Result<()> {
         if self.can_wait() {
             return self.enqueue(Kind::Map(formula, SmallVec::from_slice(scalars)));
         }
@@ -132,15 +134,15 @@ impl Recorder {
         device.map(formula, &writes[0], &reads, scalars)
     }
 
-    fn enqueue(mut self, kind: Kind) -> Result<()> {
+    fn enqueue(&mut self, kind: Kind) -> Result<()> {
         self.device.check_compiler()?;
-        let (mut targets, mut writes) = (SmallVec::new(), SmallVec::<[(usize, Region); 1]>::new());
+        let (mut targets, mut outputs) = (SmallVec::new(), SmallVec::<[usize; 8]>::new());
         for nth in 0..self.writes.len() {
             let (Located { storage, format, .. }, len) = &self.writes[nth];
             let is_same = |other: &(Located, _)| Arc::ptr_eq(&other.0.storage, storage);
             // Outputs in one storage, as the gradients of a weight and a bias often are, make one value.
             let output = match self.writes[..nth].iter().position(is_same) {
-                Some(earlier) => writes[earlier].0,
+                Some(earlier) => outputs[earlier],
                 None => {
                     let mut contents = storage.contents().expect("it is private");
                     targets.push(match len.filter(|_| !self.writes[nth + 1..].iter().any(is_same)) {
@@ -150,19 +152,21 @@ impl Recorder {
                     targets.len() - 1
                 }
             };
-            let region = &mut self.writes[nth].0.region;
-            writes.push((output, Region { offset: region.offset, layout: std::mem::take(&mut region.layout) }));
+            outputs.push(output);
         }
-        let operand = |(located, value): (Located, Option<_>)| Some(Operand { value: value?, region: located.region });
-        let reads = self.reads.into_iter().filter_map(operand).collect();
+        let reads = self.reads.iter_mut().map(|(located, value)| Operand {
+            value: value.take().expect("it is private"),
+            region: located.region.clone(),
+        });
+        let writes = outputs.iter().zip(&self.writes).map(|(&output, write)| (output, write.0.region.clone()));
         exec::push(Entry::new(self.device, kind, reads, targets, writes, false));
         exec::poll();
         Ok(())
     }
 
-    fn views(self) -> Result<Views> {
+    fn views(&mut self) -> Result<Views> {
         let mut views = Views::default();
-        for (located, value) in self.reads {
+        for (located, value) in self.reads.drain(..) {
             let Some(value) = value else {
                 views.reads.push(located.view()?);
                 continue;
@@ -170,7 +174,7 @@ impl Recorder {
             let Region { offset, layout } = located.region;
             views.reads.push(exec::for_reading(&value)?.view(value.device, value.format.dtype, offset, layout)?);
         }
-        for (located, len) in self.writes {
+        for (located, len) in self.writes.drain(..) {
             let span = located.storage.contents().map(|mut contents| match len {
                 Some(len) => contents.write_over(len, located.format),
                 None => contents.write_top(),

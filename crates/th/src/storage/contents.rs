@@ -89,7 +89,7 @@ impl Contents {
         let device = self.device;
         let copy = move |views: &Views| device.copy(&views.writes[0], &views.reads[0]);
         let (kind, targets) = (Kind::Kernel(Box::new(copy), 0), smallvec![target]);
-        exec::push(Entry::new(device, kind, smallvec![from], targets, smallvec![(0, to)], true));
+        exec::push(Entry::new(device, kind, [from], targets, [(0, to)], true));
     }
 
     /// Rewrites the top value in another format. If both are NHWC, the planes are the same.
@@ -125,6 +125,7 @@ impl Contents {
 
     /// Makes the top value hold the first `end` elements, so that strides can describe a tensor's. With `as_stored`,
     /// it may be in any format.
+    #[inline(always)]
     pub fn locate(&mut self, offset: usize, layout: &Layout, end: usize, as_stored: bool) -> Operand {
         if end > self.top().len {
             self.merge();

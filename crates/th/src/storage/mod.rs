@@ -115,6 +115,7 @@ impl Storage {
         self.kind
     }
 
+    #[inline]
     pub fn device(&self) -> Device {
         self.device
     }

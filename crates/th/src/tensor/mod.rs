@@ -187,9 +187,10 @@ impl Kind {
     }
 }
 
+#[inline]
 fn same_place(a: Device, b: Device) -> Result<()> {
     ensure!(
-        device::reaches(a.place(), b.place()),
+        std::ptr::eq(a, b) || device::reaches(a.place(), b.place()),
         "expected all tensors on one device, got {} and {}",
         a.place(),
         b.place()

@@ -73,7 +73,8 @@ pub fn run(
     let (gpu, columns, unit) = (layers.gpu, gemms.columns, WIDEST / dtype.width());
     let (all, first) = (gemms.channels.div_ceil(unit), &gemms.phases[0]);
     let depth = all * gemms.phases.iter().map(Phase::taps).max().unwrap_or(0);
-    let tiling = Tiling::choose(&layers.card, parts, [first.batched(), gemms.samples * first.pixels(), columns, depth]);
+    let sizes = [first.batched(), gemms.samples * first.pixels(), columns, depth];
+    let tiling = layers.algorithms.tilings.get(&layers.card, parts, sizes);
     let units = if all.is_multiple_of(tiling.units) { tiling.units } else { all };
     let launch = Launch { layers, gemms, dtype, tiling, chunks: all / units, units };
     let lanes = [unit, 4].into_iter().find(|&lanes| columns.is_multiple_of(lanes)).unwrap_or(1);

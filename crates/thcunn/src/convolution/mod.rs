@@ -60,6 +60,7 @@ impl std::fmt::Display for Algorithm {
 #[derive(Default)]
 pub struct Algorithms {
     chosen: Mutex<FxHashMap<(Task, bool), Algorithm>>,
+    tilings: tiling::Tilings,
     /// Opened at first need; `Some(None)` if there is no cuDNN.
     cudnn: Mutex<Option<Option<Cudnn>>>,
 }

@@ -1,8 +1,12 @@
 //! How `cuda/thcunn/implicit_gemm.cuh` shares a GEMM among its blocks. A model of one multiprocessor chooses, since
 //! timing the candidates would mean compiling them all.
 
+use super::MOST_SHAPES;
 use crate::card::Card;
 use crate::vectors::WIDEST as UNIT_BYTES;
+use rustc_hash::FxHashMap;
+use std::sync::Mutex;
+use th::lock;
 
 /// As in the kernel: the rows of a block for each of a warp's tiles.
 const TILE_ROWS: usize = 128;
@@ -23,6 +27,20 @@ pub struct Tiling {
 /// How many GEMMs a launch has, and their rows, columns, and units of k.
 pub type Sizes = [usize; 4];
 
+/// The model's choices so far. When there are more than [`MOST_SHAPES`], all are forgotten.
+#[derive(Default)]
+pub struct Tilings(Mutex<FxHashMap<(usize, Sizes), Tiling>>);
+
+impl Tilings {
+    pub fn get(&self, card: &Card, parts: usize, sizes: Sizes) -> Tiling {
+        let mut known = lock(&self.0);
+        if known.len() > MOST_SHAPES {
+            known.clear();
+        }
+        *known.entry((parts, sizes)).or_insert_with(|| Tiling::choose(card, parts, sizes))
+    }
+}
+
 impl Tiling {
     /// Each is a kernel. mma.sync reads its weights once for each warp, so it takes two tiles rather than more columns.
     pub fn shapes(card: &Card, parts: usize) -> impl Iterator<Item = Self> {
@@ -33,7 +51,7 @@ impl Tiling {
         shapes.iter().map(move |&(tiles, columns)| Self { parts, tiles, columns, units, slices: 1 })
     }
 
-    pub fn choose(card: &Card, parts: usize, sizes @ [.., depth]: Sizes) -> Self {
+    fn choose(card: &Card, parts: usize, sizes @ [.., depth]: Sizes) -> Self {
         let least = depth.div_ceil(MOST_UNITS).max(1);
         let slices = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32].map(|factor| factor * least);
         let slices = || slices.into_iter().filter(|&slices| slices == least || 16 * slices <= depth);

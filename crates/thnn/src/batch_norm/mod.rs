@@ -276,9 +276,12 @@ fn per_channel(
         Some(vector) => vector.view(&[vector.len()])?.along(1, out.sizes()),
         None => ops::constant(out, missing, out.sizes()),
     };
-    let vectors = vectors.iter().map(repeated).collect::<Result<SmallVec<[_; 4]>>>()?;
+    let mut spread = SmallVec::<[_; 4]>::new();
+    for vector in vectors {
+        spread.push(repeated(vector)?);
+    }
     if out.format().nhwc.is_some() {
         whole[0].make_nhwc(1);
     }
-    ops::apply_mixed(formula, out, &whole.iter().copied().chain(&vectors).collect::<SmallVec<[_; 6]>>(), scalars)
+    ops::apply_mixed(formula, out, &whole.iter().copied().chain(&spread).collect::<SmallVec<[_; 6]>>(), scalars)
 }

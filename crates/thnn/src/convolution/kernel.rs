@@ -18,7 +18,7 @@ pub struct PassKernel {
 }
 
 impl PassKernel {
-    pub fn run(self, op: Recorder) -> Result<()> {
+    pub fn run(self, op: &mut Recorder) -> Result<()> {
         op.run(self.geometry.multiplies(), self)
     }
 }

@@ -265,7 +265,7 @@ impl Convolution<'_> {
         let format = out.nhwc(dim, dtype).filter(|_| self.kernels.prefers_nhwc(out.len()));
         let by_pixel = out.view(&geometry.result_sizes(pass))?.transpose(1, 2)?;
         let out = op.overwrite_as(&by_pixel, format.unwrap_or(Format::plain(out.dtype())))?;
-        PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(op)
+        PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(&mut op)
     }
 
     /// The dimension of an input or output that counts planes.
@@ -337,7 +337,7 @@ impl Convolution<'_> {
             false => grad_weight.sibling(&geometry.result_sizes(pass))?,
         };
         let out = op.overwrite(&of_weight.transpose(1, 2)?)?;
-        PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(op)?;
+        PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(&mut op)?;
         if let Some(grad_bias) = grad_bias {
             let of_bias = grad_bias.sibling(grad_bias.sizes())?;
             let by_plane = grad_output.transpose(0, self.plane_dim(grad_output.sizes()))?;
