@@ -244,6 +244,9 @@ function gModule:type(typeName, cache)
    return parent.type(self, typeName, cache)
 end
 
+-- A trace would keep a closure, and through `cache` every tensor of the graph, for good.
+if jit then jit.off(gModule.type, true) end
+
 function gModule:replace(substitute)
    local replacement, replaced = substitute(self), {}
    for _, node in ipairs(self.forwardnodes) do

@@ -2,6 +2,7 @@
 //! is launched between two events, and so outside any graph. Totals are keyed by [`Origin`].
 
 use crate::stream::{Event, Stream};
+use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,6 +17,10 @@ pub type Totals = BTreeMap<Origin, (usize, f64)>;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static TRACE: Mutex<Trace> = Mutex::new(Trace { running: VecDeque::new(), totals: Totals::new() });
+
+thread_local! {
+    static IS_PAUSED: Cell<bool> = const { Cell::new(false) };
+}
 
 struct Trace {
     running: VecDeque<(Origin, [Event; 2])>,
@@ -39,6 +44,13 @@ pub fn start() {
     IS_ON.store(true, Ordering::Relaxed);
 }
 
+/// Leaves out what `work` launches, such as the trials of candidates.
+pub fn paused<R>(work: impl FnOnce() -> R) -> R {
+    let (before, result) = (IS_PAUSED.replace(true), work());
+    IS_PAUSED.set(before);
+    result
+}
+
 /// Those of the launches that have ended.
 pub fn totals() -> Result<Totals> {
     let mut trace = lock(&TRACE);
@@ -49,7 +61,7 @@ impl Stream {
     /// Has `launch` give this stream some work, which a profile lists under `name`.
     #[inline]
     pub fn traced(&self, name: &'static str, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        if !IS_ON.load(Ordering::Relaxed) {
+        if !IS_ON.load(Ordering::Relaxed) || IS_PAUSED.get() {
             return launch();
         }
         let (Settings { label, function, .. }, events) = (Settings::current(), self.bracket(launch)?);

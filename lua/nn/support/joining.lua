@@ -30,6 +30,8 @@ function joining.join(layer, whole, parts, dim, centred)
       end
       size[dim] = size[dim] + part:size(dim)
    end
+   -- `cat` keeps a card's memory format. It refuses parts that have the right count of elements in other sizes.
+   if not centred and pcall(whole.cat, whole, parts, dim) and whole:isSize(size) then return whole end
    whole:resize(size)
    if centred then whole:zero() end
    for i, window in ipairs(joining.windows(whole, parts, dim, centred)) do

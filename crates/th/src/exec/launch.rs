@@ -58,15 +58,17 @@ impl Launcher {
     /// Brings back the group's operands, and frees from their recipes the roots that it changes. Tells if it had
     /// anything to do, for then the plan is stale.
     fn prepare(&mut self, group: &Group) -> Result<bool> {
-        for op in group.entries().map(|entry| &entry.op) {
+        for Entry { op, targets } in group.entries() {
             if let Some(missing) =
                 op.operands().find(|value| !value.is_resident.get() && group.producer(value).is_none())
             {
                 return self.materialise(missing).map(|()| true);
             }
-            let bases = op.outputs.iter().filter_map(|output| output.base.as_ref()).filter(|_| !op.was_launched.get());
-            for base in bases {
-                if self.detach(base)? {
+            for Target { previous, is_partial, .. } in targets.iter().filter(|_| !op.was_launched.get()) {
+                if let Some(root) = previous.as_ref().filter(|previous| previous.is_pinned())
+                    && (*is_partial || self.tape.is_too_large_to_pin(root))
+                    && self.detach(root)?
+                {
                     return Ok(true);
                 }
             }
@@ -116,7 +118,7 @@ impl Launcher {
 
     /// Does away with the recipes that need a root, which is about to be changed in place.
     pub fn detach(&mut self, value: &Value) -> Result<bool> {
-        self.cut(|| !value.is_recomputable.get() && value.dependents.get() > 0)
+        self.cut(|| value.is_pinned())
     }
 
     /// `false` if the group's kernel is not to be had, and nothing was done.

@@ -89,6 +89,17 @@ impl Tape {
         }
     }
 
+    /// Whether the recipes that need a root would hold more by pinning it than they are allowed.
+    pub fn is_too_large_to_pin(&self, root: &Value) -> bool {
+        root.bytes() > LEAST_ALLOWANCE && root.bytes() > self.allowance()
+    }
+
+    fn allowance(&self) -> usize {
+        let values = self.values.iter().filter_map(Weak::upgrade);
+        let saved = values.filter(|value| value.is_current.get() && !value.is_resident.get());
+        LEAST_ALLOWANCE.max(saved.map(|value| value.bytes()).sum::<usize>() / 2)
+    }
+
     pub fn is_due_for_review(&self) -> bool {
         self.added >= REVIEW_PERIOD || NEWLY_PINNED.get() > self.slack.max(LEAST_ALLOWANCE)
     }
@@ -105,16 +116,15 @@ impl Tape {
         if self.added == 0 {
             self.reviewed = self.values.len();
         }
-        let (mut saved, mut pinned, mut current, mut seen) = (0, 0, 0usize, FxHashSet::default());
+        let (mut pinned, mut current, mut seen) = (0, 0usize, FxHashSet::default());
         for value in self.values.iter().filter_map(Weak::upgrade) {
             current += usize::from(value.is_current.get());
-            saved += if value.is_current.get() && !value.is_resident.get() { value.bytes() } else { 0 };
             let recipe = value.recipe();
             let roots = recipe.iter().flat_map(|op| op.operands()).filter(|operand| !operand.is_recomputable.get());
             let roots = roots.filter(|root| !root.is_current.get() && seen.insert(Arc::as_ptr(root)));
             pinned += roots.map(|root| root.bytes()).sum::<usize>();
         }
-        let allowance = LEAST_ALLOWANCE.max(saved / 2);
+        let allowance = self.allowance();
         self.slack = allowance.saturating_sub(pinned);
         NEWLY_PINNED.set(0);
         if pinned > allowance || self.values.len() > MOST_RECIPES { current.div_ceil(2) } else { 0 }

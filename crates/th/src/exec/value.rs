@@ -178,9 +178,14 @@ impl Value {
         self.expected == Some(self.reads.get()) && self.reads.get() > u32::from(self.depth) && !self.was_missed.get()
     }
 
+    /// Whether it is a root that recipes need.
+    pub fn is_pinned(&self) -> bool {
+        !self.is_recomputable.get() && self.dependents.get() > 0
+    }
+
     /// Whether its buffer can be taken by an op that makes all `uses` of it that are pending.
     pub fn can_yield(&self, uses: u32) -> bool {
-        self.pending.get() == uses && (self.is_recomputable.get() || self.dependents.get() == 0)
+        self.pending.get() == uses && !self.is_pinned()
     }
 
     /// Drops the buffer if nothing waits for it and it can be computed again.

@@ -177,7 +177,7 @@ impl<'a> Job<'a> {
         if let Some(known) = lock(chosen).get(&key) {
             return Ok(known.clone());
         }
-        let Some(best) = self.choose(&key.0, has_epilogue)? else { return Ok(fallback) };
+        let Some(best) = thc::trace::paused(|| self.choose(&key.0, has_epilogue))? else { return Ok(fallback) };
         let mut chosen = lock(chosen);
         if chosen.len() >= MOST_SHAPES {
             chosen.clear();
