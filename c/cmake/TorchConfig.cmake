@@ -37,7 +37,7 @@ link_directories("${Torch_INSTALL_LIB}")
 # A module finds the libraries that its rock installs beside it, even if the rock sets CMAKE_SKIP_RPATH.
 # The flag is in a file, since versions of CMake escape its dollar sign differently.
 add_link_options("LINKER:@${CMAKE_CURRENT_LIST_DIR}/origin.rsp")
-list(APPEND CMAKE_INSTALL_RPATH "${Torch_INSTALL_LIB}")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 foreach(_torch_library TH THC luaT)
   if(NOT TARGET ${_torch_library})
@@ -48,6 +48,16 @@ foreach(_torch_library TH THC luaT)
       INTERFACE_LINK_LIBRARIES "m;-Wl,--allow-shlib-undefined")
   endif()
 endforeach()
+
+# Rocks count on THC to bring cuBLAS, whose place is known only after find_package(CUDA).
+function(_torch_link_cublas variable access library)
+  if(access STREQUAL MODIFIED_ACCESS AND library)
+    set_property(TARGET THC APPEND PROPERTY INTERFACE_LINK_LIBRARIES
+      -Wl,--push-state,--as-needed ${library} -Wl,--pop-state)
+  endif()
+endfunction()
+_torch_link_cublas(CUDA_CUBLAS_LIBRARIES MODIFIED_ACCESS "${CUDA_CUBLAS_LIBRARIES}")
+variable_watch(CUDA_CUBLAS_LIBRARIES _torch_link_cublas)
 
 include("${CMAKE_CURRENT_LIST_DIR}/TorchCompilers.cmake")
 

@@ -125,7 +125,7 @@ local function lacksMoses(listing)
 end
 
 return function(arguments)
-   local version = output('luarocks --version'):match('luarocks%S* (%d+)%.')
+   local version = output('luarocks --version'):match('^[^\n]* (%S+)\n')
    if not version then
       io.stderr:write('th: --rocks needs luarocks, 2.4 or later, on PATH\n')
       return 1
@@ -138,7 +138,7 @@ return function(arguments)
       return 0
    end
 
-   local luarocks = version == '2' and 'luarocks' or 'luarocks --lua-version=' .. LUA
+   local luarocks = version:find('^2%.') and 'luarocks' or 'luarocks --lua-version=' .. LUA
    local provided, file = {lua = LUA .. '-1'}, paths.tmpname()
    for name in pairs(ours) do provided[name] = 'scm-1' end
 

@@ -95,7 +95,7 @@ t.test("our packages are never fetched, and Torch's index comes before the user'
 end)
 
 t.test('the example builds against the archive, and runs cleanly under valgrind', function()
-   succeed(t.root, 'make -o build dist DISTDIR=%s', t.temporary('packed'))
+   succeed(t.root, 'make dist DISTDIR=%s', t.temporary('packed'))
    succeed(t.temporary('packed'), 'tar -xzf *.tar.gz --strip-components=1')
    local example = t.temporary('packed/examples/extension')
    succeed(example, '../../bin/th --rocks make swish-scm-1.rockspec --only-server=/')

@@ -17,7 +17,7 @@ use signature::Object;
 use storage::StorageTwin;
 use tensor::TensorTwin;
 use th::{Result, device};
-use thc::Gpu;
+use thc::card;
 
 /// What C knows an object by: its twin, or an opaque number if it is neither a tensor nor a storage.
 /// The twin of a private storage shows no data, so this costs no optimisation.
@@ -48,11 +48,6 @@ pub fn expose(object: &Object) -> Result<usize> {
         enter_device()?;
     }
     Ok(address(object))
-}
-
-/// The card behind a device, or `None` for the stand-in.
-pub fn card(index: usize) -> Result<Option<&'static Gpu>> {
-    device::accelerator(index)?.card().map(|index| Ok(&thc::gpus()?[index])).transpose()
 }
 
 /// Directs the kernels that C launches to the current card, behind all that we have launched.

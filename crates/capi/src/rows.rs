@@ -1,13 +1,14 @@
 //! The rows that only C needs. Addresses come as numbers.
 
 use crate::storage::{self, Callbacks};
-use crate::{card, enter_device, registry};
+use crate::{enter_device, registry};
 use signature::{Library, args::*, define};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use th::device::{self, Store};
 use th::ops::{self, Source};
 use th::{Error, Family, Kind, Layout, Memory, Result, Tensor, cpu, ensure, invalid, lock};
+use thc::card;
 
 /// The blocks that `THCudaMalloc` and `THCudaHostAlloc` have given out, by address.
 static BLOCKS: Mutex<BTreeMap<usize, Box<dyn Memory>>> = Mutex::new(BTreeMap::new());

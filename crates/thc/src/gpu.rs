@@ -84,6 +84,11 @@ pub fn gpus() -> Result<&'static [Gpu]> {
     GPUS.get(|| discover().map_err(|error| error.to_string())).map(Vec::as_slice)
 }
 
+/// The card behind a device, or `None` for the stand-in.
+pub fn card(index: usize) -> Result<Option<&'static Gpu>> {
+    th::device::accelerator(index)?.card().map(|index| Ok(&gpus()?[index])).transpose()
+}
+
 impl Gpu {
     fn new(driver: &'static Driver, ordinal: c_int, index: usize) -> Result<Self> {
         let mut device = 0;

@@ -28,7 +28,7 @@ pub mod tensor_map;
 pub mod trace;
 mod transfer;
 
-pub use gpu::{Gpu, PROPERTIES, gpus};
+pub use gpu::{Gpu, PROPERTIES, card, gpus};
 
 /// A setting from the environment; an empty one counts as absent.
 pub fn setting(name: &str) -> Option<String> {

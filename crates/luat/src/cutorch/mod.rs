@@ -15,7 +15,7 @@ use th::context::{self, Precision};
 use th::device;
 use th::exec::synchronize;
 use th::{Device, Error, Family, Result, ensure, invalid, lock};
-use thc::{Gpu, setting};
+use thc::{Gpu, card, setting};
 
 /// The most devices that the stand-in poses as.
 const MAX_STAND_INS: usize = 64;
@@ -99,11 +99,6 @@ fn gpus() -> Result<Vec<Device>> {
     let advice = "To run CUDA scripts on the CPU instead, set CUTORCH_DEVICE=cpu.";
     let gpus = thc::gpus().map_err(|error| Error::Device(format!("no usable GPU: {error}\n{advice}")))?;
     Ok(gpus.iter().map(|gpu| gpu as Device).collect())
-}
-
-/// The card behind a device, or `None` for the stand-in.
-fn card(index: usize) -> Result<Option<&'static Gpu>> {
-    device::accelerator(index)?.card().map(|index| Ok(&thc::gpus()?[index])).transpose()
 }
 
 fn current_card() -> Result<Option<&'static Gpu>> {
