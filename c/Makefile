@@ -12,6 +12,7 @@ STAMP := $(OUT)/cflags-$(firstword $(shell printenv CFLAGS | cksum))
 SHARED := $(INCLUDE)/lua.h $(wildcard src/*.h) Makefile $(STAMP)
 
 .PHONY: all lint
+.DELETE_ON_ERROR:
 
 all: $(addprefix $(LIB)/,libTH.so libTHC.so libluaT.so libluajit.a liblua$(LUA_VERSION).a) $(CMAKE)/TorchConfig.cmake
 	printf '%s\n' $(PACKAGES) > $(CMAKE)/packages.txt
