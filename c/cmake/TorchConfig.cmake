@@ -49,15 +49,28 @@ foreach(_torch_library TH THC luaT)
   endif()
 endforeach()
 
-# Rocks count on THC to bring cuBLAS, whose place is known only after find_package(CUDA).
-function(_torch_link_cublas variable access library)
-  if(access STREQUAL MODIFIED_ACCESS AND library)
-    set_property(TARGET THC APPEND PROPERTY INTERFACE_LINK_LIBRARIES
-      -Wl,--push-state,--as-needed ${library} -Wl,--pop-state)
+# Rocks count on TH to bring OpenMP's library, and on THC to bring cuBLAS, which is known after find_package(CUDA).
+function(_torch_bring target library)
+  if(EXISTS "${library}")
+    get_filename_component(folder "${library}" DIRECTORY)
+    set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES
+      "-Wl,--push-state,--as-needed,${library},--pop-state,-rpath,${folder}")
   endif()
 endfunction()
-_torch_link_cublas(CUDA_CUBLAS_LIBRARIES MODIFIED_ACCESS "${CUDA_CUBLAS_LIBRARIES}")
-variable_watch(CUDA_CUBLAS_LIBRARIES _torch_link_cublas)
+
+function(_torch_bring_cublas variable access library)
+  if(access STREQUAL MODIFIED_ACCESS)
+    _torch_bring(THC "${library}")
+  endif()
+endfunction()
+
+if(CMAKE_C_COMPILER)
+  execute_process(COMMAND "${CMAKE_C_COMPILER}" -print-file-name=libgomp.so OUTPUT_VARIABLE _torch_openmp
+    OUTPUT_STRIP_TRAILING_WHITESPACE)
+  _torch_bring(TH "${_torch_openmp}")
+endif()
+_torch_bring(THC "${CUDA_CUBLAS_LIBRARIES}")
+variable_watch(CUDA_CUBLAS_LIBRARIES _torch_bring_cublas)
 
 include("${CMAKE_CURRENT_LIST_DIR}/TorchCompilers.cmake")
 
