@@ -74,8 +74,9 @@ t.test('an error in C is a string, in a coroutine too, and leaks nothing', funct
       'THDoubleTensor_zero: invalid arguments', 'out of memory', 'invalid memory size', 'handled: on purpose',
       'handled 2: on purpose', 'dimension 2 out of range of 1D tensor',
    } do
-      t.raises(function() probe.fail(x, number) end, phrase)
-      t.contains(select(2, coroutine.resume(coroutine.create(probe.fail), x, number)), phrase)
+      local function fail() probe.fail(x, number) end
+      t.raises(fail, phrase)
+      t.contains(select(2, coroutine.resume(coroutine.create(fail))), phrase)
    end
    t.raises(function() probe.fail(x:double(), 1) end, 'torch.FloatTensor expected, got torch.DoubleTensor')
    t.equal(tensorBytes(), before)

@@ -94,6 +94,22 @@ t.test("our packages are never fetched, and Torch's index comes before the user'
    t.raises(function() succeed('/', 'PATH=/absent ' .. t.launcher() .. ' --rocks list') end, 'needs luarocks')
 end)
 
+t.test('architectures that nvcc has dropped give way to its own, and others stay', function()
+   local nvcc = t.writeFile(t.temporary('nvcc'), '#!/bin/sh\nprintf "sm_75\\nsm_90\\n"')
+   t.writeFile(t.temporary('CMakeLists.txt'), [[
+      cmake_minimum_required(VERSION 3.5)
+      project(flags NONE)
+      find_package(Torch REQUIRED)
+      foreach(flags "-O2;-arch=sm_20" "-O2 -gencode arch=compute_35,code=sm_35" "-arch;sm_90")
+         set(CUDA_NVCC_FLAGS "${flags}")
+         file(APPEND flags.txt "${CUDA_NVCC_FLAGS} ")
+      endforeach()
+   ]])
+   succeed(t.temporary(''), 'chmod +x nvcc && cmake . -DCUDA_NVCC_EXECUTABLE=%s -DCUDA_VERSION=13.0 -DTorch_DIR=%s',
+      nvcc, require('torch.installation').prefix .. '/share/cmake/torch')
+   t.equal(t.readFile(t.temporary('flags.txt')), '-O2;-arch=all-major -O2;-arch=all-major -arch;sm_90 ')
+end)
+
 t.test('the example builds against the archive, and runs cleanly under valgrind', function()
    succeed(t.root, 'make dist DISTDIR=%s', t.temporary('packed'))
    succeed(t.temporary('packed'), 'tar -xzf *.tar.gz --strip-components=1')
