@@ -20,15 +20,28 @@ end
 
 function Queue:retain() native.retain(self._id) end
 
+-- A message may hold references to shared objects. A serialiser whose messages do has a `discard` to drop them.
+local function discard(self, messages)
+   local drop = require(self.serialize).discard
+   for _, message in ipairs(drop and messages or {}) do drop(message) end
+end
+
 --- Gives up the reference that the constructor or a `retain` took.
-function Queue:free() native.release(self._id) end
+function Queue:free() discard(self, native.release(self._id)) end
+
+--- Drops the unread messages, and all that come later.
+function Queue:close() discard(self, native.close(self._id)) end
 
 function Queue:pack(value) return require(self.serialize).save(value) end
 
 function Queue:unpack(message) return require(self.serialize).load(message) end
 
 --- Waits for room. With an `address`, only the reader of that number gets the message.
-function Queue:post(message, label, address) waiting.on(native.post, self._id, message, label or 0, address) end
+function Queue:post(message, label, address)
+   local finished, problem, isQueued = pcall(waiting.on, native.post, self._id, message, label or 0, address)
+   if not isQueued then discard(self, {message}) end
+   if not finished then error(problem, 0) end
+end
 
 --- Waits for a message, and returns it with its label. A closed queue gives nil.
 function Queue:take(reader)

@@ -1,5 +1,5 @@
 --- The serialiser that shares tensors, storages, allocators and the objects of tds, and copies the rest.
--- A message is the position of its loans, the value, and the loans. It can be loaded once, which takes them over.
+-- A message is the position of its loans, the value, and the loans. `load` or `discard` takes them over, once.
 require 'torch'
 local objects = require 'torch.objects'
 
@@ -38,18 +38,23 @@ local function save(value)
    end)
 end
 
-local function load(storage)
-   return using(torch.MemoryFile(storage, 'r'), function(file, state)
-      local position = file:readLong()
-      local start = file:position()
-      file:seek(position)
-      for index in function() return file:readInt() end do
-         if index == 0 then break end
-         local pointer, className = file:readDouble(), file:readString('*l')
-         state.loaded[index] = pushudata(pointer, className)
-      end
-      return file:seek(start):readObject()
-   end)
+-- Takes over the loans into `state.loaded`, and returns the file at the start of the value.
+local function takeLoans(file, state)
+   local position = file:readLong()
+   local start = file:position()
+   file:seek(position)
+   for index in function() return file:readInt() end do
+      if index == 0 then break end
+      local pointer, className = file:readDouble(), file:readString('*l')
+      state.loaded[index] = pushudata(pointer, className)
+   end
+   return file:seek(start)
 end
 
-return {save = save, load = load}
+local function load(storage)
+   return using(torch.MemoryFile(storage, 'r'), function(file, state) return takeLoans(file, state):readObject() end)
+end
+
+local function discard(storage) using(torch.MemoryFile(storage, 'r'), takeLoans) end
+
+return {save = save, load = load, discard = discard}

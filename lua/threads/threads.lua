@@ -19,11 +19,17 @@ end
 
 -- Jobs that have not begun are dropped, and each thread ends after the one that it has.
 local function close(pool)
-   pool.running, waiting.watchers[pool] = false, nil
+   pool.running, pool.received, waiting.watchers[pool] = false, {}, nil
    for _, queue in ipairs{pool.threadqueue, pool.mainqueue} do
-      native.close(queue:id())
+      queue:close()
       queue:free()
    end
+end
+
+-- Closes a pool that has raised an error. Its threads' further errors are of no interest.
+local function abandon(pool)
+   if pool.running then close(pool) end
+   for _, thread in ipairs(pool.threads) do native.detach(thread:id()) end
 end
 
 -- Waits for a job to finish, and raises its error or returns its label and answer.
@@ -45,7 +51,7 @@ end
 
 local function terminateQuietly(pool)
    local finished, problem = pcall(pool.terminate, pool)
-   if not finished and not waiting.cancelled then io.stderr:write('threads: ', tostring(problem), '\n') end
+   if not finished then waiting.report(problem) end
 end
 
 local function start(pool, initialisers)
@@ -84,7 +90,7 @@ function Pool.new(count, ...)
 
    local started, results = pcall(start, pool, {...})
    if started then return pool, results end
-   close(pool)
+   abandon(pool)
    error(results, 0)
 end
 
@@ -163,10 +169,13 @@ end
 --- Finishes the jobs and ends the threads. After an error it waits for nothing, since other jobs may never finish.
 function Pool:terminate()
    if not self.running then return end
-   if self.failed then return close(self) end
+   if self.failed then return abandon(self) end
    local finished, problem = pcall(self.synchronize, self)
+   if not finished then
+      abandon(self)
+      error(problem, 0)
+   end
    if self.running then close(self) end
-   if not finished then error(problem, 0) end
    for _, thread in ipairs(self.threads) do thread:free() end
 end
 

@@ -1,4 +1,5 @@
 --- The one place where the package blocks. A wait ends with an error once a thread started from here has failed.
+local compat = require 'torch.compat'
 local native = require 'torch7rs.threads'
 
 --- `th` sets `cancelled` when a script has failed, so that it need not wait for the script's jobs.
@@ -15,5 +16,17 @@ function waiting.on(attempt, ...)
    end
    error('the program is ending', 0)
 end
+
+--- Prints an error that has no caller to be raised in, and makes the exit status 1.
+function waiting.report(problem)
+   if waiting.cancelled then return end
+   io.stderr:write('threads: ', tostring(problem), '\n')
+   native.failAtExit()
+end
+
+-- Threads that failed and were never waited for.
+waiting.finalizer = compat.finalized(function()
+   for failure in function() return native.failure() end do waiting.report(failure) end
+end)
 
 return waiting

@@ -264,3 +264,34 @@ test('threads may take and drop references to one storage at once', 'sharedseria
    pool:synchronize()
    t.close(x, {20000, 20000})
 end)
+
+t.test('a pool that ends after an error lets go of the tensors in its queues', function()
+   local function held()
+      collectgarbage()
+      collectgarbage()
+      return (require('torch7rs.system').tensorBytes(false))
+   end
+   local pool, before = newPool('sharedserialize', 2), held()
+   t.raises(function()
+      pool:addjob(function() error('burnt') end)
+      for _ = 1, 8 do pool:addjob(function(x) return x:clone() end, nil, torch.ByteTensor(1e6)) end
+      pool:synchronize()
+   end, 'burnt')
+   pool:terminate()
+   for _ = 1, 200 do
+      if held() < before + 1e6 then return end
+      require('sys').sleep(0.05) -- until the threads have ended
+   end
+   error(('%d bytes are still held'):format(held() - before))
+end)
+
+for name, code in pairs{
+   ["a job's"] = 'pool = threads(1) pool:addjob(function() error("burnt") end)',
+   ["a plain thread's"] = 'threads.Thread([[error("burnt")]]) require("sys").sleep(1.5)',
+} do
+   t.test(name .. ' error that is first seen at exit gives status 1', function()
+      local output, status = script(code)
+      t.contains(output, 'burnt')
+      t.equal(status, 1)
+   end)
+end

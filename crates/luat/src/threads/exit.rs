@@ -6,7 +6,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -15,6 +15,14 @@ unsafe extern "C" {
 
 /// The threads that run Lua or have started others, less those that wait or have ended.
 static BUSY: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether a thread's error had no caller to be raised in.
+static FAILED: AtomicBool = AtomicBool::new(false);
+
+/// Turns an exit status of 0 into 1.
+pub fn fail() {
+    FAILED.store(true, SeqCst);
+}
 
 struct Presence(Cell<bool>);
 
@@ -47,13 +55,14 @@ impl Drop for Presence {
 }
 
 extern "C" fn leave_early(status: c_int, _: *mut c_void) {
-    if BUSY.load(SeqCst) > 0 {
+    let failed = status == 0 && FAILED.load(SeqCst);
+    if failed || BUSY.load(SeqCst) > 0 {
         th::file::flush_all();
         thhdf5::close_all();
         // SAFETY: these are the last two steps of `exit` itself.
         unsafe {
             fcloseall();
-            libc::_exit(status);
+            libc::_exit(if failed { 1 } else { status });
         }
     }
 }

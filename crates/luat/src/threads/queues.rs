@@ -8,11 +8,13 @@ use th::{Family, Result, ensure, invalid, lock};
 
 const ANYONE: usize = 0;
 
+type Body = Arc<th::Storage>;
+
 struct Message {
     address: usize,
     /// A number that can be read even if the body cannot.
     label: f64,
-    body: Arc<th::Storage>,
+    body: Body,
 }
 
 struct Queue {
@@ -26,6 +28,12 @@ struct Queue {
 impl Queue {
     fn count(&self, address: usize) -> usize {
         self.messages.iter().filter(|message| message.address == address).count()
+    }
+
+    /// Returns the unread messages.
+    fn close(&mut self) -> Vec<Body> {
+        self.closed = true;
+        self.messages.drain(..).map(|message| message.body).collect()
     }
 
     fn first_for(&self, reader: usize) -> Option<usize> {
@@ -48,27 +56,30 @@ fn create(size: usize, serializer: &str) -> Result<usize> {
     Ok(id)
 }
 
-fn release(id: usize) -> Result<()> {
+/// Gives up a reference. With the last, the queue goes, and its unread messages are returned.
+fn release(id: usize) -> Result<Vec<Body>> {
     let last = find(id)?.change(|queue| {
         queue.references -= 1;
-        queue.references == 0
+        (queue.references == 0).then(|| queue.close())
     });
-    if last {
+    if last.is_some() {
         lock(&QUEUES).remove(&id);
     }
-    Ok(())
+    Ok(last.unwrap_or_default())
 }
 
-/// Whether there was room. A closed queue swallows messages.
-fn post(id: usize, message: Message) -> Result<bool> {
+/// Whether the call is done, and whether the message was queued: a closed queue refuses it.
+fn post(id: usize, message: Message) -> Result<(bool, bool)> {
     let address = message.address;
     let has_room = |queue: &Queue| queue.closed || queue.count(address) < queue.size;
-    Ok(find(id)?.change_when(has_room, |queue| queue.messages.push_back(message)).is_some())
+    let push = |queue: &mut Queue| (!queue.closed).then(|| queue.messages.push_back(message)).is_some();
+    let queued = find(id)?.change_when(has_room, push);
+    Ok((queued.is_some(), queued == Some(true)))
 }
 
 /// A label and a body; or true, if the queue is closed; or nil, if nothing came.
 fn take(id: usize, reader: usize) -> Result<(Output, Output)> {
-    let next = |queue: &mut Queue| queue.messages.remove(queue.first_for(reader).filter(|_| !queue.closed)?);
+    let next = |queue: &mut Queue| queue.messages.remove(queue.first_for(reader)?);
     Ok(match find(id)?.change_when(|queue| queue.closed || queue.first_for(reader).is_some(), next) {
         Some(Some(message)) => (message.label.into(), message.body.into()),
         Some(None) => (true.into(), Output::Nil),
@@ -85,7 +96,7 @@ pub fn define(library: &mut Library) {
             (queue.size, queue.serializer.clone())
         }));
         "release"(id: usize) => release(id);
-        "close"(id: usize) => find(id).map(|queue| queue.change(|queue| queue.closed = true));
+        "close"(id: usize) => find(id).map(|queue| queue.change(Queue::close));
         "count"(id: usize, address: usize = ANYONE) => find(id).map(|queue| lock(&queue.value).count(address));
         "post"(id: usize, body: AnyStorage, label: f64 = 0.0, address: usize = ANYONE) =>
             post(id, Message { address, label, body: body.clone() });

@@ -11,18 +11,20 @@ use th::{Family, Result, lock};
 /// As much as a main thread usually has, which scripts and C libraries count on.
 const STACK_BYTES: usize = 8 << 20;
 
-struct Outcome {
+struct Child {
     parent: ThreadId,
+    ended: bool,
     failure: Option<Vec<u8>>,
 }
 
 static IDS: Ids = Ids::new("thread", 4);
-/// The threads that have ended, until they are joined.
-static ENDED: Monitor<BTreeMap<usize, Outcome>> = Monitor::new(BTreeMap::new());
+/// Each thread, until it is joined or detached.
+static CHILDREN: Monitor<BTreeMap<usize, Child>> = Monitor::new(BTreeMap::new());
 
 fn spawn(code: Vec<u8>) -> Result<usize> {
     let (id, parent, cores) = (IDS.issue(), thread::current().id(), threads::count());
     exit::attend();
+    lock(&CHILDREN.value).insert(id, Child { parent, ended: false, failure: None });
     thread::Builder::new().name("lua".into()).stack_size(STACK_BYTES).spawn(move || {
         exit::attend();
         threads::set_count(cores);
@@ -30,7 +32,7 @@ fn spawn(code: Vec<u8>) -> Result<usize> {
         if failure.is_some() {
             locks::release_all();
         }
-        ENDED.change(|ended| ended.insert(id, Outcome { parent, failure }));
+        CHILDREN.change(|children| children.get_mut(&id).map(|child| *child = Child { parent, ended: true, failure }));
     })?;
     Ok(id)
 }
@@ -38,16 +40,19 @@ fn spawn(code: Vec<u8>) -> Result<usize> {
 /// The error of a thread that this one started. Each is told once.
 fn take_failure() -> Option<Vec<u8>> {
     let me = thread::current().id();
-    lock(&ENDED.value).values_mut().filter(|outcome| outcome.parent == me).find_map(|outcome| outcome.failure.take())
+    lock(&CHILDREN.value).values_mut().filter(|child| child.parent == me).find_map(|child| child.failure.take())
 }
 
 pub fn define(library: &mut Library) {
     define! { library, Family::All;
         "spawn"(code: Bytes) => spawn(code.into());
         "join"(id: usize) => {
-            let outcome = ENDED.change_when(|ended| ended.contains_key(&id), |ended| ended.remove(&id)).flatten();
-            Ok((outcome.is_some(), outcome.and_then(|outcome| outcome.failure).map(Output::Text)))
+            let has_ended = |children: &BTreeMap<usize, Child>| children.get(&id).is_none_or(|child| child.ended);
+            let failure = CHILDREN.change_when(has_ended, |children| children.remove(&id)?.failure);
+            Ok((failure.is_some(), failure.flatten().map(Output::Text)))
         };
+        "detach"(id: usize) => { lock(&CHILDREN.value).remove(&id); Ok(()) };
+        "failAtExit"() => { exit::fail(); Ok(()) };
         "failure"() => Ok(take_failure().map(Output::Text));
     }
 }
