@@ -85,3 +85,12 @@ t.test('randperm shuffles, and bernoulli takes a chance for each element', funct
    t.equal(order:equal((order:sort())), false)
    t.close(torch.CudaByteTensor(4):bernoulli(torch.CudaTensor{0, 1, 1, 0}), {0, 1, 1, 0})
 end)
+
+t.test('uniform samples stay below the upper bound, however they round', function()
+   for class, width in pairs{FloatTensor = 2 ^ -22, CudaTensor = 2 ^ -22, CudaHalfTensor = 2 ^ -9} do
+      local samples = torch[class](1000):uniform(1, 1 + width):double()
+      t.close({samples:min(), samples:max()}, {1, 1 + width / 2})
+   end
+   assert(torch.CudaHalfTensor(1e5):uniform():double():max() < 1)
+   t.close(torch.FloatTensor(2):uniform(3, 3), {3, 3})
+end)

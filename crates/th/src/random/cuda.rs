@@ -1,7 +1,7 @@
 //! Distributions for the Cuda types: formulas of a device's uniform samples. Their parameters mean what
 //! they did in cutorch, so `geometric` takes the chance of stopping, not of going on.
 
-use super::{Distribution, Philox};
+use super::{Distribution, Philox, uniform_limit};
 use crate::device::{Reduction, Scan};
 use crate::formula::Formula;
 use crate::ops::formulas::{ADD, CLT, CMUL, EXP, GT, MIN};
@@ -9,7 +9,8 @@ use crate::ops::{self, Ranked, mapped};
 use crate::{DType, Dims, Result, Tensor, ensure};
 
 crate::formulas! {
-    SPREAD(u; low, width): Floats => low + u * width, "low + u * width";
+    SPREAD(u; low, width, most): Floats => if low + u * width > most { most } else { low + u * width },
+        "low + u * width > most ? most : low + u * width";
     WHOLE(u; low, count): Floats => low + (u * count).floor(), "low + floor(u * count)";
     NORMAL(u, v; mean, deviation): Floats =>
         mean + deviation * (-2.0 * u.ln()).sqrt() * (T::from_f64(std::f64::consts::TAU) * v).cos(),
@@ -36,7 +37,9 @@ pub fn fill(out: &Tensor, distribution: Distribution) -> Result<()> {
     let normal = |mean, deviation| ops::apply(&NORMAL, result, &[&u, &uniform()?], &[mean, deviation]);
     match distribution {
         Distribution::Integers { low, high } => shape(&WHOLE, &[low as f64, high.abs_diff(low) as f64 + 1.0]),
-        Distribution::Uniform { low, high } => shape(&SPREAD, &[low, high - low]),
+        Distribution::Uniform { low, high } => {
+            shape(&SPREAD, &[low, high - low, uniform_limit(out.dtype(), low, high)])
+        }
         Distribution::Normal { mean, deviation } => normal(mean, deviation),
         Distribution::LogNormal { mean, deviation } => {
             normal(mean, deviation).and_then(|()| ops::apply(&EXP, result, &[result], &[]))

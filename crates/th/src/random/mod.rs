@@ -10,7 +10,8 @@ pub use categorical::alias_table;
 pub use philox::Philox;
 pub use twister::Generator;
 
-use crate::{Element, Family, Result, Tensor, cpu, ensure, ops, with_dtype};
+use crate::{DType, Element, Family, Result, Tensor, cpu, ensure, ops, with_dtype};
+use half::f16;
 use std::f64::consts::PI;
 
 #[derive(Clone, Copy)]
@@ -64,6 +65,21 @@ impl Distribution {
     }
 }
 
+/// The largest value of `dtype` in `[low, high)`, at which uniform samples are capped, or rounding could make them `high`.
+fn uniform_limit(dtype: DType, low: f64, high: f64) -> f64 {
+    let below = match dtype {
+        DType::Half => {
+            let nearest = f16::from_f64(high);
+            let bits =
+                if nearest > f16::ZERO { nearest.to_bits() - 1 } else { (nearest.to_bits() | 0x8000).wrapping_add(1) };
+            if nearest.to_f64() < high { nearest } else { f16::from_bits(bits) }.to_f64()
+        }
+        DType::Float => (high as f32).next_down().into(),
+        _ => high.next_down(),
+    };
+    if low <= below { below } else { f64::INFINITY }
+}
+
 /// Sets each element, in row-major order.
 fn assign(out: &Tensor, mut next: impl FnMut() -> f64) -> Result<()> {
     if out.is_empty() {
@@ -105,7 +121,16 @@ impl Generator {
     /// One sample for each element, in row-major order.
     pub fn fill(&mut self, out: &Tensor, distribution: Distribution) -> Result<()> {
         distribution.check()?;
-        if out.kind().cuda { cuda::fill(out, distribution) } else { assign(out, || self.draw(distribution)) }
+        if out.kind().cuda {
+            return cuda::fill(out, distribution);
+        }
+        match distribution {
+            Distribution::Uniform { low, high } => {
+                let most = uniform_limit(out.dtype(), low, high);
+                assign(out, || self.draw(distribution).clamp(f64::NEG_INFINITY, most))
+            }
+            _ => assign(out, || self.draw(distribution)),
+        }
     }
 
     /// A 0 or a 1 for each element, each with a probability of its own.
