@@ -1,11 +1,24 @@
 --- Counts a classifier's answers: `mat[target][prediction]`. Samples whose target is below 1 are left out.
 local ConfusionMatrix = torch.class('optim.ConfusionMatrix')
 
+-- Only Torch7 uses these, and needs them in a saved matrix. Those of file format 1 lack them.
+local function addBuffers(self)
+   for _, field in ipairs{'_prediction', '_target', '_max'} do self[field] = self[field] or torch.FloatTensor() end
+   for _, field in ipairs{'_pred_idx', '_targ_idx'} do self[field] = self[field] or torch.LongTensor() end
+   self._mat_flat = self._mat_flat or self.mat:view(-1)
+end
+
+function ConfusionMatrix:read(file)
+   for field, value in pairs(file:readObject()) do self[field] = value end
+   addBuffers(self)
+end
+
 --- Takes the number of classes, the list of their names, or both.
 function ConfusionMatrix:__init(count, names)
    if type(count) == 'table' then count, names = #count, count end
    self.nclasses, self.classes, self.mat = count, names or {}, torch.LongTensor(count, count)
    self.valids, self.unionvalids = torch.FloatTensor(count), torch.FloatTensor(count)
+   addBuffers(self)
    self:zero()
 end
 
@@ -43,12 +56,14 @@ local function classOf(sample)
    return select(2, sample:max(1))[1]
 end
 
-function ConfusionMatrix:add(prediction, target) count(self, {classOf(prediction)}, {classOf(target)}) end
+function ConfusionMatrix:_add(prediction, target) count(self, {prediction}, {target}) end
+
+function ConfusionMatrix:add(prediction, target) self:_add(classOf(prediction), classOf(target)) end
 
 function ConfusionMatrix:batchAdd(predictions, targets) count(self, classesOf(predictions), classesOf(targets)) end
 
 -- For each class, the number of its samples. Then the counts as shares of those, which are 0 where there are none.
-local function shares(self)
+local function rowRates(self)
    local counts = self.mat:double()
    local totals = counts:sum(2)
    return totals:view(-1), torch.cdiv(counts, torch.cmax(totals, 1):expandAs(counts))
@@ -72,7 +87,7 @@ end
 --- The rates of false rejection and of false acceptance: by class, with -1 for one without samples, and then again
 -- for only the classes that have samples.
 function ConfusionMatrix:farFrr()
-   local totals, rates = shares(self)
+   local totals, rates = rowRates(self)
    local seen, recalls = totals:gt(0), rates:diag()
    local rejected, accepted = 1 - recalls, (rates:sum(1):view(-1) - recalls) / (seen:sum() - 1)
    for _, values in ipairs{rejected, accepted} do values:maskedFill(totals:eq(0), -1) end
@@ -97,11 +112,11 @@ end
 
 --- A picture of the matrix, with classes sorted by 'score' or 'occurrence'. With `display`, it is shown too.
 function ConfusionMatrix:render(sortMode, display, block, legendWidth)
-   local totals, rates = shares(self)
+   local totals, rates = rowRates(self)
    local keys = ({score = rates:diag(), occurrence = totals})[sortMode or 'score']
    if not keys then refuse('expected to sort by score or occurrence, got %s', tostring(sortMode)) end
    local order = select(2, keys:sort(1, true)):totable()
-   local picture = require 'optim.mosaic'(rates, totals, self.classes, order, block or 25, legendWidth or 200)
+   local picture = require 'optim.confusionPicture'(rates, totals, self.classes, order, block or 25, legendWidth or 200)
    if display then image.display{image = picture, min = 0, max = 1, legend = 'The confusion matrix'} end
    return picture
 end

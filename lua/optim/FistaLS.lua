@@ -26,23 +26,23 @@ end
 
 return function(smooth, penalty, shrink, x, config)
    local options, history = optionsOf(DEFAULTS, config), {}
-   local ahead, last, pace = x:clone():zero(), x:clone():zero(), 1
+   local y, last, t = x:clone():zero(), x:clone():zero(), 1
    for i = 1, options.maxiter do
-      local point, bound, trials = backtrack(smooth, shrink, ahead, options)
-      local nextPace = (1 + math.sqrt(1 + 4 * pace ^ 2)) / 2
+      local point, bound, trials = backtrack(smooth, shrink, y, options)
+      local nextT = (1 + math.sqrt(1 + 4 * t ^ 2)) / 2
       point = point or last
-      ahead:add(point, options.doFistaUpdate and (pace - 1) / nextPace or 0, point - last)
-      last, pace = point, nextPace
+      y:add(point, options.doFistaUpdate and (t - 1) / nextT or 0, point - last)
+      last, t = point, nextT
 
-      local record = {nline = trials, L = options.L, Q = bound, Fply = smooth(ahead), Gply = penalty(ahead)}
+      local record = {nline = trials, L = options.L, Q = bound, Fply = smooth(y), Gply = penalty(y)}
       history[i], record.F = record, record.Fply + record.Gply
       if options.verbose then
-         record.xk, record.y = point, ahead:clone()
+         record.xk, record.y = point, y:clone()
          print(('iteration %d: loss %g, L = %g after %d trials'):format(i, record.F, record.L, trials))
       end
       if i > 1 and math.abs(record.F - history[i - 1].F) <= options.errthres then break end
    end
    if config then config.L = options.L end
-   x:copy(ahead)
-   return ahead, history
+   x:copy(y)
+   return y, history
 end

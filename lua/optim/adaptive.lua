@@ -4,8 +4,9 @@ local firstOrder = require 'optim.firstOrder'
 
 local adaptive = {}
 
-local function track(mean, decay, values) return mean:mul(decay):add(1 - decay, values) end
-local function trackSquares(mean, decay, values) return mean:mul(decay):addcmul(1 - decay, values, values) end
+-- Exponential moving averages.
+local function average(mean, decay, values) return mean:mul(decay):add(1 - decay, values) end
+local function averageSquares(mean, decay, values) return mean:mul(decay):addcmul(1 - decay, values, values) end
 
 -- Duchi, Hazan and Singer: divides by the root of the sum of all squared gradients.
 adaptive.adagrad = firstOrder{
@@ -23,7 +24,7 @@ adaptive.rmsprop = firstOrder{
    buffers = {'tmp'},
    update = function(x, gradient, options, state)
       state.m = state.m or state.tmp:clone():fill(options.initialMean)
-      local root = state.tmp:sqrt(trackSquares(state.m, options.alpha, gradient)):add(options.epsilon)
+      local root = state.tmp:sqrt(averageSquares(state.m, options.alpha, gradient)):add(options.epsilon)
       x:addcdiv(-options.learningRate, gradient, root)
    end,
 }
@@ -33,9 +34,9 @@ adaptive.adadelta = firstOrder{
    defaults = {rho = 0.9, eps = 1e-6, weightDecay = 0},
    buffers = {'paramVariance', 'paramStd', 'delta', 'accDelta'},
    update = function(x, gradient, options, state)
-      local root = state.paramStd:add(trackSquares(state.paramVariance, options.rho, gradient), options.eps):sqrt()
+      local root = state.paramStd:add(averageSquares(state.paramVariance, options.rho, gradient), options.eps):sqrt()
       local step = state.delta:add(state.accDelta, options.eps):sqrt():cdiv(root):cmul(gradient)
-      trackSquares(state.accDelta, options.rho, step)
+      averageSquares(state.accDelta, options.rho, step)
       x:add(-advance(options, state, 'evalCounter'), step)
    end,
 }
@@ -47,20 +48,25 @@ adaptive.adam = firstOrder{
    buffers = {'m', 'v', 'denom'},
    update = function(x, gradient, options, state)
       local rate = advance(options, state, 't')
-      local correction = math.sqrt(1 - options.beta2 ^ state.t) / (1 - options.beta1 ^ state.t)
-      local root = state.denom:sqrt(trackSquares(state.v, options.beta2, gradient)):add(options.epsilon)
-      x:addcdiv(-rate * correction, track(state.m, options.beta1, gradient), root)
+      rate = rate * math.sqrt(1 - options.beta2 ^ state.t) / (1 - options.beta1 ^ state.t)
+      local root = state.denom:sqrt(averageSquares(state.v, options.beta2, gradient)):add(options.epsilon)
+      x:addcdiv(-rate, average(state.m, options.beta1, gradient), root)
    end,
 }
 
 -- Like adam, with a fading maximum `u` of the gradient's size as the divisor.
 adaptive.adamax = firstOrder{
    defaults = {learningRate = 2e-3, weightDecay = 0, beta1 = 0.9, beta2 = 0.999, epsilon = 1e-38},
-   buffers = {'m', 'u', 'max'},
+   buffers = {'m', 'u'},
    update = function(x, gradient, options, state)
       local rate = advance(options, state, 't') / (1 - options.beta1 ^ state.t)
-      local peak = state.u:mul(options.beta2):cmax(state.max:abs(gradient):add(options.epsilon))
-      x:addcdiv(-rate, track(state.m, options.beta1, gradient), peak)
+      -- Torch7 resumes only if this scratch space has two rows. States of file format 1 have one.
+      if not state.max or state.max:nElement() ~= 2 * gradient:nElement() then
+         state.max = x.new(2, unpack(gradient:size():totable())):zero()
+      end
+      local size = torch.abs(state.max:narrow(1, 1, 1):viewAs(gradient), gradient):add(options.epsilon)
+      local peak = state.u:mul(options.beta2):cmax(size)
+      x:addcdiv(-rate, average(state.m, options.beta1, gradient), peak)
    end,
 }
 

@@ -17,7 +17,7 @@ local function toCubicMinimum(point, other)
 end
 
 -- A step between `point`, which went too far, and `anchor`, but not too near either.
-local function retreat(point, anchor, hasRisen, options)
+local function interpolate(point, anchor, hasRisen, options)
    local width = anchor[STEP] - point[STEP]
    local fall = anchor[SLOPE] * width
    local share = hasRisen and 1 - fall / 2 / (fall + point[LOSS] - anchor[LOSS]) -- a parabola's minimum
@@ -27,7 +27,7 @@ local function retreat(point, anchor, hasRisen, options)
 end
 
 -- A step beyond `point`, which fell short. `limit` is one that is known to be too long, if any.
-local function advance(point, anchor, limit, options)
+local function extrapolate(point, anchor, limit, options)
    local step, move = point[STEP], toCubicMinimum(point, anchor)
    local room = (limit or step * options.ext) - step
    if not isFinite(move) or move < 0 or move > room then return step + (limit and room / 2 or room) end
@@ -36,18 +36,22 @@ local function advance(point, anchor, limit, options)
    return step + math.max(move, limit and room * (1 - options.int) or 0)
 end
 
--- Returns a point that meets the Wolfe and Powell conditions, if `budget` evaluations after the first find one.
+-- Returns a point that meets the Wolfe and Powell conditions, if about `budget` evaluations after the first find one.
+-- As in Torch7, a budget that is not a whole number bounds only the steps back. The default `maxEval` is often such.
 local function search(line, start, firstStep, budget, options)
    local anchor, point, limit = start, line:probe(firstStep), nil
    local flat = -options.sig * start[SLOPE]
    while true do
       local isLowEnough = point[LOSS] <= start[LOSS] + options.rho * point[STEP] * start[SLOPE]
       if isLowEnough and point[SLOPE] <= flat and point[SLOPE] > -flat then return point end
-      if line.evaluations > budget then return nil end
+      local left = budget - (line.evaluations - 1)
       if isLowEnough and point[SLOPE] <= flat then
-         anchor, point = point, line:probe(advance(point, anchor, limit, options))
+         local step = extrapolate(point, anchor, limit, options)
+         if left == 0 or step == point[STEP] then return nil end
+         anchor, point = point, line:probe(step)
       else
-         limit, point = point[STEP], line:probe(retreat(point, anchor, point[LOSS] > start[LOSS], options))
+         if left <= 0 then return nil end
+         limit, point = point[STEP], line:probe(interpolate(point, anchor, point[LOSS] > start[LOSS], options))
       end
    end
 end
@@ -58,7 +62,7 @@ return function(evaluate, x, config)
    local loss, gradient = evaluate(x)
    local losses, evaluations, direction = {loss}, 1, -gradient
    local step = 1 / (1 + gradient:dot(gradient))
-   while evaluations < maxEval do
+   while evaluations < math.abs(maxEval) do
       local line = Line(evaluate, x, direction)
       local start = line:point(0, losses[#losses], gradient)
       local found = search(line, start, step, math.min(options.maxIter, maxEval - evaluations - 1), options)

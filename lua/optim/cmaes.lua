@@ -46,12 +46,12 @@ function Search:adapt(steps)
    self.mean:add(self.sigma, y)
    self.ps:mul(1 - cs):addmv(math.sqrt(cs * (2 - cs) * self.mueff), self.B, (self.B:t() * y):cdiv(self.D))
 
-   local stride = self.ps:dot(self.ps) / n
-   local isSteady = stride / (1 - (1 - cs) ^ (2 * self.generation)) < 2 + 4 / (n + 1)
+   local pathLength = self.ps:dot(self.ps) / n
+   local isSteady = pathLength / (1 - (1 - cs) ^ (2 * self.generation)) < 2 + 4 / (n + 1)
    self.pc:mul(1 - cc):add(isSteady and math.sqrt(cc * (2 - cc) * self.mueff) or 0, y)
    self.C:mul(1 - c1 - self.cmu + (isSteady and 0 or c1 * cc * (2 - cc))):addr(c1, self.pc, self.pc)
    self.C:addmm(self.cmu, steps:t(), torch.cmul(steps, self.weights:view(-1, 1):expandAs(steps)))
-   self.sigma = self.sigma * math.exp(math.min(0.6, cs / self.damping * (stride - 1) / 2))
+   self.sigma = self.sigma * math.exp(math.min(0.6, cs / self.damping * (pathLength - 1) / 2))
    self:factor()
 end
 

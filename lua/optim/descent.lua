@@ -47,7 +47,7 @@ descent.sgd = firstOrder{
    end,
 }
 
--- Nesterov's method as Sutskever and others state it: coast along the velocity `dfdx`, then take the gradient.
+-- Nesterov's method as Sutskever and others state it: move along the velocity `dfdx`, then take the gradient.
 descent.nag = firstOrder{
    defaults = {learningRate = 1e-3, learningRateDecay = 0, learningRates = false, weightDecay = 0, momentum = 0.9},
    buffers = {'dfdx'},
@@ -63,13 +63,16 @@ descent.nag = firstOrder{
 -- Bottou's averaged descent. Its third result, `ax`, is the mean of the points after step `t0`.
 descent.asgd = firstOrder{
    defaults = {eta0 = 1e-4, lambda = 1e-4, alpha = 0.75, t0 = 1e6},
+   prepare = function(_, options, _, config) -- Torch7 leaves the defaults there
+      for name, value in pairs(config and options or {}) do config[name] = value end
+   end,
    update = function(x, gradient, options, state)
-      local rate, steps = state.eta_t or options.eta0, (state.t or 0) + 1
+      local rate, weight, steps = state.eta_t or options.eta0, state.mu_t or 1, (state.t or 0) + 1
       x:mul(1 - options.lambda * rate):add(-rate, gradient)
-      state.ax, state.tmp = state.ax or x:clone(), state.tmp or x.new()
-      state.ax:add(state.mu_t or 1, state.tmp:csub(x, state.ax))
+      state.ax, state.tmp = state.ax or x.new(x:size()), state.tmp or x.new(x:size())
+      if weight == 1 then state.ax:copy(x) else state.ax:add(state.tmp:csub(x, state.ax):mul(weight)) end
       state.t, state.mu_t = steps, 1 / math.max(1, steps - options.t0)
-      state.eta_t = options.eta0 * (1 + options.lambda * options.eta0 * steps) ^ -options.alpha
+      state.eta_t = options.eta0 / (1 + options.lambda * options.eta0 * steps) ^ options.alpha
       return state.ax
    end,
 }

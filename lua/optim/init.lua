@@ -17,4 +17,6 @@ end
 require 'optim.ConfusionMatrix'
 require 'optim.Logger'
 
+require 'torch.provide'('optim', optim, 'adadelta adagrad adam adamax asgd fista nag rmsprop sgd')
+
 return optim

@@ -9,8 +9,8 @@ local DEFAULTS = {
 }
 
 -- Adds the last move to the history, unless it shows no positive curvature.
-local function remember(state, gradient, capacity)
-   local move, change = state.d * state.t, gradient - state.g_old
+local function updateHistory(state, gradient, capacity)
+   local move, change = state.d * (state.t or 0), gradient - state.g_old
    local curvature = move:dot(change)
    if curvature > 1e-10 then
       for history, newest in pairs{[state.old_dirs] = move, [state.old_stps] = change} do
@@ -23,28 +23,28 @@ end
 
 -- Multiplies `vector`, in place, by the estimate of the inverse Hessian: Nocedal's two loops.
 local function precondition(state, vector)
-   local moves, changes, curvatures, shares = state.old_dirs, state.old_stps, {}, {}
+   local moves, changes, curvatures, alphas = state.old_dirs, state.old_stps, {}, {}
    for i = #moves, 1, -1 do
       curvatures[i] = moves[i]:dot(changes[i])
-      shares[i] = moves[i]:dot(vector) / curvatures[i]
-      vector:add(-shares[i], changes[i])
+      alphas[i] = moves[i]:dot(vector) / curvatures[i]
+      vector:add(-alphas[i], changes[i])
    end
    vector:mul(state.Hdiag)
-   for i, move in ipairs(moves) do vector:add(shares[i] - changes[i]:dot(vector) / curvatures[i], move) end
+   for i, move in ipairs(moves) do vector:add(alphas[i] - changes[i]:dot(vector) / curvatures[i], move) end
    return vector
 end
 
--- Sets the direction `d` and the step `t` to try.
-local function aim(state, gradient, options)
-   state.nIter = (state.nIter or 0) + 1
+-- Sets the direction `d`, and returns the step to try.
+local function chooseDirection(state, gradient, options)
+   state.nIter = state.nIter + 1
    if state.nIter == 1 then
       state.old_dirs, state.old_stps, state.Hdiag, state.d, state.g_old = {}, {}, 1, gradient.new(), gradient.new()
    else
-      remember(state, gradient, options.nCorrection)
+      updateHistory(state, gradient, options.nCorrection)
    end
    state.g_old:resizeAs(gradient):copy(gradient)
    precondition(state, state.d:neg(gradient))
-   state.t = options.learningRate / (state.nIter == 1 and math.max(1, gradient:norm(1)) or 1)
+   return options.learningRate * (state.nIter == 1 and math.min(1, 1 / gradient:norm(1)) or 1)
 end
 
 return function(evaluate, x, config, state)
@@ -54,15 +54,17 @@ return function(evaluate, x, config, state)
    local loss, gradient = evaluate(x)
    local losses, evaluations = {loss}, 1
    state = state or config or {}
+   state.nIter = state.nIter or 0
 
    local function isOptimal() return gradient:norm(1) <= options.tolFun and 'optimality condition below tolFun' end
 
    -- Takes a step. Returns the reason to stop, if there is one.
    local function iterate(isLast)
-      aim(state, gradient, options)
+      local step = chooseDirection(state, gradient, options)
       local slope, used = gradient:dot(state.d), 1
       state.f_old = loss
       if slope > -tolX then return 'no descent along the direction' end
+      state.t = step
       if type(options.lineSearch) == 'function' then
          loss, gradient, x, state.t, used =
             options.lineSearch(evaluate, x, state.t, state.d, loss, gradient, slope, options.lineSearchOptions or nil)

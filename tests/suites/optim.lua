@@ -208,3 +208,29 @@ t.test('Logger plots into an SVG file, with names as text and without what canno
    log:plot('flat')
    assert(not t.readFile(log.svgfile):find('loss') and not t.readFile(log.svgfile):find('nan'))
 end)
+
+local function quartic(w) return (w - 1):pow(4):sum(), (w - 1):pow(3) * 4 end
+
+-- The settings, and what Torch7 gave: the number of losses and of evaluations, and the sum of the point.
+for _, row in ipairs{
+   {{maxIter = 1}, 2, 2, 4.282825880114}, {{maxIter = 2}, 2, 3, 4.282825880114}, {{maxIter = 3}, 3, 4, 4.586702270677},
+   {{maxIter = 5}, 5, 7, 5.021562775177}, {{maxIter = 8}, 6, 10, 4.99305451837},
+   {{maxIter = 2, maxEval = 9}, 5, 9, 5.021562775177},
+} do
+   t.test(("cg takes Torch7's path with maxIter %d and maxEval %s"):format(row[1].maxIter, tostring(row[1].maxEval)),
+      function()
+         local w, losses, evaluations = optim.cg(quartic, torch.range(1, 5) / 4, row[1])
+         t.close({#losses, evaluations, w:sum()}, {unpack(row, 2)}, 1e-9)
+      end)
+end
+
+t.test('states and confusion matrices have the fields that Torch7 needs to resume', function()
+   local state, config = {}, {}
+   optim.adamax(bowl, torch.ones(5), state)
+   t.close(state.max:size():totable(), {2, 5})
+   optim.asgd(bowl, torch.ones(5), config, {})
+   t.equal(config.eta0, 1e-4)
+   for field in ('_mat_flat _prediction _target _max _pred_idx _targ_idx'):gmatch('%S+') do
+      assert(torch.isTensor(optim.ConfusionMatrix(2)[field]), field)
+   end
+end)
