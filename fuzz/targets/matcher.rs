@@ -143,7 +143,8 @@ libfuzzer_sys::fuzz_target!(|input: ([Vec<u8>; 3], Vec<Invocation>)| {
     }
     let globals = Globals::default();
     for Invocation { method, lenient, constructs, arguments } in input.1.iter().take(4) {
-        let form = CallForm { method: *method, lenient: *lenient, kind: constructs.map(|kind| kind.tensor(0).kind()) };
+        let kind = constructs.map(|kind| kind.tensor(0).kind());
+        let form = CallForm { method: *method, lenient: *lenient, ffi: false, kind };
         let objects: Vec<_> = arguments.iter().map(Argument::object).collect();
         let args: Vec<_> = arguments.iter().zip(&objects).map(|(argument, object)| argument.value(object)).collect();
         assert_eq!(outcome(&library, form, &globals, &args), outcome(&library, form, &Globals::default(), &args));

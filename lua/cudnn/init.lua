@@ -36,4 +36,6 @@ function cudnn.reset()
    cutorch.emptyCache()
 end
 
+require 'torch.provide'('cudnn', cudnn)
+
 return cudnn

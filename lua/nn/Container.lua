@@ -1,7 +1,7 @@
 --- The base of layers that hold other layers, in the plain list `modules`.
 -- Scripts edit that list and replace methods on single layers, so every call looks both up afresh.
+local errors = require 'nn.support.errors'
 local nest = require 'nn.support.nest'
-local place = require 'nn.support.place'
 
 local Container, parent = torch.class('nn.Container', 'nn.Module')
 
@@ -19,7 +19,7 @@ function Container:get(index) return self.modules[index] end
 function Container:size() return #self.modules end
 
 --- `rethrowErrors(child, index, method, ...)` is how a container calls a child.
-Container.rethrowErrors = place.call
+Container.rethrowErrors = errors.call
 
 function Container:applyToModules(visit)
    for _, child in ipairs(self.modules) do visit(child) end
@@ -53,10 +53,10 @@ end
 function Container:parameters()
    local parameters, gradients = {}, {}
    for _, child in ipairs(self.modules) do
-      local values, slopes = child:parameters()
+      local values, childGradients = child:parameters()
       for i, value in ipairs(values or {}) do
          parameters[#parameters + 1] = value
-         gradients[#parameters] = slopes and slopes[i]
+         gradients[#parameters] = childGradients and childGradients[i]
       end
    end
    return parameters, gradients

@@ -15,7 +15,7 @@ require 'nn.Criterion'
 -- A parent class comes before its children.
 local FAMILIES = {
    {'shape', 'Identity', 'Constant', 'Copy', 'Padding', 'SpatialZeroPadding', 'View', 'copies', 'indexing',
-    'reductions', 'views'},
+    'reductions', 'slices', 'views'},
    {'activations', 'pointwise', 'formulas', 'gradients'},
    {'containers', 'Sequential', 'Decorator', 'Bottle', 'DontCast', 'GPU', 'branches', 'composites', 'monitors'},
    {'convolution', 'dense', 'partial', 'temporal'},
@@ -44,5 +44,10 @@ function nn.test(only)
    local suites = {'suites/module', 'suites/layers', 'device/layers', 'device/scores', 'device/windows'}
    require 'torch.selftest'(suites, 'cpu:2', only)
 end
+
+require 'torch.provide'('nn', nn, 'ErrorMessages hessian test')
+
+-- Torch7's nn made a Linear(1, 2) as it loaded. Drawing as many numbers gives its stream to a seed that was set before.
+for _ = 1, 4 do torch.random() end
 
 return nn

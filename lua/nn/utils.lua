@@ -21,11 +21,12 @@ local function castTensor(tensor, typeName, cache)
    return cache[tensor]
 end
 
---- Casts the fields of a table or layer in place. `cache` marks it meanwhile, so that a cycle ends.
+--- Casts the fields of a table or layer in place, and returns it. `cache` marks it meanwhile, to end a cycle.
 function utils.castFields(object, typeName, cache)
    cache[object] = true
    for key, value in pairs(object) do object[key] = utils.recursiveType(value, typeName, cache) end
    cache[object] = nil
+   return object
 end
 
 --- Casts every tensor within `value`, through tables, layers and criteria. The tensors are new ones, and share

@@ -1,9 +1,10 @@
---- A step in a model. A model's forward and backward graphs have a node each for it, which share one `data`:
---   module                       the layer, if there is one; without it, the step passes its input on
+--- A node of a model. It has a twin in the reversed graph, with which it shares `data`:
+--   module                       the layer, if there is one; without it, the node passes its input on
 --   mapindex                     the data of its sources in order, and the position of each
 --   reverseMap                   the set of nodes that it feeds
---   nSplitOutputs, selectindex   it is a table that is split into so many steps, or it is one of those
+--   nSplitOutputs, selectindex   it is a table that is split into so many nodes, or it is one of those
 --   input, gradOutput            the lists of what it received in the last passes
+--   output                       what it gave in the last forward pass
 --   annotations                  `name`, `description`, `graphAttributes`, and where it was made: `_debugLabel`
 local lists = require 'graph.lists'
 
@@ -29,7 +30,7 @@ function Node:__init(data)
    data.annotations._debugLabel = data.annotations._debugLabel or callSite() .. '_'
 end
 
---- With `isSource`, the child's result becomes this step's next input.
+--- With `isSource`, the child's result becomes this node's next input.
 function Node:add(child, isSource)
    if isSource then
       if self.data.mapindex[child.data] then error("nngraph: Don't pass the same input twice.", 0) end
@@ -39,7 +40,7 @@ function Node:add(child, isSource)
    parent.add(self, child)
 end
 
-local function follower(source, data, label)
+local function nodeAfter(source, data, label)
    data.annotations = {_debugLabel = label}
    local node = nngraph.Node(data)
    node:add(source, true)
@@ -50,8 +51,8 @@ end
 function Node:split(count)
    if count == 1 then return nngraph.JustElement()(self) end
    local label, parts = self.data.annotations._debugLabel, {}
-   local whole = follower(self, {nSplitOutputs = count}, ('%s split at %s-mnode'):format(label, callSite()))
-   for i = 1, count do parts[i] = follower(whole, {selectindex = i, input = {}}, label .. '-' .. i) end
+   local whole = nodeAfter(self, {nSplitOutputs = count}, ('%s split at %s-mnode'):format(label, callSite()))
+   for i = 1, count do parts[i] = nodeAfter(whole, {selectindex = i, input = {}}, label .. '-' .. i) end
    return unpack(parts)
 end
 
@@ -82,7 +83,7 @@ local function listed(list, describe)
    return '{' .. table.concat(words, ',') .. '}'
 end
 
-local function trouble(x)
+local function nonFinite(x)
    if x:dim() == 0 then return '' end
    return x:ne(x):max() > 0 and 'NaN' or x:max() == math.huge and 'inf' or x:min() == -math.huge and '-inf' or ''
 end
@@ -91,12 +92,12 @@ local function summary(value)
    if torch.type(value) == 'table' then return listed(value, summary) end
    if not torch.isTensor(value) then return (tostring(value):gsub('\n', '\\l')) end
    local kind = value:type() == torch.getdefaulttensortype() and 'Tensor' or value:type()
-   return ('%s[%s]%s'):format(kind, table.concat(value:size():totable(), 'x'), trouble(value))
+   return ('%s[%s]%s'):format(kind, table.concat(value:size():totable(), 'x'), nonFinite(value))
 end
 
 local function reference(data) return 'Node' .. (data.forwardNodeId or '') end
 
-local UNLISTED = {annotations = true, forwardNodeId = true, mapindex = true, reverseMap = true}
+local UNLISTED = {annotations = true, forwardNodeId = true, mapindex = true, output = true, reverseMap = true}
 
 function Node:label()
    local lines, sources, description = {}, self.data.mapindex, annotationsOf(self).description

@@ -47,4 +47,6 @@ function nngraph.nest(nodes, ...)
    return (#parts == 1 and nngraph.JustTable() or nn.Identity())(parts)
 end
 
+require 'torch.provide'('nngraph', nngraph, 'ModuleFromCriterion gmodule graphinspecting nest node simple_print')
+
 return nngraph

@@ -8,24 +8,29 @@ local isDebugging = false
 --- While on, a model that fails is drawn into the current folder, with the failing node in red.
 function inspection.setDebug(isOn) isDebugging = isOn end
 
-local function drawFailure(model, node)
+local function drawFailure(model, data)
    local inputs, outputs = model.nInputs or #model.innode.children, #model.outnode.children
    local name = model.name or ('nngraph_%din_%dout'):format(inputs, outputs)
    local stem, copies = name, 1
    while require('paths').filep(stem .. '.dot') do stem, copies = ('%s_%d'):format(name, copies + 1), copies + 1 end
-   local mark = ('n%d[style=filled, fillcolor=red];\n}'):format(node.data.forwardNodeId)
+   local mark = ('n%d[style=filled, fillcolor=red];\n}'):format(data.forwardNodeId)
    io.stderr:write(('nngraph: drawing the failure in %s.dot and .svg\n'):format(stem))
    graphviz.publish(model.fg:todot(name):sub(1, -2) .. mark, stem)
 end
 
---- Calls `step(...)`, which evaluates a node of `model`.
-function inspection.watch(model, node, step, ...)
-   if not isDebugging then return step(...) end
-   local finished, problem = pcall(step, ...)
-   if finished then return end
-   local drawn, obstacle = pcall(drawFailure, model, node)
-   if not drawn then io.stderr:write(obstacle, '\n') end
-   error(problem, 0)
+local function drawingFailures(step)
+   return function(model, data, ...)
+      local finished, problem = pcall(step, model, data, ...)
+      if finished then return end
+      local drawn, drawingProblem = pcall(drawFailure, model, data)
+      if not drawn then io.stderr:write(drawingProblem, '\n') end
+      error(problem, 0)
+   end
+end
+
+--- `step(model, data, ...)` evaluates a node. While debugging, returns a form of it that draws a failure.
+function inspection.watched(step)
+   return isDebugging and drawingFailures(step) or step
 end
 
 --- Names each unnamed node after the caller's local variable that holds it. `level` 2 is the caller's caller.

@@ -2,6 +2,8 @@
 local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 
+local function single(last, entry) return last and #last == 1 and rawequal(last[1], entry) and last or {entry} end
+
 local JustElement = torch.class('nngraph.JustElement', 'nn.Module')
 JustElement.clearState = nest.release
 
@@ -15,7 +17,7 @@ function JustElement:updateOutput(input)
 end
 
 function JustElement:updateGradInput(_, gradOutput)
-   self.gradInput = {gradOutput}
+   self.gradInput = single(self.gradInput, gradOutput)
    return self.gradInput
 end
 
@@ -26,7 +28,7 @@ JustTable.clearState = nest.release
 function JustTable:__init() self.output = {} end
 
 function JustTable:updateOutput(input)
-   self.output = {input}
+   self.output = single(self.output, input)
    return self.output
 end
 
@@ -50,7 +52,7 @@ end
 function ModuleFromCriterion:updateGradInput(input, gradOutput)
    local gradInput, target, weight = self.gradInput, input[2], gradOutput[1]
    local gradient = self.criterion:updateGradInput(input[1], target)
-   gradInput[1] = nest.mirror(gradInput[1], gradient, function(own, theirs) own:mul(theirs, weight) end)
+   gradInput[1] = nest.mirror(gradInput[1], gradient, torch.mul, weight)
    gradInput[2] = type(target) == 'number' and 0 or nest.zeros(gradInput[2], target)
    return gradInput
 end

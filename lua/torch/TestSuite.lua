@@ -1,12 +1,15 @@
 --- torch.TestSuite: a table of tests that refuses a second test of one name.
-local TestSuite = {}
+-- The suite itself stays empty, so that it sees every assignment. Scripts find all its tests in `__tests`.
+function torch.TestSuite()
+   local tests = {}
+   local readable = setmetatable({__tests = tests, __isTestSuite = true}, {__index = tests})
 
-function TestSuite:__index(name) return self.__tests[name] end
+   local function define(_, name, test)
+      local problem = readable[name] ~= nil and ('Test %s is already defined.'):format(tostring(name))
+         or (type(name) ~= 'string' or type(test) ~= 'function') and 'a test is a function, named by a string'
+      if problem then error(problem, 2) end
+      tests[name] = test
+   end
 
-function TestSuite:__newindex(name, test)
-   if self.__tests[name] ~= nil then error(('Test %s is already defined.'):format(tostring(name)), 2) end
-   if type(name) ~= 'string' or type(test) ~= 'function' then error('a test is a function, named by a string', 2) end
-   self.__tests[name] = test
+   return setmetatable({}, {__index = readable, __newindex = define})
 end
-
-function torch.TestSuite() return setmetatable({__tests = {}, __isTestSuite = true}, TestSuite) end

@@ -28,7 +28,7 @@ local function stateOf(file)
    state = setmetatable({
       referenced = true,
       depth = 0,
-      indices = {}, written = {}, count = 0, -- identity -> index; index -> value, lest an address be used again
+      indices = {}, written = {}, count = 0, -- identity -> index; index -> value, which keeps its address in use
       upvalueIds = {}, upvalueCount = 0,
       trail = {},                            -- depth -> the name under which the value there is being written
       loaded = {}, natives = 0,              -- index -> value; how many of them are tensors, storages and the like
@@ -80,7 +80,7 @@ local function descend(step, file, state, a, b)
 end
 
 local function methodOf(className, name)
-   local class = torch.getmetatable(className)
+   local class = className and torch.getmetatable(className)
    local method = class and (class['__' .. name] or class[name])
    return type(method) == 'function' and method
 end
@@ -108,23 +108,50 @@ local function trailTo(state, depth)
    return table.concat(names, '.')
 end
 
--- For the tables that carry upvalues: what their entries are called in a trail, or false for nothing.
-local aliases = setmetatable({}, {__mode = 'k'})
-
 local write
-local writers = {}
 
-writers[TABLE] = function(file, state, value, hook)
-   local count, alias = 0, aliases[value]
+-- Starts a new record, and returns its index.
+local function begin(file, state, tag)
+   state.count = state.count + 1
+   records.writeReference(file, tag, state.count)
+   return state.count
+end
+
+-- Writes the body of a table from a flat list of its keys and values. `entries.name`, if set, stands for every key in a
+-- trail.
+local function writeEntries(file, state, entries, hook)
+   file:writeInt(entries.count)
+   for i = 1, 2 * entries.count, 2 do
+      write(file, state, entries[i], '<?>', hook)
+      write(file, state, entries[i + 1], entries.name or entries[i], hook)
+   end
+end
+
+local function add(entries, key, value)
+   if value == nil then return end
+   entries.count = entries.count + 1
+   entries[2 * entries.count - 1], entries[2 * entries.count] = key, value
+end
+
+-- The format wraps an object's fields and a function's upvalues in tables. This starts one that only the file has, so
+-- nothing need remember it, and calls `body(file, state, a, b)` to write what it holds.
+local function wrap(file, state, name, body, a, b)
+   state.trail[state.depth + 1] = name
+   begin(file, state, TABLE)
+   descend(body, file, state, a, b)
+end
+
+local function writeTable(file, state, value, hook)
+   local count = 0
    for _ in pairs(value) do count = count + 1 end
    file:writeInt(count)
    for key, item in pairs(value) do
       write(file, state, key, '<?>', hook)
-      write(file, state, item, alias == nil and key or alias, hook)
+      write(file, state, item, key, hook)
    end
 end
 
-writers[OBJECT] = function(file, state, object, hook)
+local function writeInstance(file, state, object, hook)
    local className = torch.typename(object)
    records.writeClass(file, className, torch.version(object))
    local method = methodOf(className, 'write')
@@ -132,16 +159,16 @@ writers[OBJECT] = function(file, state, object, hook)
    if type(object) ~= 'table' then
       fail('<%s> is a non-serializable Torch object at %s', className, trailTo(state, state.depth))
    end
-   local fields = {}
+   local fields = {count = 0}
    for key, value in pairs(object) do
       if tagOf(value) then
-         fields[key] = value
+         add(fields, key, value)
       else
          print(('$ Warning: cannot write object field <%s> of <%s> %s')
             :format(tostring(key), className, trailTo(state, state.depth)))
       end
    end
-   write(file, state, fields, className, hook)
+   wrap(file, state, className, writeEntries, fields, hook)
 end
 
 -- Closures that share a variable give it one number.
@@ -154,18 +181,26 @@ local function upvalueNumber(state, closure, slot)
    return state.upvalueIds[variable]
 end
 
-writers[FUNCTION] = function(file, state, closure, hook)
-   local upvalues = {}
-   aliases[upvalues] = false
-   for slot = 1, debug.getinfo(closure, 'u').nups do
+local function writeUpvalues(file, state, closure, hook)
+   local count = debug.getinfo(closure, 'u').nups
+   file:writeInt(count)
+   for slot = 1, count do
       local name, value = debug.getupvalue(closure, slot)
-      if name == compat.GLOBALS_UPVALUE then value = nil end
-      upvalues[slot] = {name = name, value = value, id = upvalueid and upvalueNumber(state, closure, slot)}
-      aliases[upvalues[slot]] = name
+      local upvalue = {count = 0, name = name}
+      add(upvalue, 'name', name)
+      add(upvalue, 'id', upvalueid and upvalueNumber(state, closure, slot))
+      if name ~= compat.GLOBALS_UPVALUE then add(upvalue, 'value', value) end
+      records.write(file, slot)
+      wrap(file, state, false, writeEntries, upvalue, hook)
    end
-   records.writeText(file, string.dump(closure))
-   write(file, state, upvalues, false, hook)
 end
+
+local function writeFunction(file, state, closure, hook)
+   records.writeText(file, string.dump(closure))
+   wrap(file, state, false, writeUpvalues, closure, hook)
+end
+
+local WRITERS = {[TABLE] = writeTable, [OBJECT] = writeInstance, [FUNCTION] = writeFunction}
 
 function write(file, state, original, name, hook)
    local value = original
@@ -180,13 +215,11 @@ function write(file, state, original, name, hook)
    local index = remembered and state.indices[identity]
    if index then return records.writeReference(file, tag, index) end
 
-   index = state.count + 1
-   state.count = index
+   index = begin(file, state, tag)
    if remembered then state.indices[identity], state.written[index] = index, original end
-   records.writeReference(file, tag, index)
    -- An object that `lends` accepts stays a bare reference, which the reader must find in its `loaded`.
    if state.lends and state.lends(value, index) then return end
-   descend(writers[tag], file, state, value, hook)
+   descend(WRITERS[tag], file, state, value, hook)
 end
 
 --- file:writeObject(value [, name [, hook]]). Errors call the value `name`; `hook(x)` is written in place of each x.
@@ -309,6 +342,25 @@ function objects.read(file)
    if not finished then error(located(file, value), 0) end
    if not state.silent then substitutes.announce(state) end
    return value
+end
+
+--- A deep copy, as writing and reading would make it. Only the structure passes through the file: each storage is
+-- copied directly, to the GPU that is current when it is read, so nothing visits the host.
+function objects.copy(value)
+   return objects.using(torch.MemoryFile():binary(), function(file, state)
+      local storages = {}
+      function state.lends(object, index)
+         storages[index] = torch.isStorage(object) and object or nil
+         return storages[index]
+      end
+      setmetatable(state.loaded, {__index = function(loaded, index)
+         local storage = storages[index]
+         if storage then loaded[index] = storage.new(storage:size()):copy(storage) end
+         return rawget(loaded, index)
+      end})
+      file:writeObject(value)
+      return file:seek(1):readObject()
+   end)
 end
 
 return objects

@@ -1,5 +1,6 @@
 --- What loading puts in the place of things that a file names and this process lacks.
 -- Each function takes the state of torch.objects, in which it notes what the user should hear of.
+local retired = require 'nn.support.retired'
 local tdsFormats = require 'tds.formats'
 local twins = require 'cudnn.twins'
 
@@ -43,7 +44,7 @@ function substitutes.shown(name) return '<' .. name:sub(1, 200):gsub('[^ -~]', '
 local function hostClass(name)
    local rest = type(name) == 'string' and name:match('^torch%.Cuda(%a+)$')
    local hostName = rest and ((rest == 'Tensor' or rest == 'Storage') and 'torch.Float' or 'torch.') .. rest
-   return torch.factory(hostName) and hostName
+   return hostName and torch.factory(hostName) and hostName
 end
 
 --- The class that stands in for one that is not defined. If there is none: nil in a data-only load, or else an error.
@@ -55,11 +56,15 @@ function substitutes.class(state, name)
    end
    local twin = twins[name:match('^cudnn%.(.*)')] and name:gsub('^cudnn', 'nn')
    if twin and not state.dataOnly then require 'nn' end
-   if torch.factory(twin) then
+   if twin and torch.factory(twin) then
       state.notices[NO_CUDNN] = true
       return twin
    end
    if state.dataOnly then return nil end
+   if retired[name] and require 'nn' then
+      state.notices[('%s is no longer in nn, so it is loaded as %s'):format(name, retired[name].class)] = true
+      return retired[name].class
+   end
    if tdsFormats[name] and require 'tds' then return name end
    for pattern, definitions in pairs(PORTABLE) do
       if name:find(pattern) and require 'nn' and require(definitions) and torch.factory(name) then return name end
@@ -87,13 +92,15 @@ end
 
 --- Completes an object that is a table, after whatever was substituted for its class or inside it.
 function substitutes.settle(state, object, savedName)
-   local class = torch.getmetatable(torch.typename(object))
+   local className = torch.typename(object)
+   local class = className and torch.getmetatable(className)
    if not class then return rawset(object, '__typename', savedName) end
    if state.lostFunctions and not state.keepsStubs then
       for key, value in pairs(object) do
          if isLost[value] and type(class[key]) == 'function' then object[key] = nil end
       end
    end
+   if retired[savedName] and className ~= savedName then retired[savedName].convert(object) end
    local hostType = state.notices[NO_CUTORCH] and hostClass(rawget(object, '_type'))
    if hostType then object._type = hostType end
    if hostType == 'torch.FloatTensor' then substitutes.loadedOnCpu[object] = true end

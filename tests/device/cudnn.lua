@@ -119,6 +119,26 @@ t.test('a convolution starts with the weights that nn draws, and takes its setti
    t.raises(function() cudnn.SpatialConvolution(4, 6, 1, 1, 1, 1, 0, 0, 3) end, '4 and 6 planes into 3 groups')
 end)
 
+t.test("batch norm adds to its parameters' gradients in updateGradInput, so layers may share gradInput", function()
+   local x, gradOutput = random(4, 2, 3, 3):cuda(), random(4, 2, 3, 3):cuda()
+   local function model(package)
+      torch.manualSeed(1)
+      return nn.Sequential():add(nn.SpatialConvolution(2, 2, 1, 1)):add(package.SpatialBatchNormalization(2))
+         :add(nn.SpatialConvolution(2, 2, 1, 1)):cuda()
+   end
+   local plain, sharing, descending = model(nn), model(cudnn), model(cudnn)
+   sharing:get(1).gradInput = sharing:get(3).gradInput
+   for _, net in ipairs{plain, sharing, descending} do net:forward(x) end
+   plain:backward(x, gradOutput)
+   sharing:updateGradInput(x, gradOutput)
+   sharing:accGradParameters(x, gradOutput)
+   descending:backwardUpdate(x, gradOutput, 0.5)
+   local want = plain:get(2)
+   t.close(sharing:get(2).gradWeight, want.gradWeight, 1e-5)
+   t.close(sharing:get(2).gradBias, want.gradBias, 1e-5)
+   t.close(descending:get(2).weight, want.weight - want.gradWeight * 0.5, 1e-5)
+end)
+
 t.test('batch norm keeps floats among halves', function()
    local layer = nn.Sequential():add(cudnn.SpatialBatchNormalization(2)):cudaHalf():get(1)
    t.equal(layer:forward(random(2, 2, 3, 3):cudaHalf()):type(), 'torch.CudaHalfTensor')

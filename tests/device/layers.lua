@@ -82,23 +82,23 @@ CHECKS['matches finite differences'] = function(row, layer, input, other)
    local tolerance = 1e-7 + 5 * (row.epsilon or 0)
    local differences = map(variables, function(x)
       if x:type() ~= 'torch.DoubleTensor' then return torch.zeros(x:size()) end
-      local values, slopes = x:view(-1), torch.Tensor(x:nElement())
+      local values, derivatives = x:view(-1), torch.Tensor(x:nElement())
       for i = 1, values:size(1) do
          local value = values[i]
          values[i] = value + STEP
          local above = objective(layer, input, other)
          values[i] = value - STEP
-         slopes[i] = (above - objective(layer, input, other)) / (2 * STEP)
+         derivatives[i] = (above - objective(layer, input, other)) / (2 * STEP)
          values[i] = value
       end
-      return slopes:viewAs(x)
+      return derivatives:viewAs(x)
    end)
    local _, gradients = pass(layer, input, other, clone)
    closeAll(gradients, differences, tolerance)
 
    -- A second pass replaces the input's gradient, and adds a scaled share to the parameters'.
    _, gradients = pass(layer, input, other, clone, 0.5)
-   closeAll(gradients, {differences[1], map(differences[2], function(slopes) return slopes * 1.5 end)}, tolerance)
+   closeAll(gradients, {differences[1], map(differences[2], function(x) return x * 1.5 end)}, tolerance)
 end
 
 for layout, copy in pairs{contiguous = cuda, strided = cudaWithGaps} do
@@ -154,6 +154,22 @@ local function learnsAlike(layer, input, other)
       twin:updateParameters(0.1)
    end), want, 1e-12)
    closeAll(stepped(function(twin, x, gradOutput) twin:backwardUpdate(x, gradOutput, 0.1) end), want, 1e-12)
+end
+
+-- Whatever is wrong with an argument, an error names a layer, and no file or function of ours.
+CHECKS['names itself in errors'] = function(_, layer, input, other)
+   local function float(x) return x:float() end
+   for _, spoil in ipairs{function(x) return {x, x} end, function() end, function(x) return map(x, float) end} do
+      for _, call in ipairs{
+         function() layer:forward(spoil(input), other) end,
+         function() layer:forward(map(input, clone), isCriterion(layer) and spoil(other) or nil) end,
+         function() layer:backward(input, spoil(other)) end,
+      } do
+         local finished, problem = pcall(call)
+         local isClear = finished or problem:find('nn%.%u') and not (problem:find('%.lua:') or problem:find('_update'))
+         assert(isClear, problem)
+      end
+   end
 end
 
 local WAIVERS = {['matches finite differences'] = 'trueGradient', ['gives the same on CudaHalf'] = 'halves'}

@@ -107,3 +107,72 @@ t.test('a container gives a child no extra argument, which argcheck would refuse
       t.close(counts, {1, 2})
    end
 end)
+
+t.test("a seed that is set before nn loads gives Torch7's stream", function()
+   t.equal(output("torch.manualSeed(2) require 'nn' io.write(('%.0f'):format(torch.random()))"), '2360782358')
+end)
+
+t.test('a class can be required by name, once its package is loaded', function()
+   require 'cudnn'
+   require 'nngraph'
+   require 'optim'
+   for name in ('nn.Linear nn.ReLU nn.hessian cudnn.ReLU optim.sgd nngraph.gmodule'):gmatch('%S+') do
+      assert(require(name))
+   end
+   t.raises(function() require 'nn.Nonesuch' end, 'not found')
+end)
+
+t.test('a wrapper of torch.factory is given only the names of classes', function()
+   local factory, value = torch.factory, {1, {require('nn').Tanh()}, f = function() end}
+   torch.factory = function(name) return factory(name:sub(1)) end
+   local finished, copy = pcall(function() return torch.deserialize(torch.serialize(value)) end)
+   torch.factory = factory
+   assert(finished, copy)
+   t.equal(torch.type(copy[2][1]), 'nn.Tanh')
+end)
+
+t.test('the keys of an index end at a nil', function()
+   local x = torch.range(1, 6):view(2, 3)
+   t.close(x[{nil, 2}], x)
+   t.close(x[{2, nil}], {4, 5, 6})
+   t.close(x[{2, {nil, 2}}], {4, 5})
+   x[{nil, 2}] = 0
+   t.equal(x:sum(), 0)
+end)
+
+t.test("THNN's flags may be numbers, and its numbers booleans", function()
+   require 'nn'
+   local norm, x = nn.SpatialBatchNormalization(1), torch.rand(1, 1, 4, 4)
+   norm:evaluate()
+   local want = norm:forward(x):clone()
+   norm.train = 0
+   t.close(norm:forward(x), want)
+
+   local function pooled(ceil, countPad)
+      x.THNN.SpatialAveragePooling_updateOutput(x, norm.output, 3, 3, 2, 2, true, true, ceil, countPad)
+      return norm.output
+   end
+   t.close(pooled(0, 1), nn.SpatialAveragePooling(3, 3, 2, 2, 1, 1):forward(x))
+   t.close(pooled(0, true), nn.SpatialAveragePooling(3, 3, 2, 2, 1, 1):forward(x))
+   t.close(pooled(2, false), nn.SpatialAveragePooling(3, 3, 2, 2, 1, 1):ceil():setCountExcludePad():forward(x))
+end)
+
+t.test('old fields count when they are set on a new layer', function()
+   require 'nn'
+   for _, name in ipairs{'SpatialConvolution', 'SpatialConvolutionMM', 'SpatialDepthWiseConvolution'} do
+      local layer = nn[name](1, 1, 3, 3)
+      layer.padding = 1
+      t.equal(layer:forward(torch.ones(1, 6, 6)):size(2), 6)
+   end
+   local layer = nn.SpatialConvolution(2, 3, 1, 2)
+   layer.weight = layer.weight:view(3, -1)
+   layer:forward(torch.ones(2, 2, 2))
+   t.close(layer.weight:size():totable(), {3, 2, 2, 1})
+end)
+
+t.test('torch.pointer of an FFI reference is the address', function()
+   local ffi = rawget(_G, 'jit') and require 'ffi' or t.skip('this Lua has no FFI')
+   local box = ffi.typeof('struct { double n; }')
+   local memory = ffi.new(ffi.typeof('$[1]', box))
+   t.equal(torch.pointer(memory[0]), tonumber(ffi.cast('intptr_t', memory)))
+end)

@@ -227,3 +227,21 @@ t.test('connection tables list their links by output', function()
    t.close(nn.tables.oneToOne(2), {{1, 1}, {2, 2}})
    t.close((nn.tables.random(4, 2, 2):select(2, 1):sort()), {1, 2, 3, 4})
 end)
+
+t.test('a NaN in the input shows in the result', function()
+   local nan = 0 / 0
+   for _, row in ipairs{
+      {nn.MarginRankingCriterion(), {T{nan}, T{0}}, 1}, {nn.HingeEmbeddingCriterion(), T{nan}, -1},
+      {nn.CosineEmbeddingCriterion(), {T{nan}, T{1}}, -1}, {nn.L1HingeEmbeddingCriterion(), {T{nan}, T{1}}, -1},
+      {nn.CMaxTable(), {T{nan}, T{1}}}, {nn.CMinTable(), {T{nan}, T{1}, T{0}}},
+   } do
+      local result = row[1]:forward(row[2], row[3])
+      result = torch.isTensor(result) and result[1] or result
+      assert(result ~= result, torch.type(row[1]))
+   end
+end)
+
+t.test('getParameters says why it cannot flatten a sparse gradient', function()
+   local net = nn.Sequential():add(nn.IndexLinear(3, 2))
+   t.raises(function() net:getParameters() end, 'nn.IndexLinear', 'updateParameters')
+end)

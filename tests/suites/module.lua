@@ -254,7 +254,7 @@ for source, says in pairs{
    ['nn.HardTanh(1, 0)'] = 'below the maximum',
    ['nn.View(-1, -1)'] = 'at most one -1',
    ['nn.View(1):forward{}'] = 'expected a tensor, got a table',
-   ['nn.Linear(3, 2):forward{}'] = 'rows of 3, got a table',
+   ['nn.Linear(3, 2):forward{}'] = 'nn.Linear: invalid arguments: expected a tensor, got a table',
    ['nn.Bottle(nn.Tanh()):forward{}'] = 'expected a tensor, got a table',
    ['nn.Sequential():add(nil)'] = 'expected a layer',
    ['nn.Sequential():insert(nn.Tanh(), 2)'] = 'out of range',

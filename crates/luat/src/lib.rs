@@ -78,7 +78,7 @@ fn torch7rs_loadcaffe(lua: &Lua) -> Result<Table> {
 
 #[lua_module(skip_memory_check)]
 fn torch7rs_nn(lua: &Lua) -> Result<Table> {
-    boundary::functions(lua, &nn::FUNCTIONS, boundary::FUNCTION)
+    boundary::functions(lua, &nn::FUNCTIONS, boundary::FFI)
 }
 
 #[lua_module(skip_memory_check)]

@@ -81,7 +81,7 @@ plain! {
         number(args) as usize
     };
     Position: Type::Number, usize, |_, args| (number(args) as i64).wrapping_sub(1) as usize;
-    bool: Type::Bool, bool, |_, args| matches!(args[0], Value::Bool(true));
+    bool: Type::Bool, bool, |_, args| args[0].number().map_or(matches!(args[0], Value::Bool(true)), |n| n != 0.0);
     Bytes: Type::Text, &'a [u8], |_, args| bytes(args);
     &str: Type::Text, &'a str, |_, args| std::str::from_utf8(bytes(args)).map_err(|error| invalid!("{error}"))?;
     Path: Type::Text, &'a std::path::Path, |_, args| std::ffi::OsStr::from_bytes(bytes(args)).as_ref();

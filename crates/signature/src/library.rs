@@ -20,6 +20,8 @@ pub struct CallForm {
     pub method: bool,
     /// Whether arguments that no signature has room for are ignored, as Torch7's handwritten functions did.
     pub lenient: bool,
+    /// Whether numbers stand for booleans, as they do through LuaJIT's FFI. The caller turns booleans into numbers.
+    pub ffi: bool,
     /// The kind that a constructor makes.
     pub kind: Option<Kind>,
 }
@@ -76,7 +78,7 @@ impl Builtin {
         let mut slots = Slots::default();
         for &surplus in &[false, true][..=usize::from(form.lenient)] {
             for (overload, Overload { family, params, .. }) in self.overloads.iter().enumerate() {
-                let matcher = Matcher { params, args, in_place: is_in_place(params, form), surplus };
+                let matcher = Matcher { params, args, in_place: is_in_place(params, form), surplus, ffi: form.ffi };
                 if let Some(Settled { kind, .. }) = matcher.bind(&mut slots, 0, 0, Settled::new(form.kind)) {
                     kind.map_or(Ok(()), |kind| family.check(kind.arithmetic()))?;
                     return Ok(Match { overload, kind, slots });

@@ -119,6 +119,8 @@ pub(crate) struct Matcher<'a> {
     /// Whether the receiver is the result, and `This` is optional.
     pub in_place: bool,
     pub surplus: bool,
+    /// See [`CallForm::ffi`].
+    pub ffi: bool,
 }
 
 pub(crate) fn is_in_place(params: &[Param], form: CallForm) -> bool {
@@ -143,7 +145,8 @@ impl Matcher<'_> {
     pub fn bind(&self, slots: &mut Slots, first: usize, mut next: usize, mut settled: Settled) -> Option<Settled> {
         for (index, param) in self.params.iter().enumerate().skip(first) {
             let rest = &self.args[next..];
-            let (taken, may_be_absent) = (param.ty.take(rest, settled), param.may_be_absent(self.in_place));
+            let ty = if self.ffi && param.ty == Type::Bool { Type::Number } else { param.ty };
+            let (taken, may_be_absent) = (ty.take(rest, settled), param.may_be_absent(self.in_place));
             if let Some((count, now)) = taken {
                 slots[index] = (next as u32, (next + count) as u32);
                 if !may_be_absent {

@@ -16,6 +16,7 @@ pub mod lookup;
 pub mod loss;
 pub mod margin;
 pub mod rectifier;
+pub mod shape;
 pub mod softmax;
 pub mod sparse;
 pub mod window;

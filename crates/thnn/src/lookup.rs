@@ -23,9 +23,10 @@ pub trait Lookup {
     fn add_rows(&self, table: &ViewMut, indices: &View, rows: &View, update: Update) -> Result<()>;
 }
 
+/// A row is a vector, or in the oldest files any tensor.
 fn width(table: &Tensor) -> Result<usize> {
-    ensure!(table.rank() == 2, "expected the table to be a matrix, got {}", table.shape());
-    table.size(1)
+    ensure!(table.rank() >= 2, "expected the table to be a matrix, got {}", table.shape());
+    Ok(table.len() / table.size(0)?)
 }
 
 fn flat(indices: &Tensor) -> Result<Tensor> {
@@ -38,6 +39,12 @@ pub(crate) fn taken(table: &Tensor, indices: &Tensor) -> Result<Tensor> {
     ops::take_slices(&mut rows, table, 0, indices).map(|()| rows)
 }
 
+pub fn forward(out: &mut Tensor, table: &Tensor, indices: &Tensor) -> Result<()> {
+    let (list, row) = (flat(indices)?, table.sizes().get(1..).unwrap_or_default());
+    out.resize_on(table.device()?, &[indices.sizes(), row].concat())?;
+    ops::take_slices(&mut out.view(&[list.sizes(), row].concat())?, table, 0, &list)
+}
+
 pub fn accumulate(kernels: &dyn Lookup, table: &Tensor, indices: &Tensor, rows: &Tensor, update: Update) -> Result<()> {
     let (indices, width) = (flat(indices)?, width(table)?);
     ensure!(
@@ -48,7 +55,7 @@ pub fn accumulate(kernels: &dyn Lookup, table: &Tensor, indices: &Tensor, rows: 
     );
     table.device_with([&indices, rows])?;
     let (rows, packed) = (rows.copied_if(!rows.is_contiguous() || rows.may_overlap(table))?, table.contiguous()?);
-    kernels.add_rows(&packed.write()?, &indices.read()?, &rows.read()?, update)?;
+    kernels.add_rows(&packed.view(&[table.size(0)?, width])?.write()?, &indices.read()?, &rows.read()?, update)?;
     ops::copy(table, &packed)
 }
 

@@ -3,30 +3,30 @@ local define = require 'cudnn.layers.define'
 local flattened = require 'cudnn.layers.flattened'
 local refuse = require 'nn.support.refuse'
 
-local Planar = define('SpatialCrossEntropyCriterion', 'nn.Criterion')
+local Spatial = define('SpatialCrossEntropyCriterion', 'nn.Criterion')
 
-function Planar:__init(weights)
+function Spatial:__init(weights)
    nn.Criterion.__init(self)
    self.slsm = torch.getmetatable('cudnn.SpatialLogSoftMax').new()
    self.nll, self.sizeAverage = nn.SpatialClassNLLCriterion(weights), true
 end
 
-function Planar:updateOutput(input, target)
+function Spatial:updateOutput(input, target)
    self.nll.sizeAverage = self.sizeAverage
    self.output = self.nll:updateOutput(self.slsm:updateOutput(input), target)
    return self.output
 end
 
-function Planar:updateGradInput(input, target)
+function Spatial:updateGradInput(input, target)
    self.gradInput = self.slsm:updateGradInput(input, self.nll:updateGradInput(self.slsm.output, target))
    return self.gradInput
 end
 
-local Solid = define('VolumetricCrossEntropyCriterion', 'nn.Criterion')
+local Volumetric = define('VolumetricCrossEntropyCriterion', 'nn.Criterion')
 
-function Solid:__init(weights)
+function Volumetric:__init(weights)
    nn.Criterion.__init(self)
-   self.scec = Planar.new(weights)
+   self.scec = Spatial.new(weights)
 end
 
 local function operands(self, input, target)
@@ -37,12 +37,12 @@ local function operands(self, input, target)
    return scores, labels
 end
 
-function Solid:updateOutput(input, target)
+function Volumetric:updateOutput(input, target)
    if self.sizeAverage ~= nil then self.scec.sizeAverage = self.sizeAverage end
    self.output = self.scec:updateOutput(operands(self, input, target))
    return self.output
 end
 
-function Solid:updateGradInput(input, target)
+function Volumetric:updateGradInput(input, target)
    return self.gradInput:viewAs(self.scec:updateGradInput(operands(self, input, target)), input)
 end

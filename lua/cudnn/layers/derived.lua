@@ -17,6 +17,7 @@ end
 
 each('Convolution$', function(class, parent)
    for name, method in pairs(tuning) do class[name] = method end
+   function class:backCompatibility() end -- nn's would reshape the weight
    -- cudnn.torch saved views of a whole batch in these.
    function class:clearState() return parent.clearState(utils.clear(self, 'input_slice', 'output_slice')) end
 end)
@@ -50,9 +51,20 @@ for _, family in ipairs{'Spatial', 'Volumetric'} do
    end
 end
 
--- With halves, the parameters and the statistics stay floats.
 each('BatchNormalization$', function(class, parent)
    class.__version = 2
+
+   -- As in cudnn.torch, `updateGradInput` also adds to the parameters' gradients. Scripts that share gradInput between
+   -- layers count on that, since `gradOutput` is overwritten by the time of `accGradParameters`.
+   class.updateGradInput = parent.backward
+   class.sharedAccUpdateGradParameters = weighted.updateDirectly
+
+   -- So this has work only in `backwardUpdate`, where the parameters stand in for their gradients.
+   function class:accGradParameters(...)
+      if self.weight and rawequal(self.gradWeight, self.weight) then parent.accGradParameters(self, ...) end
+   end
+
+   -- With halves, the parameters and the statistics stay floats.
    function class:type(typeName, cache)
       if typeName ~= 'torch.CudaHalfTensor' then return parent.type(self, typeName, cache) end
       parent.type(self, 'torch.CudaTensor', cache)

@@ -38,7 +38,7 @@ function Divisive:__init(size, alpha, beta, K)
    weighted.checkSizes(self, self.size)
 end
 
-local function steps(self, input)
+local function composed(self, input)
    local before, after = math.floor((self.size - 1) / 2), math.floor(self.size / 2)
    local factor = nn.Sequential():add(nn.Square()):add(nn.SpatialZeroPadding(before, after, before, after))
       :add(nn.SpatialAveragePooling(self.size, self.size))
@@ -48,8 +48,8 @@ local function steps(self, input)
    return whole
 end
 
-function Divisive:updateOutput(input) return self.output:set(steps(self, input).output) end
+function Divisive:updateOutput(input) return self.output:set(composed(self, input).output) end
 
 function Divisive:updateGradInput(input, gradOutput)
-   return self.gradInput and self.gradInput:set(steps(self, input):updateGradInput(input, gradOutput))
+   return self.gradInput and self.gradInput:set(composed(self, input):updateGradInput(input, gradOutput))
 end

@@ -1,4 +1,4 @@
---- The methods by which scripts choose a convolution's algorithms. The wishes are recorded, and timing decides.
+--- The methods by which scripts choose a convolution's algorithms. They only set fields: timing chooses.
 local tuning = {}
 
 function tuning:fastest(wanted)

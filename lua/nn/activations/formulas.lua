@@ -52,7 +52,7 @@ local function constant(name, row)
             self._restored = true
             dx:set(dy)
          end
-         return dx:mul(dy, row.slope(self))
+         return dx:mul(dy, row.derivative(self))
       end,
    })
 end
@@ -61,11 +61,11 @@ constant('nn.AddConstant', {
    op = 'add', inverse = 'csub', takesTensor = true,
    operand = function(self, x)
       local value = self.constant_scalar
-      return torch.isTensor(value) and broadcast.spread(self, value, x) or value
+      return torch.isTensor(value) and broadcast.expand(self, value, x) or value
    end,
-   slope = function() return 1 end,
+   derivative = function() return 1 end,
 })
 
 local function factor(self) return self.constant_scalar end
 
-constant('nn.MulConstant', {op = 'mul', inverse = 'div', irreversible = 0, operand = factor, slope = factor})
+constant('nn.MulConstant', {op = 'mul', inverse = 'div', irreversible = 0, operand = factor, derivative = factor})

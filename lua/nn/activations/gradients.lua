@@ -16,6 +16,7 @@ GradientReversal.__version = 2 -- or Torch7 resets a saved `lambda` to 1
 function GradientReversal:setLambda(lambda) self.lambda = lambda end
 
 define('nn.ZeroGrad', {
+   ignoresGradOutput = true,
    forward = pass,
    backward = function(_, input, _, gradInput) return nest.zeros(gradInput, input) end,
 })
@@ -24,6 +25,7 @@ local function penaltyWeight(self, input) return self.l1weight / (self.sizeAvera
 
 -- Adds the gradient of `loss`, a multiple of the input's L1 norm. Without `provideOutput`, that is all the gradient.
 define('nn.L1Penalty', {
+   ignoresGradOutput = true, -- unless it provides its output
    init = function(self, l1weight, sizeAverage, provideOutput)
       self.l1weight, self.sizeAverage, self.provideOutput = l1weight, sizeAverage or false, provideOutput ~= false
    end,

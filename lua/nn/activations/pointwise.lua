@@ -7,7 +7,7 @@ local utils = require 'nn.utils'
 local function nothing() end
 
 -- `row.init(self, ...)` stores the constructor's arguments, and `row.settings(self)` returns them for the kernel.
--- `row.gradFromOutput` marks a kernel that derives the slope from the output, and takes that before its settings.
+-- `row.gradFromOutput` marks a kernel that takes the derivative from the output, and takes that before its settings.
 -- `row.kernel` is the kernel's name, where that is not the layer's.
 local function define(name, row)
    local class, parent = torch.class('nn.' .. name, 'nn.Module')
@@ -134,23 +134,24 @@ for _, name in ipairs{'HardShrink', 'SoftShrink'} do
    })
 end
 
--- log(1 + exp(beta * x)) / beta, which is taken to be x where beta * x > threshold
+-- log(1 + exp(beta * x)) / beta, which is taken to be x where beta * x > threshold. Old files have neither field.
 define('SoftPlus', {
    gradFromOutput = true,
    init = function(self, beta) self.beta, self.threshold = beta or 1, 20 end,
-   settings = function(self) return self.beta, self.threshold end,
+   settings = function(self) return self.beta or 1, self.threshold or 20 end,
 })
 
 -- The softmax of -x.
 local SoftMin = torch.class('nn.SoftMin', 'nn.Module')
 
 function SoftMin:updateOutput(input)
-   kernels.SoftMax_updateOutput(-input, self.output)
+   kernels.SoftMax_updateOutput(torch.mul(input, -1), self.output)
    return self.output
 end
 
 function SoftMin:updateGradInput(input, gradOutput)
-   if self.gradInput then kernels.SoftMax_updateGradInput(input, -gradOutput, self.gradInput, self.output) end
+   if not self.gradInput then return end
+   kernels.SoftMax_updateGradInput(input, torch.mul(gradOutput, -1), self.gradInput, self.output)
    return self.gradInput
 end
 

@@ -27,6 +27,9 @@ adapter('nn.Bottle', {
       for dim = 2, result:dim() do sizes[#sizes + 1] = result:size(dim) end
       return nest.view(self.output, dims.reshaped(result, unpack(sizes)))
    end,
-   gradOutput = function(self, gradOutput) return dims.reshaped(gradOutput, self.modules[1].output:size()) end,
+   gradOutput = function(self, gradOutput)
+      nest.expectTensor(self, gradOutput)
+      return dims.reshaped(gradOutput, self.modules[1].output:size())
+   end,
    gradInput = function(self, result, input) return nest.view(self.gradInput, dims.reshaped(result, input:size())) end,
 })

@@ -1,4 +1,5 @@
 --- A chain of layers, each fed the output of the one before. With no layers, it passes its input on.
+local locating = require('nn.support.errors').locating
 local passBack = require 'nn.support.passBack'
 
 local Sequential = torch.class('nn.Sequential', 'nn.Container')
@@ -39,12 +40,12 @@ function Sequential:remove(index)
    relink(self)
 end
 
-function Sequential:updateOutput(input)
-   local layers, signal = self.modules, input
-   for i = 1, #layers do signal = self:rethrowErrors(layers[i], i, 'updateOutput', signal) end
-   self.output = signal
-   return signal
-end
+Sequential.updateOutput = locating(function(self, input)
+   local layers, output = self.modules, input
+   for i = 1, #layers do output = self:rethrowErrors(layers[i], i, 'updateOutput', output) end
+   self.output = output
+   return output
+end)
 
 local function inputOf(layers, i, input)
    if i == 1 then return input end
@@ -52,25 +53,25 @@ local function inputOf(layers, i, input)
 end
 
 for _, method in ipairs{'updateGradInput', 'backward'} do
-   Sequential[method] = function(self, input, gradOutput, scale)
+   Sequential[method] = locating(function(self, input, gradOutput, scale)
       local layers, gradient = self.modules, gradOutput
       for i = #layers, 1, -1 do
          gradient = passBack(self, i, method, inputOf(layers, i, input), gradient, scale)
       end
       self.gradInput = gradient
       return gradient
-   end
+   end)
 end
 
 -- These follow `updateGradInput`, and read the gradients that it left in the layers.
 for _, method in ipairs{'accGradParameters', 'accUpdateGradParameters'} do
-   Sequential[method] = function(self, input, gradOutput, scale)
+   Sequential[method] = locating(function(self, input, gradOutput, scale)
       local layers, gradient = self.modules, gradOutput
       for i = #layers, 1, -1 do
          self:rethrowErrors(layers[i], i, method, inputOf(layers, i, input), gradient, scale or 1)
          gradient = layers[i].gradInput
       end
-   end
+   end)
 end
 
 function Sequential:__tostring__()

@@ -1,6 +1,7 @@
 --- Containers that run their children side by side, and output the table of their results or join them.
 local dims = require 'nn.support.dims'
-local joining = require 'nn.support.joining'
+local kernels = require('nn.THNN').kernels
+local locating = require('nn.support.errors').locating
 local nest = require 'nn.support.nest'
 local passBack = require 'nn.support.passBack'
 local refuse = require 'nn.support.refuse'
@@ -14,10 +15,10 @@ local function describe(self)
    return table.concat(lines, '\n') .. '\n     ... -> output\n}'
 end
 
-local function truncate(list, length)
-   for i = #list, length + 1, -1 do list[i] = nil end
-   return list
-end
+local truncate = nest.truncate
+
+-- For a container that joins: the list of its children's outputs, and that of their parts of `gradOutput`.
+local outputLists, gradientLists = require 'nn.support.cache'(), require 'nn.support.cache'()
 
 local function allChildren(self) return #self.modules end
 
@@ -29,16 +30,23 @@ local function define(name, row)
    local inputOf, gather, count = row.inputOf, row.gather, row.count or allChildren
    class.__tostring__ = describe
 
-   local function joinedDim(self, parts) return parts[1] and dims.resolve(self, parts[1], self[row.joinsAlong]) end
+   local function joinedDim(self, outputs)
+      return dims.resolve(self, outputs[1] or refuse(self, 'there is nothing to join'), self[row.joinsAlong])
+   end
 
-   local function sharesOf(self, input, gradOutput)
+   -- The list of each child's gradOutput.
+   local function split(self, input, gradOutput)
+      local length = count(self, input)
       if not row.joinsAlong then
-         nest.expectTable(self, gradOutput, count(self, input))
+         nest.expectTable(self, gradOutput, length)
          return gradOutput
       end
-      local results = {}
-      for i = 1, count(self, input) do results[i] = self.modules[i].output end
-      return joining.windows(gradOutput, results, joinedDim(self, results), row.centred)
+      local outputs = truncate(outputLists[self] or {}, length)
+      for i = 1, length do outputs[i] = self.modules[i].output end
+      local parts = kernels.JoinTable_split(gradientLists[self] or {}, gradOutput, outputs, joinedDim(self, outputs),
+         row.centred)
+      gradientLists[self] = parts
+      return parts
    end
 
    function class:__init(...)
@@ -47,41 +55,45 @@ local function define(name, row)
       if row.init then row.init(self, ...) end
    end
 
-   function class:updateOutput(input)
-      local results, length = row.joinsAlong and {} or self.output, count(self, input)
+   class.updateOutput = locating(function(self, input)
+      local outputs, length = row.joinsAlong and (outputLists[self] or {}) or self.output, count(self, input)
       for i = 1, length do
-         results[i] = self:rethrowErrors(self.modules[i], i, 'updateOutput', inputOf(self, input, i))
+         outputs[i] = self:rethrowErrors(self.modules[i], i, 'updateOutput', inputOf(self, input, i))
       end
-      if not row.joinsAlong then return truncate(results, length) end
-      return joining.join(self, self.output, results, joinedDim(self, results), row.centred)
-   end
+      truncate(outputs, length)
+      if not row.joinsAlong then return outputs end
+      outputLists[self] = outputs
+      kernels.JoinTable_updateOutput(outputs, self.output, joinedDim(self, outputs), row.centred)
+      return self.output
+   end)
 
    for _, method in ipairs{'updateGradInput', 'backward'} do
-      class[method] = function(self, input, gradOutput, scale)
-         local shares, isFirst = sharesOf(self, input, gradOutput), true
+      class[method] = locating(function(self, input, gradOutput, scale)
+         local parts, isFirst = split(self, input, gradOutput), true
          for i = 1, count(self, input) do
-            local gradient = passBack(self, i, method, inputOf(self, input, i), shares[i], scale)
+            local gradient = passBack(self, i, method, inputOf(self, input, i), parts[i], scale)
             if gradient and self.gradInput then
                self.gradInput, isFirst = gather(self, gradient, i, isFirst, input), false
             end
          end
          return self.gradInput
-      end
+      end)
    end
 
    for _, method in ipairs{'accGradParameters', 'accUpdateGradParameters'} do
-      class[method] = function(self, input, gradOutput, scale)
-         local shares = sharesOf(self, input, gradOutput)
+      class[method] = locating(function(self, input, gradOutput, scale)
+         local parts = split(self, input, gradOutput)
          for i = 1, count(self, input) do
-            self:rethrowErrors(self.modules[i], i, method, inputOf(self, input, i), shares[i], scale or 1)
+            self:rethrowErrors(self.modules[i], i, method, inputOf(self, input, i), parts[i], scale or 1)
          end
-      end
+      end)
    end
 
    return class
 end
 
--- Every child gets the whole input, so their gradients add up.
+-- Every child gets the whole input, so their gradients add up. The first is copied at once, since scripts let
+-- branches share one gradInput.
 
 local function whole(_, input) return input end
 
@@ -97,7 +109,7 @@ define('nn.DepthConcat', {
    parent = 'nn.Concat', inputOf = whole, gather = sum, init = setDimension, joinsAlong = 'dimension', centred = true,
 })
 
--- Child i gets slice i of the input. Children beyond the last slice rest.
+-- Child i gets slice i of the input. Children beyond the last slice do not run.
 
 local function sliceCount(self, x)
    local dim = dims.resolve(self, x, self.inputDimension)

@@ -1,5 +1,6 @@
 --- Layers that are ready-made chains of others. Saved models hold these very chains.
 local dims = require 'nn.support.dims'
+local nest = require 'nn.support.nest'
 
 local Maxout, Sequential = torch.class('nn.Maxout', 'nn.Sequential')
 
@@ -36,12 +37,16 @@ function CReLU:__init(nInputDims, inplace)
 end
 
 local function isBatch(self, x) return x:dim() > self.nInputDims end
-local function asRows(self, x) return dims.reshaped(x, isBatch(self, x) and x:size(1) or 1, -1) end
+
+local function asRows(self, x)
+   nest.expectTensor(self, x)
+   return dims.reshaped(x, isBatch(self, x) and x:size(1) or 1, -1)
+end
 
 function CReLU:updateOutput(input)
-   local size = input:size()
+   local samples, size = asRows(self, input), input:size()
    size[isBatch(self, input) and 2 or 1] = -1
-   self.output = Sequential.updateOutput(self, asRows(self, input)):view(size)
+   self.output = Sequential.updateOutput(self, samples):view(size)
    return self.output
 end
 

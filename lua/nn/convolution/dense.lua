@@ -2,7 +2,8 @@
 -- Each takes the two counts of planes, then the kernel's size, the stride and the padding along each axis.
 -- With a field `groups`, the planes are cut into that many groups that do not feed each other, and the weight's
 -- second size is that much smaller.
-local filter = require 'nn.convolution.filter'
+local Tensor = require 'nn.support.Tensor'
+local defineConvolution = require 'nn.convolution.define'
 local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 local weighted = require 'nn.support.weighted'
@@ -14,20 +15,48 @@ local TOO_LARGE = {
    Volumetric = 'adjT, adjW and adjH must be smaller than dT, dW and dH',
 }
 
--- What makes the output of a transposed layer as large as `guide`, along each axis.
-local function adjustments(self, window, guide, list)
-   local k, d, pad, last = window:get(self, 'k'), window:get(self, 'd'), window:get(self, 'pad'), guide:dim()
-   for axis, dim in ipairs(window.rank == 2 and {last, last - 1} or {last - 2, last, last - 1}) do
-      list[#list + 1] = (guide:size(dim) + 2 * pad[axis] - k[axis]) % d[axis]
+-- The adjustment along an axis that makes the output of a transposed layer as large as `guide`, which has the axis
+-- `fromEnd` dimensions before its last.
+local function adjustment(guide, fromEnd, k, d, pad) return (guide:size(guide:dim() - fromEnd) + 2 * pad - k) % d end
+
+local function guideOf(self, input)
+   if type(input) ~= 'table' then return end
+   nest.expectTensors(self, input, 2)
+   return input[2]
+end
+
+-- What the kernels take: the groups, then each setting for every axis, and then `...`.
+local function spatial(self, ...)
+   return self.groups or 1, self.kW, self.kH, self.dW or 1, self.dH or 1, self.padW or 0, self.padH or 0,
+      self.dilationW or 1, self.dilationH or 1, ...
+end
+
+local function volumetric(self, ...)
+   return self.groups or 1, self.kT, self.kW, self.kH, self.dT or 1, self.dW or 1, self.dH or 1,
+      self.padT or 0, self.padW or 0, self.padH or 0, self.dilationT or 1, self.dilationW or 1, self.dilationH or 1, ...
+end
+
+local function settingsFor(family, transposed)
+   local common = family == 'Spatial' and spatial or volumetric
+   return function(self, input, scale)
+      if not transposed then
+         nest.expectTensor(self, input)
+         return common(self, scale)
+      end
+      local guide = guideOf(self, input)
+      local adjW = guide and adjustment(guide, 0, self.kW, self.dW, self.padW or 0) or self.adjW or 0
+      local adjH = guide and adjustment(guide, 1, self.kH, self.dH, self.padH or 0) or self.adjH or 0
+      if common == spatial then return spatial(self, adjW, adjH, scale) end
+      local adjT = guide and adjustment(guide, 2, self.kT, self.dT, self.padT or 0) or self.adjT or 0
+      return volumetric(self, adjT, adjW, adjH, scale)
    end
-   return list
 end
 
 -- `row.arguments` are the constructor's settings. `row.flat` keeps the weight as a matrix.
 local function define(name, row)
    local family, arguments = name:match('Spatial') or 'Volumetric', row.arguments
    local window, transposed = windows[family:lower()], arguments == FULL
-   local class = filter(name, {
+   return defineConvolution(name, {
       parent = row.parent,
       kernel = family .. (transposed and 'FullGroupedConvolution' or 'GroupedConvolution'),
       init = function(self, inputs, outputs, ...)
@@ -43,25 +72,13 @@ local function define(name, row)
          for _, buffer in ipairs(row.buffers) do self[buffer] = torch.Tensor() end
          weighted.allocate(self, outputs, inputs, outputs, window:sizes(self))
       end,
-      settings = function(self, input)
-         local list = window:gather(self, DILATED, {self.groups or 1})
-         if type(input) ~= 'table' then return transposed and window:get(self, 'adj', list) or list end
-         if not transposed then refuse(self, 'expected a tensor, got a table') end
-         nest.expectTable(self, input, 2)
-         return adjustments(self, window, input[2], list)
-      end,
+      settings = settingsFor(family, transposed),
       fanIn = function(self) return self.nInputPlane * window:taps(self) end,
       describe = function(self)
          local text = window:describe(self, arguments)
          return row.silentBias and ('%s(%s)'):format(torch.type(self), text) or weighted.describe(self, text)
       end,
    })
-
-   -- Files from before there was padding have no fields for it.
-   function class:backCompatibility()
-      for _, field in ipairs(window.fields.pad) do self[field] = self[field] or 0 end
-   end
-   return class
 end
 
 define('nn.SpatialConvolution', {arguments = PLAIN})
@@ -97,8 +114,31 @@ for _, class in ipairs(transposed) do
    end
 end
 
+-- Each pass first calls `backCompatibility`, and so does loading: scripts set old fields on new layers, too.
+
+local function upgradePadding(self)
+   if self.padding then self.padW, self.padH, self.padding = self.padding, self.padding, nil end
+   self.padW, self.padH = self.padW or 0, self.padH or 0
+end
+
+nn.SpatialConvolutionMM.backCompatibility, nn.SpatialFullConvolution.backCompatibility = upgradePadding, upgradePadding
+
+-- A weight that came from a SpatialConvolutionMM is a matrix.
+function nn.SpatialConvolution:backCompatibility()
+   upgradePadding(self)
+   if not self.weight or Tensor.dim(self.weight) ~= 2 then return end
+   for _, field in ipairs{'weight', 'gradWeight'} do
+      self[field] = self[field] and self[field]:view(self.nOutputPlane, -1, self.kH, self.kW)
+   end
+end
+
+function nn.VolumetricConvolution:backCompatibility()
+   self.padT, self.padW, self.padH = self.padT or 0, self.padW or 0, self.padH or 0
+end
+
 -- Before it had adjustments, this layer called its padding `pT`, `pW` and `pH`, and its weight had outputs first.
 function nn.VolumetricFullConvolution:backCompatibility()
+   if self.adjW and self.padW then return end
    for _, field in ipairs(self.adjW and {} or {'weight', 'gradWeight'}) do
       local old = self[field]
       if old and old:dim() == 5 then self[field] = old:transpose(1, 2):contiguous() end

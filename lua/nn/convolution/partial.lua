@@ -1,6 +1,7 @@
 --- Convolutions over `[batch x] nInputPlane x height x width` that join only some planes, or share no weights.
 local dims = require 'nn.support.dims'
-local filter = require 'nn.convolution.filter'
+local defineConvolution = require 'nn.convolution.define'
+local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 local weighted = require 'nn.support.weighted'
 local window = require('nn.convolution.window').spatial
@@ -27,28 +28,25 @@ local function localSizes(self)
 end
 
 -- (nInputPlane, nOutputPlane, kW, kH [, dW, dH, padW, padH]): each input plane gives nOutputPlane planes of its own.
-filter('nn.SpatialDepthWiseConvolution', {
+defineConvolution('nn.SpatialDepthWiseConvolution', {
    kernel = 'SpatialDepthWiseConvolution',
    init = function(self, inputs, outputs, ...)
       store(self, PLAIN, inputs, outputs, ...)
       weighted.allocate(self, torch.LongStorage{outputs, inputs}, outputs, fanIn(self))
    end,
-   settings = function(self)
+   settings = function(self, _, scale)
       -- The weight starts as a matrix, and has four dimensions once it has been used.
       shape(self, torch.LongStorage{self.nOutputPlane, self.nInputPlane, self.kH, self.kW})
-      return window:gather(self, PLAIN)
+      return self.kW, self.kH, self.dW, self.dH, self.padW, self.padH, scale
    end,
    fanIn = fanIn,
    describe = function(self) return weighted.describe(self, window:describe(self, PLAIN)) end,
 })
 
--- Torch7's backward pass left the gradients transposed in memory, where `getParameters` would pair them wrongly.
-function nn.SpatialDepthWiseConvolution:backCompatibility()
-   for _, x in pairs{self.gradWeight, self.gradBias} do x:set(x:contiguous()) end
-end
+nn.SpatialDepthWiseConvolution.backCompatibility = nn.SpatialConvolutionMM.backCompatibility
 
 -- (nInputPlane, nOutputPlane, iW, iH, kW, kH [, dW, dH, padW, padH]): each output position has its own kernels.
-filter('nn.SpatialConvolutionLocal', {
+defineConvolution('nn.SpatialConvolutionLocal', {
    kernel = 'SpatialConvolutionLocal',
    init = function(self, inputs, outputs, ...)
       store(self, LOCAL, inputs, outputs, ...)
@@ -58,9 +56,9 @@ filter('nn.SpatialConvolutionLocal', {
       if math.min(self.oW, self.oH) < 1 then refuse(self, 'the input is too small for the kernel') end
       weighted.allocate(self, torch.LongStorage{outputs, self.oH, self.oW}, localSizes(self))
    end,
-   settings = function(self)
+   settings = function(self, _, scale)
       shape(self, localSizes(self))
-      return window:gather(self, {'k', 'd', 'pad', 'i', 'o'})
+      return self.kW, self.kH, self.dW, self.dH, self.padW, self.padH, self.iW, self.iH, self.oW, self.oH, scale
    end,
    fanIn = fanIn,
    describe = function(self) return ('%s(%s)'):format(torch.type(self), window:describe(self, LOCAL)) end,
@@ -81,7 +79,7 @@ end
 
 -- (connections, kW, kH [, dW, dH]): a kernel for each row `{from, to}` of a table such as `nn.tables` makes.
 for _, name in ipairs{'SpatialConvolutionMap', 'SpatialFullConvolutionMap'} do
-   filter('nn.' .. name, {
+   defineConvolution('nn.' .. name, {
       kernel = name,
       init = function(self, connections, ...)
          if not torch.isTensor(connections) or connections:dim() ~= 2 or connections:size(2) ~= 2
@@ -93,9 +91,10 @@ for _, name in ipairs{'SpatialConvolutionMap', 'SpatialFullConvolutionMap'} do
          weighted.allocate(self, self.nOutputPlane, connections:size(1), self.kH, self.kW)
       end,
       -- A random table may leave the last planes of the input out.
-      settings = function(self, input)
+      settings = function(self, input, scale)
+         nest.expectTensor(self, input)
          local planes = math.max(self.nInputPlane, input:dim() > 2 and input:size(input:dim() - 2) or 0)
-         return {self.connTable, planes, self.nOutputPlane, self.dW, self.dH}
+         return self.connTable, planes, self.nOutputPlane, self.dW, self.dH, scale
       end,
    }).reset = resetLinks
 end

@@ -10,23 +10,16 @@ Window.__index = Window
 
 local function new(rank)
    local window = {rank = rank, fields = {}}
-   for _, setting in ipairs{'k', 'd', 'pad', 'dilation', 'adj', 'i', 'o'} do
+   for _, setting in ipairs{'k', 'd', 'pad', 'dilation', 'adj', 'i'} do
       window.fields[setting] = axes.fields(rank, setting)
    end
    return setmetatable(window, Window)
 end
 
---- Appends a setting's value along each axis to `list`, or to a new one.
-function Window:get(layer, setting, list)
-   list = list or {}
-   for _, field in ipairs(self.fields[setting]) do list[#list + 1] = layer[field] or DEFAULTS[setting] end
-   return list
-end
-
---- The values of several settings in a row, after those of `list`.
-function Window:gather(layer, settings, list)
-   list = list or {}
-   for _, setting in ipairs(settings) do self:get(layer, setting, list) end
+--- The list of a setting's value along each axis.
+function Window:get(layer, setting)
+   local list = {}
+   for axis, field in ipairs(self.fields[setting]) do list[axis] = layer[field] or DEFAULTS[setting] end
    return list
 end
 

@@ -1,6 +1,7 @@
 --- Binary cross-entropy of the sigmoid of each score, against a target of 0 or 1. `weights` has a factor per class.
 local broadcast = require 'nn.support.broadcast'
 local loss = require 'nn.support.loss'
+local nest = require 'nn.support.nest'
 
 local MultiLabelSoftMargin, parent = torch.class('nn.MultiLabelSoftMarginCriterion', 'nn.Criterion')
 
@@ -11,11 +12,12 @@ function MultiLabelSoftMargin:__init(weights, sizeAverage)
 end
 
 local function weigh(self, values)
-   if self.weights then values:cmul(broadcast.spread(self, self.weights, values)) end
+   if self.weights then values:cmul(broadcast.expand(self, self.weights, values)) end
    return self.sizeAverage and values:div(values:nElement()) or values
 end
 
 function MultiLabelSoftMargin:updateOutput(input, target)
+   nest.expectTensor(self, input)
    self.output = weigh(self, loss.softPlus(input):addcmul(-1, input, target)):sum()
    return self.output
 end

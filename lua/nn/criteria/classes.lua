@@ -1,13 +1,20 @@
 --- Losses of a score for each class. A label is a class, from 1: a number, or an element of a tensor of any type.
+local Tensor = require 'nn.support.Tensor'
 local indices = require 'nn.support.indices'
 local loss = require 'nn.support.loss'
+local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
+local reuse = require 'nn.support.reuse'
 
+-- The labels as the kernels take them. Those of another type are converted in the buffer `target`.
 local function labels(self, input, target)
+   nest.expectTensor(self, input)
    if type(target) ~= 'number' and not torch.isTensor(target) then
       refuse(self, 'expected a label or a tensor of labels, got %s', torch.type(target))
    end
-   return indices.into(input, target)
+   local converted = indices.into(input, target, self.target)
+   if not rawequal(converted, target) then self.target = converted end
+   return converted
 end
 
 -- Minus the score of the true class, times that class's weight. The average is over those weights, whose total the
@@ -20,14 +27,15 @@ local function likelihood(name, init)
          if init then init(self, ...) end
       end,
       target = function(self, input, target)
-         self.target = labels(self, input, target)
+         target = labels(self, input, target)
          -- Given a single sample, Torch7 read the first label and let any others be.
-         if input:dim() == 1 and self.target:dim() == 1 then return self.target:narrow(1, 1, 1) end
-         return self.target
+         local hasSurplus = Tensor.dim(input) == 1 and Tensor.dim(target) == 1 and Tensor.size(target, 1) > 1
+         return hasSurplus and target:narrow(1, 1, 1) or target
       end,
       settings = function(self)
          local total = self.total_weight_tensor
-         if total:type() == 'torch.CudaHalfTensor' then self.total_weight_tensor = total:cuda() end -- it would overflow
+         -- A half would overflow.
+         if torch.typename(total) == 'torch.CudaHalfTensor' then self.total_weight_tensor = total:cuda() end
          return self.sizeAverage, self.weights, self.total_weight_tensor, self.ignoreIndex
       end,
    })
@@ -67,10 +75,14 @@ function CrossEntropy:__init(weights, sizeAverage)
    self.sizeAverage, self.oldSizeAverage = self.nll.sizeAverage, self.nll.sizeAverage
 end
 
--- `squeeze` would bring a single element to the host.
-local function squeezed(x)
-   if not torch.isTensor(x) or x:dim() < 2 then return x end
-   return x:nElement() == 1 and x:contiguous():view(1) or x:squeeze()
+local scoreViews, labelViews = require 'nn.support.cache'(), require 'nn.support.cache'()
+
+local function squeezed(self, views, x)
+   if type(x) == 'number' then return x end
+   nest.expectTensor(self, x)
+   local view = reuse(views[self], torch.typename(x))
+   views[self] = view
+   return torch.squeeze(view, x)
 end
 
 -- Scripts set `sizeAverage` here or in `nll`, so only a change here is passed on.
@@ -82,13 +94,14 @@ local function inner(self)
 end
 
 function CrossEntropy:updateOutput(input, target)
-   self.output = inner(self):updateOutput(self.lsm:updateOutput(squeezed(input)), squeezed(target))
+   local logProbabilities = self.lsm:updateOutput(squeezed(self, scoreViews, input))
+   self.output = inner(self):updateOutput(logProbabilities, squeezed(self, labelViews, target))
    return self.output
 end
 
 function CrossEntropy:updateGradInput(input, target)
-   local slopes = inner(self):updateGradInput(self.lsm.output, squeezed(target))
-   return self.gradInput:viewAs(self.lsm:updateGradInput(squeezed(input), slopes), input)
+   local gradient = inner(self):updateGradInput(self.lsm.output, squeezed(self, labelViews, target))
+   return self.gradInput:viewAs(self.lsm:updateGradInput(squeezed(self, scoreViews, input), gradient), input)
 end
 
 indices.guard(CrossEntropy)

@@ -1,9 +1,9 @@
 --- Criteria that are made of others, and the layer that is made of a criterion.
+local errors = require 'nn.support.errors'
 local nest = require 'nn.support.nest'
-local place = require 'nn.support.place'
 local refuse = require 'nn.support.refuse'
 
--- A weighted sum. `row.select(self, i, input, target)` is what criterion i is given, and `row.share(gradInput, i)`
+-- A weighted sum. `row.select(self, i, input, target)` is what criterion i is given, and `row.part(gradInput, i)`
 -- the part of the gradient that it adds to.
 local function weightedSum(name, row)
    local class, parent = torch.class(name, 'nn.Criterion')
@@ -25,7 +25,7 @@ local function weightedSum(name, row)
    function class:updateOutput(input, target)
       self.output = 0
       for i, criterion in ipairs(self.criterions) do
-         local loss = place.call(self, criterion, i, 'updateOutput', row.select(self, i, input, target))
+         local loss = errors.call(self, criterion, i, 'updateOutput', row.select(self, i, input, target))
          self.output = self.output + self.weights[i] * loss
       end
       return self.output
@@ -34,8 +34,8 @@ local function weightedSum(name, row)
    function class:updateGradInput(input, target)
       self.gradInput = nest.zeros(self.gradInput, input)
       for i, criterion in ipairs(self.criterions) do
-         local gradient = place.call(self, criterion, i, 'updateGradInput', row.select(self, i, input, target))
-         nest.add(row.share(self.gradInput, i), self.weights[i], gradient)
+         local gradient = errors.call(self, criterion, i, 'updateGradInput', row.select(self, i, input, target))
+         nest.add(row.part(self.gradInput, i), self.weights[i], gradient)
       end
       return self.gradInput
    end
@@ -44,7 +44,7 @@ end
 weightedSum('nn.MultiCriterion', {
    init = function(self) self.weights = torch.DoubleStorage() end,
    select = function(_, _, input, target) return input, target end,
-   share = function(gradInput) return gradInput end,
+   part = function(gradInput) return gradInput end,
 })
 
 -- Criterion i gets entry i of the input, and of the target unless `repeatTarget` is set.
@@ -52,9 +52,11 @@ weightedSum('nn.ParallelCriterion', {
    init = function(self, repeatTarget) self.weights, self.gradInput, self.repeatTarget = {}, {}, repeatTarget end,
    select = function(self, i, input, target)
       if not torch.isTensor(input) then nest.expectTable(self, input, #self.criterions) end
-      return input[i], self.repeatTarget and target or target[i]
+      if self.repeatTarget then return input[i], target end
+      if not torch.isTensor(target) then nest.expectTable(self, target, 0) end
+      return input[i], target[i]
    end,
-   share = function(gradInput, i) return gradInput[i] end,
+   part = function(gradInput, i) return gradInput[i] end,
 })
 
 local ModuleCriterion, Criterion = torch.class('nn.ModuleCriterion', 'nn.Criterion')

@@ -18,7 +18,7 @@ loss.define('SoftMarginCriterion', {init = averaged}) -- log(1 + exp(-x t))
 loss.define('DistKLDivCriterion', {
    init = averaged,
    target = function(self, input, target)
-      if input:isSameSizeAs(target) then return target end
+      if not (torch.isTensor(input) and torch.isTensor(target)) or input:isSameSizeAs(target) then return target end
       refuse(self, 'size mismatch, got an input of %s and a target of %s', input, target)
    end,
 })
@@ -33,7 +33,7 @@ loss.define('MarginCriterion', {
 local BCECriterion = loss.define('BCECriterion', {
    init = loss.weigh,
    settings = function(self, _, target)
-      return self.sizeAverage, self.weights and broadcast.spread(self, self.weights, target)
+      return self.sizeAverage, self.weights and broadcast.expand(self, self.weights, target)
    end,
 })
 BCECriterion.__len = loss.length
@@ -52,7 +52,7 @@ end
 local L1Cost = torch.class('nn.L1Cost', 'nn.Criterion')
 
 function L1Cost:updateOutput(input)
-   self.output = input:norm(1)
+   self.output = torch.norm(input, 1)
    return self.output
 end
 

@@ -1,6 +1,7 @@
 --- Mean squared errors from a target that is first derived from the one given.
 local broadcast = require 'nn.support.broadcast'
 local indices = require 'nn.support.indices'
+local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 local rows = require 'nn.support.rows'
 
@@ -8,14 +9,18 @@ local rows = require 'nn.support.rows'
 local function define(name, derive)
    local class, parent = torch.class(name, 'nn.MSECriterion')
    for _, method in ipairs{'updateOutput', 'updateGradInput'} do
-      class[method] = function(self, input, target) return parent[method](self, input, derive(self, input, target)) end
+      class[method] = function(self, input, target)
+         nest.expectTensor(self, input)
+         if type(target) ~= 'number' then nest.expectTensor(self, target) end
+         return parent[method](self, input, derive(self, input, target))
+      end
    end
    return class, parent
 end
 
 -- The weights scale the target, and not the error.
 local WeightedMSECriterion, MSECriterion = define('nn.WeightedMSECriterion', function(self, input, target)
-   return torch.cmul(target, broadcast.spread(self, self.weight, input))
+   return torch.cmul(target, broadcast.expand(self, self.weight, input))
 end)
 
 function WeightedMSECriterion:__init(weight)

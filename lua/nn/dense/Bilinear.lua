@@ -11,7 +11,7 @@ local function columns(x) return dims.reshaped(x, x:size(1), -1, 1) end
 local function outerProducts(input) return flat(torch.bmm(columns(input[1]), columns(input[2]):transpose(2, 3))) end
 
 local Bilinear = define('nn.Bilinear', {
-   entries = 2,
+   tensors = 2,
    init = function(self, sizeA, sizeB, outputSize, hasBias)
       weighted.checkSizes(self, sizeA, sizeB, outputSize)
       weighted.allocate(self, hasBias ~= false and outputSize or nil, outputSize, sizeA, sizeB)

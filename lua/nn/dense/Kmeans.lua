@@ -19,6 +19,7 @@ local Kmeans = define('nn.Kmeans', {
       self.k, self.dim, self.scale, self.loss, self.clusterSampleCount = k, dim, scale, 0, torch.zeros(k)
       self:reset()
    end,
+   ignoresGradOutput = true,
    scratch = {'_minIndx'},
    forward = function(self, input, output)
       local samples = rows.of(self, input, self.dim)
@@ -32,10 +33,10 @@ local Kmeans = define('nn.Kmeans', {
    accumulate = function(self, input, _, scale)
       if not self.gradWeight then return end
       local samples, nearest = rows.of(self, input), indices.recall(self, input, '_minIndx')
-      local counts, pulls = self.clusterSampleCount:zero(), self.weight:clone():zero()
+      local counts, gradients = self.clusterSampleCount:zero(), self.weight:clone():zero()
       counts:indexAdd(1, nearest, samples.new(samples:size(1)):fill(1))
-      pulls:indexAdd(1, nearest, self.weight:index(1, nearest):csub(samples))
-      self.gradWeight:addcdiv(self.scale or scale, pulls, rows.spread(counts + 1e-7, pulls))
+      gradients:indexAdd(1, nearest, self.weight:index(1, nearest):csub(samples))
+      self.gradWeight:addcdiv(self.scale or scale, gradients, rows.expand(counts + 1e-7, gradients))
    end,
 })
 
@@ -54,10 +55,10 @@ function Kmeans:initKmeansPlus(input, p)
    if self.p < 0 or self.p > 1 then refuse(self, 'expected p from 0 to 1, got %g', self.p) end
    local samples = rows.of(self, input, self.dim)
    local count = samples:size(1)
-   local gaps, eligible = samples.new(count):fill(math.huge), math.max(1, math.ceil((1 - self.p) * count))
+   local distances, eligible = samples.new(count):fill(math.huge), math.max(1, math.ceil((1 - self.p) * count))
    self.weight[1]:copy(samples[torch.random(count)])
    for i = 2, self.k do
-      local _, furthest = gaps:cmin(squaredDistances(samples, self.weight[i - 1])):sort(1, true)
+      local _, furthest = distances:cmin(squaredDistances(samples, self.weight[i - 1])):sort(1, true)
       self.weight[i]:copy(samples[furthest[torch.random(eligible)]])
    end
 end

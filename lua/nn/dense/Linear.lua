@@ -1,6 +1,5 @@
 --- `output = weight * input + bias`, for a vector or for each row of a matrix. `weight` is outputs x inputs.
 local kernels = require('nn.THNN').kernels
-local refuse = require 'nn.support.refuse'
 local utils = require 'nn.utils'
 local weighted = require 'nn.support.weighted'
 
@@ -18,49 +17,35 @@ end
 function Linear:reset(deviation) return weighted.reset(self, deviation, self.weight:size(2)) end
 
 -- `addBuffer` has a one for each row of the batch: a product with it sums the bias's gradient. The kernels fill it.
-local function addBufferOf(self, batch)
-   self.addBuffer = self.addBuffer or batch.new()
+local function addBufferOf(self)
+   self.addBuffer = self.addBuffer or self.weight.new()
    return self.addBuffer
 end
 
 --- Returns `addBuffer`, filled, for subclasses that take that product themselves.
 function Linear:updateAddBuffer(batch)
-   local ones = addBufferOf(self, batch)
+   local ones = addBufferOf(self)
    if ones:nElement() ~= batch:size(1) then ones:resize(batch:size(1)):fill(1) end
    return ones
 end
 
 function Linear:updateOutput(input)
-   local output, weight, bias, rank = self.output, self.weight, self.bias, type(input) == 'userdata' and input:dim()
-   if (rank ~= 1 and rank ~= 2) or input:size(rank) ~= weight:size(2) then
-      refuse(self, 'size mismatch, expected a vector or rows of %d, got %s', weight:size(2), input)
-   end
-   if rank == 1 then
-      output:resize(weight:size(1)):mv(weight, input)
-      if bias then output:add(bias) end
-   else
-      kernels.Linear_updateOutput(input, output, weight, bias, bias and addBufferOf(self, input))
-   end
-   return output
+   local bias = self.bias or nil
+   kernels.Linear_updateOutput(input, self.output, self.weight, bias, bias and addBufferOf(self))
+   return self.output
 end
 
 function Linear:updateGradInput(input, gradOutput)
-   local gradInput = self.gradInput
-   if not gradInput then return end
-   if input:dim() == 1 then return gradInput:mv(self.weight:t(), gradOutput) end
-   return gradInput:mm(gradOutput, self.weight)
+   if not self.gradInput then return end
+   kernels.Linear_updateGradInput(input, gradOutput, self.gradInput, self.weight)
+   return self.gradInput
 end
 
 function Linear:accGradParameters(input, gradOutput, scale)
-   local gradWeight, gradBias = self.gradWeight or nil, self.bias and self.gradBias or nil
-   scale = scale or 1
-   if input:dim() == 1 then
-      if gradWeight then gradWeight:addr(scale, gradOutput, input) end
-      if gradBias then gradBias:add(scale, gradOutput) end
-   else
-      local ones = gradBias and addBufferOf(self, input)
-      kernels.Linear_accGradParameters(input, gradOutput, nil, nil, self.bias, gradWeight, gradBias, ones, scale)
-   end
+   local bias, gradWeight = self.bias or nil, self.gradWeight or nil
+   local gradBias = bias and self.gradBias or nil
+   local ones = gradBias and addBufferOf(self)
+   kernels.Linear_accGradParameters(input, gradOutput, nil, nil, bias, gradWeight, gradBias, ones, scale or 1)
 end
 
 function Linear:clearState() return parent.clearState(utils.clear(self, 'addBuffer')) end

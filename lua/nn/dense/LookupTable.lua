@@ -1,28 +1,42 @@
---- The row of `weight` for each index of a vector or a matrix, which may be a tensor of any type.
+--- An embedding: the row of `weight` for each index of a vector or a matrix, which may be a tensor of any type.
 -- The row of `paddingValue` gets no gradient. With `maxNorm`, rows are scaled down to that norm before they are used.
+local Tensor = require 'nn.support.Tensor'
+local define = require 'nn.support.define'
 local indices = require 'nn.support.indices'
 local kernels = require('nn.THNN').kernels
 local refuse = require 'nn.support.refuse'
 local reuse = require 'nn.support.reuse'
 local setter = require 'nn.support.setter'
-local utils = require 'nn.utils'
 local weighted = require 'nn.support.weighted'
 
-local LookupTable, parent = torch.class('nn.LookupTable', 'nn.Module')
+local LookupTable = define('nn.LookupTable', {
+   ignoresGradOutput = true, -- in updateGradInput
+   scratch = {'_input', '_count'},
+   init = function(self, count, size, paddingValue, maxNorm, normType)
+      weighted.checkSizes(self, count, size)
+      weighted.allocate(self, nil, count, size)
+      self.paddingValue, self.maxNorm, self.normType = paddingValue or 0, maxNorm or nil, normType or nil
+      self:reset()
+   end,
+   forward = function(self, input, output)
+      self:renorm(input)
+      return kernels.LookupTable_updateOutput(self.weight, self:makeInputContiguous(input), output)
+   end,
+   -- Indices have no gradient, so the zeros are written only when their size changes.
+   backward = function(_, input, _, gradInput)
+      gradInput = reuse(gradInput, torch.typename(input))
+      return gradInput:isSameSizeAs(input) and gradInput or kernels.zerosAs(gradInput, input)
+   end,
+   accumulate = function(self, input, gradOutput, scale)
+      if not self.gradWeight then return end
+      kernels.LookupTable_accGradParameters(self:makeInputContiguous(input), gradOutput, self.gradWeight, nil, nil, nil,
+         self.shouldScaleGradByFreq or false, self.paddingValue or 0, scale)
+   end,
+})
+indices.guard(LookupTable)
+
 LookupTable.__version = 4
-
-function LookupTable:__init(count, size, paddingValue, maxNorm, normType)
-   parent.__init(self)
-   weighted.checkSizes(self, count, size)
-   weighted.allocate(self, nil, count, size)
-   self.paddingValue, self.maxNorm, self.normType = paddingValue or 0, maxNorm or nil, normType or nil
-   self:reset()
-end
-
-function LookupTable:reset(deviation)
-   self.weight:normal(0, deviation or 1)
-   return self
-end
+LookupTable.sharedAccUpdateGradParameters = weighted.updateDirectly
 
 LookupTable.setPadding = setter('paddingValue')
 LookupTable.setMaxNorm = setter('maxNorm')
@@ -30,19 +44,23 @@ LookupTable.setNormType = setter('normType')
 LookupTable.scaleGradByFreq = setter('shouldScaleGradByFreq', true)
 LookupTable.accUpdateOnly = setter('gradWeight', nil)
 
---- Makes the buffers that Torch7's subclasses use.
+function LookupTable:reset(deviation)
+   self.weight:normal(0, deviation or 1)
+   return self
+end
+
+--- Makes the buffers that subclasses written for Torch7 use.
 function LookupTable:backCompatibility()
    self._input, self._count = indices.buffer(self.weight, self._input), self._count or torch.IntTensor()
 end
 
 --- The input as contiguous Longs on the side of the weight: itself, or else a copy in `_input`.
 function LookupTable:makeInputContiguous(input)
-   if not torch.isTensor(input) or input:dim() < 1 or input:dim() > 2 then
-      refuse(self, 'expected a vector or a matrix of indices, got %s', input)
-   end
+   local rank = torch.isTensor(input) and Tensor.dim(input)
+   if rank ~= 1 and rank ~= 2 then refuse(self, 'expected a vector or a matrix of indices, got %s', input) end
    self:backCompatibility()
-   self.copiedInput = input:type() ~= self._input:type() or not input:isContiguous()
-   return self.copiedInput and self._input:resize(input:size()):copy(input) or input
+   self.copiedInput = torch.typename(input) ~= torch.typename(self._input) or not input:isContiguous()
+   return self.copiedInput and kernels.copyAs(self._input, input) or input
 end
 
 function LookupTable:renorm(input)
@@ -50,35 +68,8 @@ function LookupTable:renorm(input)
    kernels.LookupTable_renorm(self:makeInputContiguous(input), self.weight, self.maxNorm, self.normType or 2)
 end
 
-function LookupTable:updateOutput(input)
-   self:renorm(input)
-   local positions = self:makeInputContiguous(input)
-   self.output:index(self.weight, 1, positions:view(-1))
-   if input:dim() == 2 then self.output:view(self.output, input:size(1), input:size(2), -1) end
-   return self.output
-end
-
---- Zeros, in the input's type.
-function LookupTable:updateGradInput(input)
-   if not self.gradInput then return end
-   self.gradInput = reuse(self.gradInput, input:type())
-   return self.gradInput:isSameSizeAs(input) and self.gradInput or self.gradInput:resizeAs(input):zero()
-end
-
-function LookupTable:accGradParameters(input, gradOutput, scale)
-   if not self.gradWeight then return end
-   kernels.LookupTable_accGradParameters(self:makeInputContiguous(input), gradOutput, self.gradWeight, nil, nil, nil,
-      self.shouldScaleGradByFreq or false, self.paddingValue or 0, scale)
-end
-
-LookupTable.sharedAccUpdateGradParameters = weighted.updateDirectly
-
-function LookupTable:clearState() return parent.clearState(utils.clear(self, '_input', '_count')) end
-
--- Torch7 expects its buffers of integers to be no others, so a cast leaves them to be made anew.
+-- Torch7 expects these buffers to hold integers, so a cast drops them.
 function LookupTable:type(typeName, cache)
    if typeName then self._input, self._count = nil, nil end
-   return parent.type(self, typeName, cache)
+   return nn.Module.type(self, typeName, cache)
 end
-
-indices.guard(LookupTable)

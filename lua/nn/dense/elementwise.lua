@@ -1,4 +1,4 @@
---- Layers that add a learnt `bias` or multiply by a learnt `weight`, spread over the input (see support/broadcast).
+--- Layers that add a learnt `bias` or multiply by a learnt `weight`, broadcast over the input (see support/broadcast).
 local broadcast = require 'nn.support.broadcast'
 local define = require 'nn.support.define'
 local dims = require 'nn.support.dims'
@@ -13,10 +13,10 @@ local function adding(name, sizes)
          self.gradBias = self.bias:clone():zero()
          self:reset()
       end,
-      forward = function(self, input, output) return output:add(input, broadcast.spread(self, self.bias, input)) end,
+      forward = function(self, input, output) return output:add(input, broadcast.expand(self, self.bias, input)) end,
       backward = function(_, _, gradOutput, gradInput) return nest.copy(gradInput, gradOutput) end,
       accumulate = function(self, _, gradOutput, scale)
-         if self.gradBias then self.gradBias:add(scale, broadcast.gather(self, self.bias, gradOutput)) end
+         if self.gradBias then self.gradBias:add(scale, broadcast.reduce(self, self.bias, gradOutput)) end
       end,
    })
 end
@@ -27,13 +27,13 @@ local function multiplying(name, sizes)
          weighted.allocate(self, nil, sizes(self, ...))
          self:reset()
       end,
-      forward = function(self, input, output) return output:cmul(input, broadcast.spread(self, self.weight, input)) end,
+      forward = function(self, input, output) return output:cmul(input, broadcast.expand(self, self.weight, input)) end,
       backward = function(self, input, gradOutput, gradInput)
-         return gradInput:resizeAs(input):copy(gradOutput):cmul(broadcast.spread(self, self.weight, input))
+         return gradInput:resizeAs(input):copy(gradOutput):cmul(broadcast.expand(self, self.weight, input))
       end,
       accumulate = function(self, input, gradOutput, scale)
          if not self.gradWeight then return end
-         self.gradWeight:add(scale, broadcast.gather(self, self.weight, torch.cmul(input, gradOutput)))
+         self.gradWeight:add(scale, broadcast.reduce(self, self.weight, torch.cmul(input, gradOutput)))
       end,
    })
 

@@ -14,42 +14,42 @@ local Cosine = define('nn.Cosine', {
       self:reset()
    end,
    forward = function(self, input, output)
-      local units = rows.units(rows.of(self, input, self.weight:size(2)))
-      rows.result(output, input, self.weight:size(1)):mm(units, rows.units(self.weight):t())
+      local units = rows.normalize(rows.of(self, input, self.weight:size(2)))
+      rows.result(output, input, self.weight:size(1)):mm(units, rows.normalize(self.weight):t())
       return output
    end,
    backward = function(self, input, gradOutput, gradInput)
-      local byUnits = torch.mm(rows.of(self, gradOutput), (rows.units(self.weight)))
-      return gradInput:resizeAs(input):copy(rows.throughUnits(byUnits, rows.units(rows.of(self, input))))
+      local gradUnits = torch.mm(rows.of(self, gradOutput), (rows.normalize(self.weight)))
+      return gradInput:resizeAs(input):copy(rows.normalizeBackward(gradUnits, rows.normalize(rows.of(self, input))))
    end,
    accumulate = function(self, input, gradOutput, scale)
       if not self.gradWeight then return end
-      local byUnits = torch.mm(rows.of(self, gradOutput):t(), (rows.units(rows.of(self, input))))
-      self.gradWeight:add(scale, rows.throughUnits(byUnits, rows.units(self.weight)))
+      local gradUnits = torch.mm(rows.of(self, gradOutput):t(), (rows.normalize(rows.of(self, input))))
+      self.gradWeight:add(scale, rows.normalizeBackward(gradUnits, rows.normalize(self.weight)))
    end,
 })
 
 Cosine.reset = reset
 
--- The layers below work on cubes of samples x inputs x outputs.
-local function forEachSample(matrix, cube) return dims.reshaped(matrix, 1, cube:size(2), -1):expandAs(cube) end
-local function stretched(self, cube) return self.diagCov and cube:cmul(forEachSample(self.diagCov, cube)) or cube end
+-- The layers below work on 3-D tensors of terms: samples x inputs x outputs.
+local function forEachSample(matrix, terms) return dims.reshaped(matrix, 1, terms:size(2), -1):expandAs(terms) end
+local function scaled(self, terms) return self.diagCov and terms:cmul(forEachSample(self.diagCov, terms)) or terms end
 
-local function offsets(self, input)
+local function differences(self, input)
    local inputs, outputs = self.weight:size(1), self.weight:size(2)
    local samples = dims.reshaped(rows.of(self, input, inputs), -1, inputs, 1)
    samples = samples:expand(samples:size(1), inputs, outputs)
    return torch.csub(samples, forEachSample(self.weight, samples))
 end
 
--- The gradient by the stretched offsets. The small term keeps it finite where an input meets a template.
-local function byStretched(self, input, gradOutput)
-   local cube = stretched(self, offsets(self, input))
-   local distances = cube:norm(2, 2):add(1e-7)
-   return cube:cmul(distances:cinv():cmul(gradOutput):expandAs(cube))
+-- The gradient by the scaled differences. The small term keeps it finite where an input meets a template.
+local function gradScaled(self, input, gradOutput)
+   local terms = scaled(self, differences(self, input))
+   local distances = terms:norm(2, 2):add(1e-7)
+   return terms:cmul(distances:cinv():cmul(gradOutput):expandAs(terms))
 end
 
--- The distance from each column of `weight`, with every coordinate stretched by `diagCov` if the layer has one.
+-- The distance from each column of `weight`, with every coordinate scaled by `diagCov` if the layer has one.
 local function distances(name, complete)
    return define(name, {
       init = function(self, inputSize, outputSize)
@@ -59,22 +59,29 @@ local function distances(name, complete)
          self:reset()
       end,
       forward = function(self, input, output)
-         local cube = stretched(self, offsets(self, input))
-         rows.result(output, input, cube:size(3)):copy(cube:norm(2, 2))
+         local terms = scaled(self, differences(self, input))
+         rows.result(output, input, terms:size(3)):copy(terms:norm(2, 2))
          return output
       end,
       backward = function(self, input, gradOutput, gradInput)
-         return gradInput:resizeAs(input):copy(stretched(self, byStretched(self, input, gradOutput)):sum(3))
+         return gradInput:resizeAs(input):copy(scaled(self, gradScaled(self, input, gradOutput)):sum(3))
       end,
       accumulate = function(self, input, gradOutput, scale)
-         local cube = byStretched(self, input, gradOutput)
-         if self.gradDiagCov then self.gradDiagCov:add(scale, offsets(self, input):cmul(cube):sum(1)) end
-         if self.gradWeight then self.gradWeight:add(-scale, stretched(self, cube):sum(1)) end
+         local terms = gradScaled(self, input, gradOutput)
+         if self.gradDiagCov then self.gradDiagCov:add(scale, differences(self, input):cmul(terms):sum(1)) end
+         if self.gradWeight then self.gradWeight:add(-scale, scaled(self, terms):sum(1)) end
       end,
    })
 end
 
-distances('nn.Euclidean', function(self) self.fastBackward = true end).reset = reset
+local Euclidean = distances('nn.Euclidean', function(self) self.fastBackward = true end)
+
+-- With `nn.oldSeed`, the weights are drawn a column at a time, as they were until 2013.
+function Euclidean:reset(deviation)
+   reset(self, deviation)
+   if nn.oldSeed then self.weight:t():copy(self.weight:clone()) end
+   return self
+end
 
 local WeightedEuclidean = distances('nn.WeightedEuclidean', function(self)
    self.diagCov, self.gradDiagCov = self.gradWeight:clone(), self.gradWeight:clone()

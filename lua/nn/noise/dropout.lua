@@ -18,6 +18,13 @@ local function mask(self, source, result)
 end
 
 -- The last `planeDims` dimensions make up a plane, which is dropped whole.
+local function resizeNoise(self, input, planeDims)
+   if planeDims == 0 then return self.noise:resizeAs(input) end
+   local size, rank = input:size(), dims.expectSamples(self, input, planeDims + 1)
+   for dim = rank - planeDims + 1, rank do size[dim] = 1 end
+   return self.noise:resize(size)
+end
+
 local function dropout(name, planeDims, init)
    local class = define(name, {
       scratch = {'noise'},
@@ -28,10 +35,7 @@ local function dropout(name, planeDims, init)
       end,
       forward = function(self, input, output)
          if isRandom(self) then
-            local size, rank = input:size(), input:dim()
-            if planeDims > 0 then dims.expectSamples(self, input, planeDims + 1) end
-            for dim = rank - planeDims + 1, rank do size[dim] = 1 end
-            self.noise:resize(size):bernoulli(1 - self.p)
+            resizeNoise(self, input, planeDims):bernoulli(1 - self.p)
             if self.v2 then self.noise:div(1 - self.p) end
          end
          return mask(self, input, output)

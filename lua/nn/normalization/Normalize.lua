@@ -10,7 +10,7 @@ local function norms(self, x)
    return largest:add(self.eps), positions
 end
 
-local function normSlopes(self, x, norm, positions)
+local function normGradient(self, x, norm, positions)
    if positions then return x:clone():zero():scatter(2, positions, x:gather(2, positions):sign()) end
    local powers = self.p == 2 and x or torch.abs(x):add(self.p < 2 and self.eps or 0):pow(self.p - 2):cmul(x)
    return torch.cdiv(powers, torch.pow(norm, self.p - 1):expandAs(x))
@@ -29,7 +29,7 @@ local Normalize = define('nn.Normalize', {
       local x = rows.of(self, input)
       local norm, positions = norms(self, x)
       local along = rows.dots(x, gradOutput):cdiv(norm):expandAs(x)
-      gradInput:resizeAs(input):copy(gradOutput):addcmul(-1, along, normSlopes(self, x, norm, positions))
+      gradInput:resizeAs(input):copy(gradOutput):addcmul(-1, along, normGradient(self, x, norm, positions))
       return gradInput:cdiv(norm:expandAs(x))
    end,
 })

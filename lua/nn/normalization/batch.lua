@@ -1,5 +1,6 @@
 --- Batch normalisation of `batch x features x ...`: (x - mean) / sqrt(variance + eps) * weight + bias, per feature.
 -- Training uses the batch's statistics and moves the running ones towards them; evaluation uses the running ones.
+local Tensor = require 'nn.support.Tensor'
 local kernels = require('nn.THNN').kernels
 local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
@@ -33,58 +34,49 @@ function Base:reset()
    if self.weight then self.weight:uniform() end
 end
 
--- Evaluation also takes a lone sample.
+--- Returns whether `input` is a lone sample, which only evaluation takes.
 function Base:checkInputDim(input)
    nest.expectTensor(self, input)
-   local missing = self.nDim - input:dim()
+   local missing = self.nDim - Tensor.dim(input)
    if missing ~= 0 and (missing ~= 1 or self.train) then
       refuse(self, 'only mini-batch supported: expected a %dD input, got %s', self.nDim, input)
    end
-end
-
-local function asBatch(self, tensor)
-   self:checkInputDim(tensor)
-   return tensor:dim() == self.nDim and tensor or utils.addSingletonDimension(tensor)
+   return missing == 1
 end
 
 -- A half would round the mean by as much as the spread of a small batch.
-local function statistic(buffer, input)
-   local name = input:type() == 'torch.CudaHalfTensor' and 'torch.CudaTensor' or input:type()
-   return reuse(buffer, name)
-end
+local STATISTICS_TYPES = {['torch.CudaHalfTensor'] = 'torch.CudaTensor'}
 
 function Base:updateOutput(input)
-   input = asBatch(self, input)
-   self.save_mean, self.save_std = statistic(self.save_mean, input), statistic(self.save_std, input)
+   if self:checkInputDim(input) then input = utils.addSingletonDimension(input) end
+   if not self.running_mean then -- the first versions made these in the first pass
+      self.running_mean, self.running_var = input.new(input:size(2)):zero(), input.new(input:size(2)):fill(1)
+   end
+   local typeName = STATISTICS_TYPES[torch.typename(input)] or torch.typename(input)
+   self.save_mean, self.save_std = reuse(self.save_mean, typeName), reuse(self.save_std, typeName)
    kernels.BatchNormalization_updateOutput(input, self.output, self.weight, self.bias, self.running_mean,
       self.running_var, self.save_mean, self.save_std, self.train, self.momentum, self.eps)
    return self.output
 end
 
--- All three gradients share one pass over the batch. It skips those that are nil.
-local function gradients(self, input, gradOutput, gradInput, gradWeight, gradBias, scale)
-   if not self.save_mean then refuse(self, 'backward needs a forward pass before it') end
-   kernels.BatchNormalization_backward(asBatch(self, input), asBatch(self, gradOutput), gradInput, gradWeight, gradBias,
-      self.weight, self.running_mean, self.running_var, self.save_mean, self.save_std, self.train, scale or 1, self.eps)
-   if gradInput and input:dim() < self.nDim then gradInput:set(gradInput[1]) end
-   return self.gradInput
-end
-
-function Base:updateGradInput(input, gradOutput) return gradients(self, input, gradOutput, self.gradInput) end
-
-function Base:accGradParameters(input, gradOutput, scale)
-   return gradients(self, input, gradOutput, nil, self.gradWeight, self.gradBias, scale)
-end
-
-function Base:backward(input, gradOutput, scale)
-   return gradients(self, input, gradOutput, self.gradInput, self.gradWeight, self.gradBias, scale)
-end
-
--- Old files hold `running_std`, which is 1 / sqrt(variance + eps).
-function Base:read(file)
-   nn.Module.read(self, file)
-   if self.running_std and not self.running_var then
-      self.running_var, self.running_std = torch.pow(self.running_std, -2):add(-self.eps), nil
+-- The three backward methods are one kernel, which shares its sums between the gradients that it is asked for.
+for method, wants in pairs{
+   updateGradInput = {input = true},
+   accGradParameters = {parameters = true},
+   backward = {input = true, parameters = true},
+} do
+   Base[method] = function(self, input, gradOutput, scale)
+      if not self.save_mean then refuse(self, 'backward needs a forward pass before it') end
+      local isSample, gradInput = self:checkInputDim(input), wants.input and self.gradInput or nil
+      if isSample then
+         input = utils.addSingletonDimension(input)
+         gradOutput = kernels.reshapeAs(input.new(), gradOutput, input)
+      end
+      kernels.BatchNormalization_backward(input, gradOutput, gradInput, wants.parameters and self.gradWeight,
+         wants.parameters and self.gradBias, self.weight, self.running_mean, self.running_var, self.save_mean,
+         self.save_std, self.train, scale or 1, self.eps)
+      if isSample and gradInput then torch.squeeze(gradInput, gradInput, 1) end
+      return self.gradInput
    end
 end
 
@@ -93,4 +85,6 @@ local SCRATCH = {'save_mean', 'save_std', '_input', '_gradOutput', 'buffer', 'bu
 
 function Base:clearState() return nn.Module.clearState(utils.clear(self, SCRATCH)) end
 
-function Base:__tostring__() return ('%s (%dD) (%d)'):format(torch.type(self), self.nDim, self.running_mean:numel()) end
+function Base:__tostring__()
+   return ('%s (%dD) (%d)'):format(torch.type(self), self.nDim, self.running_mean and self.running_mean:numel() or 0)
+end

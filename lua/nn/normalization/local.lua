@@ -23,12 +23,6 @@ define('nn.SpatialCrossMapLRN', {
    end,
 })
 
--- cudnn's layer of this name once called the constant `K`.
-function nn.SpatialCrossMapLRN:read(file)
-   nn.Module.read(self, file)
-   self.k, self.K = self.K or self.k, nil
-end
-
 -- The layers below average over all planes and over a kernel: a matrix, or a vector that serves both directions.
 -- They keep their steps as layers in fields, since saved models do.
 
@@ -46,7 +40,7 @@ local function setThreshold(self, threshold, value)
 end
 
 -- Adds to `chain` the steps that give every plane the weighted sum around each pixel.
-local function addBlur(self, chain)
+local function addLocalMean(self, chain)
    local planes, kernel = self.nInputPlane, self.kernel
    local height, width = kernel:size(1), kernel:size(kernel:dim())
    local down, across = math.floor(height / 2), math.floor(width / 2)
@@ -62,7 +56,9 @@ local function addBlur(self, chain)
 end
 
 -- The gradient through such a chain, whose output has a dimension of size 1 more than the input.
-local function unblur(chain, input, gradient) return chain:updateGradInput(input, gradient:viewAs(chain.output)) end
+local function localMeanBackward(chain, input, gradient)
+   return chain:updateGradInput(input, gradient:viewAs(chain.output))
+end
 
 -- The share of the kernel that lies inside the picture at each pixel, in the input's shape.
 local function coverage(self, input)
@@ -90,7 +86,7 @@ addClearState(define('nn.SpatialSubtractiveNormalization', {
    init = function(self, planes, kernel)
       configure(self, planes, kernel)
       self.kernel:div(self.nInputPlane * self.kernel:sum())
-      self.meanestimator, self.coef = addBlur(self, nn.Sequential()), torch.ones(1, 1, 1)
+      self.meanestimator, self.coef = addLocalMean(self, nn.Sequential()), torch.ones(1, 1, 1)
       self.divider, self.subtractor = nn.CDivTable(), nn.CSubTable() -- for Torch7, should it load the layer
    end,
    forward = function(self, input, output)
@@ -98,7 +94,7 @@ addClearState(define('nn.SpatialSubtractiveNormalization', {
       return output:resizeAs(input):addcdiv(input, -1, self.meanestimator:updateOutput(input), share)
    end,
    backward = function(self, input, gradOutput, gradInput)
-      local spread = unblur(self.meanestimator, input, torch.cdiv(gradOutput, self.coef))
+      local spread = localMeanBackward(self.meanestimator, input, torch.cdiv(gradOutput, self.coef))
       return gradInput:resizeAs(input):add(gradOutput, -1, spread)
    end,
 }), 'localsums', 'adjustedsums')
@@ -109,8 +105,8 @@ addClearState(define('nn.SpatialDivisiveNormalization', {
       configure(self, planes, kernel)
       setThreshold(self, ...)
       self.kernel:div(self.nInputPlane ^ (self.kernel:dim() / 2) * self.kernel:sum())
-      self.meanestimator, self.coef = addBlur(self, nn.Sequential()), torch.ones(1, 1, 1)
-      self.stdestimator = addBlur(self, nn.Sequential():add(nn.Square())):add(nn.Sqrt())
+      self.meanestimator, self.coef = addLocalMean(self, nn.Sequential()), torch.ones(1, 1, 1)
+      self.stdestimator = addLocalMean(self, nn.Sequential():add(nn.Square())):add(nn.Sqrt())
       self.thresholder, self.normalizer = nn.Threshold(self.threshold, self.thresval), nn.CDivTable()
       self.divider = nn.CDivTable() -- for Torch7, should it load the layer
    end,
@@ -120,9 +116,9 @@ addClearState(define('nn.SpatialDivisiveNormalization', {
       return self.normalizer:updateOutput{input, self.thresholder:updateOutput(self.adjustedstds)}
    end,
    backward = function(self, input, gradOutput, gradInput)
-      local direct, byDivisor = unpack(self.normalizer:updateGradInput({input, self.thresholder.output}, gradOutput))
-      local byRoot = self.thresholder:updateGradInput(self.adjustedstds, byDivisor):cdiv(self.coef)
-      return gradInput:resizeAs(input):add(direct, unblur(self.stdestimator, input, byRoot))
+      local direct, gradDivisor = unpack(self.normalizer:updateGradInput({input, self.thresholder.output}, gradOutput))
+      local gradRoot = self.thresholder:updateGradInput(self.adjustedstds, gradDivisor):cdiv(self.coef)
+      return gradInput:resizeAs(input):add(direct, localMeanBackward(self.stdestimator, input, gradRoot))
    end,
 }), 'localstds', 'adjustedstds', 'thresholdedstds')
 

@@ -5,13 +5,13 @@ local refuse = require 'nn.support.refuse'
 local rows = require 'nn.support.rows'
 local weighted = require 'nn.support.weighted'
 
-local function derived(self, lengths) return torch.cmul(self.v, rows.spread(torch.cdiv(self.g, lengths), self.v)) end
+local function derived(self, norms) return torch.cmul(self.v, rows.expand(torch.cdiv(self.g, norms), self.v)) end
 
 -- Takes in a gradient by the derived weights, which has the shape of `v`.
-local function accumulate(self, lengths, gradient, scale)
-   local units = rows.units(self.v, lengths)
+local function accumulate(self, norms, gradient, scale)
+   local units = rows.normalize(self.v, norms)
    self.gradG:add(scale, rows.dots(gradient, units))
-   self.gradV:addcmul(scale, rows.throughUnits(gradient, units, lengths), rows.spread(self.g, units))
+   self.gradV:addcmul(scale, rows.normalizeBackward(gradient, units, norms), rows.expand(self.g, units))
 end
 
 -- `refresh` names the method that derives `weight`.
@@ -41,7 +41,7 @@ end
 
 local LinearWeightNorm, Linear = normalised('nn.LinearWeightNorm', 'nn.Linear', 'updateWeightMatrix')
 
-local function clampedLengths(self, x) return x:norm(2, 2):cmax(self.eps) end
+local function clampedNorms(self, x) return x:norm(2, 2):cmax(self.eps) end
 
 function LinearWeightNorm:__init(inputSize, outputSize, hasBias, eps)
    self.inputSize, self.outputSize, self.eps = inputSize, outputSize, eps or 1e-16
@@ -58,18 +58,18 @@ end
 function LinearWeightNorm:initFromWeight(weight)
    weight = weight or self.weight
    self.v:resizeAs(weight):copy(weight)
-   self.g:resize(weight:size(1), 1):copy(clampedLengths(self, weight))
+   self.g:resize(weight:size(1), 1):copy(clampedNorms(self, weight))
    return self
 end
 
 function LinearWeightNorm:updateWeightMatrix()
-   self.weight:resizeAs(self.v):copy(derived(self, clampedLengths(self, self.v)))
+   self.weight:resizeAs(self.v):copy(derived(self, clampedNorms(self, self.v)))
 end
 
 function LinearWeightNorm:accGradParameters(input, gradOutput, scale)
    Linear.accGradParameters(self, input, gradOutput, scale) -- the bias alone, as there is no gradWeight
    local gradient = torch.mm(rows.of(self, gradOutput):t(), rows.of(self, input))
-   accumulate(self, clampedLengths(self, self.v), gradient, scale or 1)
+   accumulate(self, clampedNorms(self, self.v), gradient, scale or 1)
 end
 
 -- A layer of `class` with the weight and bias of `source`.
@@ -99,7 +99,7 @@ local function outputsFirst(self, weight)
    return weight
 end
 
-local function paddedLengths(self) return rows.lengths(self.v, 1e-4) end
+local function paddedNorms(self) return rows.norms(self.v, 1e-4) end
 
 function WeightNorm:__init(layer, outputDim)
    Decorator.__init(self, layer)
@@ -120,13 +120,13 @@ function WeightNorm:resetInit()
 end
 
 function WeightNorm:updateWeight()
-   outputsFirst(self, self.modules[1].weight):copy(derived(self, paddedLengths(self)))
+   outputsFirst(self, self.modules[1].weight):copy(derived(self, paddedNorms(self)))
 end
 
 function WeightNorm:accGradParameters(input, gradOutput, scale)
    local gradWeight = self.modules[1].gradWeight:zero()
    Decorator.accGradParameters(self, input, gradOutput, scale)
-   accumulate(self, paddedLengths(self), dims.reshaped(outputsFirst(self, gradWeight), self.viewIn), 1)
+   accumulate(self, paddedNorms(self), dims.reshaped(outputsFirst(self, gradWeight), self.viewIn), 1)
 end
 
 -- Torch7 leaves the derived weight out of its files.

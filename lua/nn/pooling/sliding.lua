@@ -1,6 +1,7 @@
 --- The largest value, or the mean, of each window that slides over `[batch x] planes x [time x] height x width`.
 -- TemporalMaxPooling slides over the frames of `[batch x] frames x features`.
 -- Constructors take the kernel size, the stride, the padding and the dilation, each for every dimension.
+local Tensor = require 'nn.support.Tensor'
 local axes = require 'nn.support.axes'
 local define = require 'nn.support.define'
 local indices = require 'nn.support.indices'
@@ -54,7 +55,8 @@ local function defineMax(name, rank, fields, parent)
       forward = function(self, input, output)
          self.indices = indices.buffer(input, self.indices)
          kernels[forward](input, output, self.indices, axes.values(self, settings, DEFAULTS))
-         for i, field in ipairs(INPUT_SIZES[rank]) do self[field] = input:size(input:dim() + 1 - i) end
+         local beyond = Tensor.dim(input) + 1
+         for i, field in ipairs(INPUT_SIZES[rank]) do self[field] = Tensor.size(input, beyond - i) end
          return output
       end,
       backward = function(self, input, gradOutput, gradInput)

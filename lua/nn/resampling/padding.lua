@@ -4,11 +4,11 @@ local axes = require 'nn.support.axes'
 local define = require 'nn.support.define'
 local kernels = require('nn.THNN').kernels
 
-local FLAT = {'pad_l', 'pad_r', 'pad_t', 'pad_b'}
-local SOLID = {'pleft', 'pright', 'ptop', 'pbottom', 'pfront', 'pback'}
+local SPATIAL = {'pad_l', 'pad_r', 'pad_t', 'pad_b'}
+local VOLUMETRIC = {'pleft', 'pright', 'ptop', 'pbottom', 'pfront', 'pback'}
 
 for name, fields in pairs{
-   SpatialReflectionPadding = FLAT, SpatialReplicationPadding = FLAT, VolumetricReplicationPadding = SOLID,
+   SpatialReflectionPadding = SPATIAL, SpatialReplicationPadding = SPATIAL, VolumetricReplicationPadding = VOLUMETRIC,
 } do
    local forward, backward = name .. '_updateOutput', name .. '_updateGradInput'
    local class = define('nn.' .. name, {

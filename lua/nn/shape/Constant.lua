@@ -5,6 +5,7 @@ local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 
 define('nn.Constant', {
+   ignoresGradOutput = true,
    init = function(self, value, nInputDim)
       self.value, self.nInputDim = type(value) == 'number' and torch.Tensor{value} or value, nInputDim
       if not torch.isTensor(self.value) then refuse(self, 'expected a number or a tensor, got %s', type(value)) end

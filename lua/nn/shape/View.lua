@@ -1,9 +1,10 @@
 --- Shows its input with other sizes, of which one may be -1 for "the rest". A contiguous input is not copied.
 -- An input that holds several such views is a batch, and the output gains a leading dimension. Where a size is -1,
 -- only `setNumInputDims` can tell a batch from one large sample.
-local contiguousView = require('nn.utils').contiguousView
+local kernels = require('nn.THNN').kernels
 local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
+local reuse = require 'nn.support.reuse'
 local setter = require 'nn.support.setter'
 
 local View, parent = torch.class('nn.View', 'nn.Module')
@@ -31,21 +32,14 @@ View.setNumInputDims = setter('numInputDims')
 
 function View:updateOutput(input)
    nest.expectTensor(self, input)
-   local sizes, total = self.size:totable(), input:nElement()
-   local batchDims = self.numInputDims and input:dim() - self.numInputDims or 0
-   local batch = 1
-   for dim = 1, batchDims do batch = batch * input:size(dim) end
-   if total == 0 or total / batch % self.numElements ~= 0 then
-      refuse(self, 'cannot view an input of size %s as %s', input, table.concat(sizes, 'x'))
-   end
-   if math.min(1, unpack(sizes)) > 0 then batch = total / self.numElements end
-   if batch > 1 or batchDims > 0 then table.insert(sizes, 1, batch) end
-   self.output = contiguousView(self.output, input, unpack(sizes))
+   local output = reuse(self.output, torch.typename(input))
+   self.output = kernels.View_updateOutput(input, output, self.size, self.numInputDims)
    return self.output
 end
 
 function View:updateGradInput(input, gradOutput)
-   self.gradInput = contiguousView(self.gradInput, gradOutput, input:size())
+   nest.expectTensor(self, gradOutput)
+   self.gradInput = kernels.reshapeAs(reuse(self.gradInput, torch.typename(gradOutput)), gradOutput, input)
    return self.gradInput
 end
 

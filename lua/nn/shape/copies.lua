@@ -25,28 +25,6 @@ local function copying(name, row)
    return define(name, row)
 end
 
--- A negative `length` marks the last slice, counting from the end. A negative offset drops `length` from the end.
-copying('nn.Narrow', {
-   init = function(self, dimension, offset, length)
-      if not (dimension and offset) then refuse(self, 'expected a dimension and an offset') end
-      self.dimension, self.index, self.length = dimension, offset, length or 1
-   end,
-   view = function(self, x)
-      local dim, first, length = dims.resolve(self, x, self.dimension), self.index, self.length
-      if length < 0 then length = x:size(dim) + length + 2 - first end
-      if first < 0 then first, length = 1, x:size(dim) - length end
-      return x:narrow(dim, first, length)
-   end,
-})
-
-copying('nn.Select', {
-   init = function(self, dimension, index) self.dimension, self.index = dimension, index end,
-   view = function(self, x)
-      local dim = dims.resolve(self, x, self.dimension)
-      return dims.drop(x:narrow(dim, self.index < 0 and x:size(dim) + 1 + self.index or self.index, 1), dim)
-   end,
-})
-
 -- Swaps each given pair of dimensions in turn.
 local Transpose = copying('nn.Transpose', {
    init = function(self, ...) self.permutations = {...} end,

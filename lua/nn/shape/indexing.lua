@@ -7,7 +7,7 @@ local refuse = require 'nn.support.refuse'
 
 -- `{tensor, positions}` gives those slices of the tensor along `dimension`.
 local Index = define('nn.Index', {
-   entries = 2, isPair = true,
+   tensors = 2, isPair = true,
    init = function(self, dimension) self.dimension = dimension end,
    forward = function(self, input, output)
       output:index(input[1], self.dimension, indices.into(input[1], input[2]))
@@ -25,7 +25,7 @@ indices.guard(Index)
 
 -- `{tensor, mask}` gives the vector of the marked elements.
 define('nn.MaskedSelect', {
-   entries = 2,
+   tensors = 2,
    init = function(self) -- as Torch7 makes it
       self.gradInput, self._gradBuffer, self._gradMask = torch.Tensor(), torch.Tensor(), torch.ByteTensor()
       self._maskIndices, self._maskIndexBuffer = torch.LongTensor(), torch.LongTensor()

@@ -3,6 +3,7 @@
 local define = require 'nn.support.define'
 local dims = require 'nn.support.dims'
 local indices = require 'nn.support.indices'
+local kernels = require('nn.THNN').kernels
 
 local function dimensionIn(self, input) return dims.resolve(self, input, self.dimension, self.nInputDims) end
 
@@ -13,13 +14,12 @@ local Sum = define('nn.Sum', {
    end,
    forward = function(self, input, output)
       local dim = dimensionIn(self, input)
-      if self.sizeAverage then output:mean(input, dim) else output:sum(input, dim) end
+      if self.sizeAverage then torch.mean(output, input, dim) else torch.sum(output, input, dim) end
       return self.squeeze == false and output or dims.drop(output, dim)
    end,
    backward = function(self, input, gradOutput, gradInput)
       local dim = dimensionIn(self, input)
-      local spread = dims.unreduced(gradOutput, input, dim):expandAs(input)
-      return gradInput:div(spread, self.sizeAverage and input:size(dim) or 1)
+      return kernels.Sum_updateGradInput(input, gradOutput, gradInput, dim, self.sizeAverage or false)
    end,
 })
 

@@ -1,10 +1,15 @@
 --- Layers whose output shares the memory of a contiguous input.
 local define = require 'nn.support.define'
 local dims = require 'nn.support.dims'
+local kernels = require('nn.THNN').kernels
 local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 local reuse = require 'nn.support.reuse'
 local setter = require 'nn.support.setter'
+
+local function reshapeBack(_, input, gradOutput, gradInput)
+   return kernels.reshapeAs(reuse(gradInput, torch.typename(gradOutput)), gradOutput, input)
+end
 
 -- `sizes(self, input)` lists the sizes of the output.
 local function reshaping(name, init, sizes)
@@ -14,30 +19,29 @@ local function reshaping(name, init, sizes)
          local wanted = sizes(self, input) -- none for an empty input
          return reuse(output, input:type()):view(input:contiguous(), wanted[1] or 0, unpack(wanted, 2))
       end,
-      backward = function(_, input, gradOutput, gradInput)
-         return reuse(gradInput, gradOutput:type()):viewAs(gradOutput:contiguous(), input)
-      end,
+      backward = reshapeBack,
    })
 end
 
-reshaping('nn.Contiguous', nil, function(_, input) return input:size():totable() end)
+define('nn.Contiguous', {
+   forward = function(self, input, output) return reshapeBack(self, input, input, output) end,
+   backward = reshapeBack,
+})
 
 -- A last argument of true or false says whether inputs are batches. Without it, an input is a batch if it has too
 -- many elements for a sample, or a first size of 1.
-local Reshape = reshaping('nn.Reshape', function(self, ...)
-   local arguments = {...}
-   if type(arguments[#arguments]) == 'boolean' then self.batchMode = table.remove(arguments) end
-   self.size = dims.storage(unpack(arguments))
-   self.batchsize, self.nelement = dims.storage(1, unpack(self.size:totable())), dims.product(self.size)
-end, function(self, input)
-   local sizes, isBatch, count = self.size:totable(), self.batchMode, input:nElement()
-   if isBatch == nil then isBatch = count ~= self.nelement or input:size(1) == 1 end
-   if isBatch then table.insert(sizes, 1, input:size(1)) end
-   if self.nelement > 0 and dims.product(sizes) ~= count then
-      refuse(self, 'cannot reshape an input of size %s to %s', input, table.concat(self.size:totable(), 'x'))
-   end
-   return sizes
-end)
+local Reshape = define('nn.Reshape', {
+   init = function(self, ...)
+      local arguments = {...}
+      if type(arguments[#arguments]) == 'boolean' then self.batchMode = table.remove(arguments) end
+      self.size = dims.storage(unpack(arguments))
+      self.batchsize, self.nelement = dims.storage(1, unpack(self.size:totable())), dims.product(self.size)
+   end,
+   forward = function(self, input, output)
+      return kernels.Reshape_updateOutput(input, reuse(output, torch.typename(input)), self.size, self.batchMode)
+   end,
+   backward = reshapeBack,
+})
 
 function Reshape:__tostring__() return ('%s(%s)'):format(torch.type(self), table.concat(self.size:totable(), 'x')) end
 

@@ -100,10 +100,11 @@ function IndexLinear:updateGradInput(_, gradOutput)
    self.gradInput = {}
    if not self.doGradInput then return self.gradInput end
    if self.normalize > 0 then refuse(self, 'a layer that normalises has no gradient by its input') end
+   nest.expectTensor(self, gradOutput)
    local rows = gradOutput:dim() == 1 and utils.addSingletonDimension(gradOutput) or gradOutput
-   local slopes = rows * self.weight:t()
-   local keys = self:longTensor():range(1, slopes:size(2)):repeatTensor(slopes:size(1), 1)
-   for i, matrix in ipairs{keys, slopes} do
+   local gradient = rows * self.weight:t()
+   local keys = self:longTensor():range(1, gradient:size(2)):repeatTensor(gradient:size(1), 1)
+   for i, matrix in ipairs{keys, gradient} do
       self.gradInput[i] = self.isFlat and matrix or self.noBatch and matrix[1] or {}
       for sample = 1, (self.isFlat or self.noBatch) and 0 or matrix:size(1) do
          self.gradInput[i][sample] = matrix[sample]

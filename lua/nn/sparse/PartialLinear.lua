@@ -1,6 +1,7 @@
 --- `nn.Linear` for batches, computing only the outputs that `setPartition` names.
 -- The weight is that of a lookup table within `network`, which multiplies the input by the rows that it finds.
 local indices = require 'nn.support.indices'
+local rows = require 'nn.support.rows'
 local weighted = require 'nn.support.weighted'
 
 local PartialLinear, parent = torch.class('nn.PartialLinear', 'nn.Module')
@@ -24,6 +25,7 @@ function PartialLinear:parameters()
 end
 
 function PartialLinear:updateOutput(input)
+   rows.of(self, input, self.inputsize)
    local output = self.output:set(self.network:updateOutput{input, self.partition})
    if self.bias then output:add(self.bias:index(2, indices.into(input, self.partition)):expandAs(output)) end
    return output

@@ -3,6 +3,7 @@
 -- After a single backward pass, updating and clearing touch only the columns of the weight that it named.
 local indices = require 'nn.support.indices'
 local kernels = require('nn.THNN').kernels
+local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 local reuse = require 'nn.support.reuse'
 local utils = require 'nn.utils'
@@ -73,6 +74,7 @@ function SparseLinear:updateGradInput(input, gradOutput)
       self.gradInput = isLegacy and input.new(input:size()):zero() or {}
       return self.gradInput
    end
+   nest.expectTensor(self, gradOutput)
    local rows = gradOutput:dim() == 1 and utils.addSingletonDimension(gradOutput) or gradOutput
    local all = rows.new(rows:size(1), inputs, 2)
    all:select(3, 1):copy(rows.new():range(1, inputs):view(1, inputs):expand(rows:size(1), inputs))
@@ -85,6 +87,7 @@ end
 function SparseLinear:accGradParameters(input, gradOutput, scale)
    if not self.gradWeight then return end
    local entries, count = gathered(self, input)
+   nest.expectTensor(self, gradOutput)
    local decay, isFirst = self.weightDecay or 0, self.sparseUpdate == UNKNOWN
    if gradOutput:nElement() ~= math.max(count, 1) * self.weight:size(1) then
       refuse(self, 'expected a gradOutput of %dx%d, got %s', count, self.weight:size(1), gradOutput)

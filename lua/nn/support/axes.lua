@@ -15,17 +15,17 @@ function axes.fields(rank, ...)
    return fields
 end
 
---- The values of the named fields. One that a layer lacks has its entry in `defaults`.
-function axes.values(layer, fields, defaults)
-   local values = {}
-   for i, field in ipairs(fields) do
-      local value = layer[field]
-      if value == nil then value = defaults and defaults[field] end
-      if value == nil then refuse(layer, 'it has no %s', field) end
-      values[i] = value
-   end
-   return unpack(values)
+local function valuesFrom(i, layer, fields, defaults)
+   local field = fields[i]
+   if not field then return end
+   local value = layer[field]
+   if value == nil then value = defaults and defaults[field] end
+   if value == nil then refuse(layer, 'it has no %s', field) end
+   return value, valuesFrom(i + 1, layer, fields, defaults)
 end
+
+--- The values of the named fields. One that a layer lacks has its entry in `defaults`.
+function axes.values(layer, fields, defaults) return valuesFrom(1, layer, fields, defaults) end
 
 --- The values as whole numbers, with `separator` between them.
 function axes.show(layer, fields, separator)

@@ -1,4 +1,5 @@
 --- Dimensions and sizes, as layers take them.
+local Tensor = require 'nn.support.Tensor'
 local refuse = require 'nn.support.refuse'
 
 local dims = {}
@@ -6,7 +7,7 @@ local dims = {}
 --- The dimension of `input` that `given` means. A negative one counts from the end. A positive one moves up by one
 -- when the input is a batch, that is, has one dimension more than `sampleDims`.
 function dims.resolve(layer, input, given, sampleDims)
-   local rank, dim = input:dim(), given
+   local rank, dim = Tensor.dim(input), given
    if dim < 0 then
       dim = rank + 1 + dim
    elseif sampleDims == rank - 1 then
@@ -18,7 +19,7 @@ end
 
 --- The rank of `input`, which must be a sample of `sampleDims` dimensions or a batch of those.
 function dims.expectSamples(layer, input, sampleDims)
-   local rank = input:dim()
+   local rank = Tensor.dim(input)
    if rank ~= sampleDims and rank ~= sampleDims + 1 then
       refuse(layer, 'expected a %dD or %dD input, got %s', sampleDims, sampleDims + 1, input)
    end
@@ -47,6 +48,6 @@ function dims.unreduced(x, full, dim)
 end
 
 --- Drops the dimension that a reduction left at size 1, unless it is the only one.
-function dims.drop(x, dim) return x:dim() > 1 and x:set(x:select(dim, 1)) or x end
+function dims.drop(x, dim) return torch.squeeze(x, x, dim) end
 
 return dims

@@ -6,7 +6,7 @@ local rows = {}
 
 --- A matrix as it is, or a vector as a matrix of one row. Rows must have the given length, if any.
 function rows.of(layer, x, length)
-   local rank = x:dim()
+   local rank = torch.isTensor(x) and x:dim()
    if rank ~= 1 and rank ~= 2 then refuse(layer, 'expected a vector or a matrix, got %s', x) end
    if length and x:size(rank) ~= length then
       refuse(layer, 'size mismatch, expected a vector or rows of %d, got %s', length, x)
@@ -27,35 +27,35 @@ function rows.result(output, input, width)
    return output:resize(input:size(1), width)
 end
 
---- One factor per row, stretched over the rows of `x`.
-function rows.spread(factors, x) return dims.reshaped(factors, -1, 1):expandAs(x) end
+--- One factor per row, broadcast over the rows of `x`.
+function rows.expand(factors, x) return dims.reshaped(factors, -1, 1):expandAs(x) end
 
 function rows.dots(a, b) return torch.cmul(a, b):sum(2) end
 
---- Euclidean lengths, kept from zero by `epsilon` under the root.
-function rows.lengths(x, epsilon) return rows.dots(x, x):add(epsilon or 1e-12):sqrt() end
+--- Euclidean norms, kept from zero by `epsilon` under the root.
+function rows.norms(x, epsilon) return rows.dots(x, x):add(epsilon or 1e-12):sqrt() end
 
---- The rows divided by their lengths, and those lengths.
-function rows.units(x, lengths)
-   lengths = lengths or rows.lengths(x)
-   return torch.cdiv(x, lengths:expandAs(x)), lengths
+--- The rows divided by their norms, and those norms.
+function rows.normalize(x, norms)
+   norms = norms or rows.norms(x)
+   return torch.cdiv(x, norms:expandAs(x)), norms
 end
 
---- Turns a gradient by the results of `rows.units` into one by its argument.
-function rows.throughUnits(gradient, units, lengths)
+--- Turns a gradient by the results of `rows.normalize` into one by its argument.
+function rows.normalizeBackward(gradient, units, norms)
    local along = rows.dots(gradient, units):expandAs(units)
-   return gradient:clone():addcmul(-1, along, units):cdiv(lengths:expandAs(units))
+   return gradient:clone():addcmul(-1, along, units):cdiv(norms:expandAs(units))
 end
 
-function rows.cosines(a, b) return rows.dots(a, b):cdiv(rows.lengths(a):cmul(rows.lengths(b))) end
+function rows.cosines(a, b) return rows.dots(a, b):cdiv(rows.norms(a):cmul(rows.norms(b))) end
 
 --- The gradients by `a` and `b`, given that by their cosines.
-function rows.throughCosines(gradient, a, b)
-   local unitsA, lengthsA = rows.units(a)
-   local unitsB, lengthsB = rows.units(b)
-   gradient = rows.spread(gradient, a)
-   return rows.throughUnits(unitsB, unitsA, lengthsA):cmul(gradient),
-      rows.throughUnits(unitsA, unitsB, lengthsB):cmul(gradient)
+function rows.cosinesBackward(gradient, a, b)
+   local unitsA, normsA = rows.normalize(a)
+   local unitsB, normsB = rows.normalize(b)
+   gradient = rows.expand(gradient, a)
+   return rows.normalizeBackward(unitsB, unitsA, normsA):cmul(gradient),
+      rows.normalizeBackward(unitsA, unitsB, normsB):cmul(gradient)
 end
 
 return rows

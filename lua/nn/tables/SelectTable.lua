@@ -24,9 +24,15 @@ end
 
 function SelectTable:updateGradInput(input, gradOutput)
    if not self.gradInput then return end
-   local gradInput, key = nest.zeros(self.gradInput, input), keyIn(self, input)
-   gradInput[key] = nest.copy(gradInput[key], gradOutput)
-   self.gradInput = gradInput
+   nest.expectLike(self, gradOutput, input[keyIn(self, input)])
+   if type(self.gradInput) ~= 'table' then self.gradInput = {} end
+   local gradInput, selected = self.gradInput, keyIn(self, input)
+   for key, entry in pairs(input) do
+      gradInput[key] = key == selected and nest.copy(gradInput[key], gradOutput) or nest.zeros(gradInput[key], entry)
+   end
+   for key in pairs(gradInput) do
+      if input[key] == nil then gradInput[key] = nil end
+   end
    return gradInput
 end
 

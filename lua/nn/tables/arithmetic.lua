@@ -1,13 +1,14 @@
 --- Layers that combine a table of tensors, element by element, into one with the shape of the first.
+local Tensor = require 'nn.support.Tensor'
 local kernels = require('nn.THNN').kernels
 local nest = require 'nn.support.nest'
 
--- `row.op` names the tensor method that combines two entries.
+-- `row.combine(result, a, b)` combines two entries.
 -- `row.count` is the number of entries it takes, if fixed. `row.fields` names tensors that Torch7's layer holds.
 -- `row.gradient(self, result, input, i, gradOutput)` writes the gradient by entry i to `result`.
 local function define(name, row)
    local class, parent = torch.class(name, 'nn.Module')
-   local op = row.op
+   local combine, gradient = row.combine, row.gradient
 
    function class:__init(inplace)
       parent.__init(self)
@@ -18,16 +19,13 @@ local function define(name, row)
 
    function class:updateOutput(input)
       nest.expectTable(self, input, row.count or 1)
-      local output, first, taken = self.output, input[1], 1
+      local output, total, count = self.output, input[1], row.count or #input
       if self.inplace then
-         output:set(first)
-      elseif #input == 1 then
-         output:resizeAs(first):copy(first)
-      else
-         output[op](output, first, input[2])
-         taken = 2
+         total = Tensor.set(output, total)
+      elseif count == 1 then
+         kernels.copyAs(output, total)
       end
-      for i = taken + 1, row.count or #input do output[op](output, input[i]) end
+      for i = 2, count do total = combine(output, total, input[i]) end
       return output
    end
 
@@ -35,31 +33,30 @@ local function define(name, row)
       local gradInput = self.gradInput
       if not gradInput then return end
       local count = row.count or #input
-      for i = count + 1, #gradInput do gradInput[i] = nil end
       for i = 1, count do
          gradInput[i] = gradInput[i] or input[i].new()
-         row.gradient(self, gradInput[i], input, i, gradOutput)
+         gradient(self, gradInput[i], input, i, gradOutput)
       end
-      return gradInput
+      return nest.truncate(gradInput, count)
    end
 end
 
 -- In place, the sum overwrites the first entry, and every gradient is a view of `gradOutput`.
 define('nn.CAddTable', {
-   op = 'add',
+   combine = torch.add,
    hasInplace = true,
    gradient = function(self, result, input, i, gradOutput)
-      if self.inplace then return result:set(gradOutput) end
-      kernels.CAddTable_updateGradInput(input[i], gradOutput, result)
+      if self.inplace then return Tensor.set(result, gradOutput) end
+      kernels.copyAs(result, gradOutput, input[i])
    end,
 })
 
 -- The other entries are multiplied out, since dividing the output by this one would fail at zero.
 define('nn.CMulTable', {
-   op = 'cmul',
+   combine = torch.cmul,
    gradient = function(_, result, input, i, gradOutput)
       if #input == 2 then return kernels.CMulTable_updateGradInput(input[i], gradOutput, result, input[3 - i]) end
-      result:resizeAs(input[i]):copy(gradOutput)
+      kernels.copyAs(result, gradOutput, input[i])
       for j, factor in ipairs(input) do
          if j ~= i then result:cmul(factor) end
       end
@@ -67,38 +64,41 @@ define('nn.CMulTable', {
 })
 
 define('nn.CSubTable', {
-   op = 'csub',
+   combine = torch.csub,
    count = 2,
    gradient = function(_, result, input, i, gradOutput)
-      result:resizeAs(input[i]):copy(gradOutput)
-      if i == 2 then result:neg() end
+      Tensor.resizeAs(torch.mul(result, gradOutput, i == 1 and 1 or -1), input[i])
    end,
 })
 
 define('nn.CDivTable', {
-   op = 'cdiv',
+   combine = torch.cdiv,
    count = 2,
    gradient = function(_, result, input, i, gradOutput)
-      result:resizeAs(input[i]):copy(gradOutput):cdiv(input[2])
+      Tensor.resizeAs(torch.cdiv(result, gradOutput, input[2]), input[i])
       if i == 2 then result:cmul(input[1]):cdiv(input[2]):neg() end
    end,
 })
 
--- The gradient goes to the entry that wins, and in a tie to the first.
-local function toWinner(beats, matches)
-   return function(_, result, input, i, gradOutput)
-      local wins = result.new()
-      result:resizeAs(input[i]):copy(gradOutput)
-      for j, rival in ipairs(input) do
-         if j ~= i then result:cmul(wins[j < i and beats or matches](wins, input[i], rival)) end
-      end
-   end
+-- As in Torch7, an entry takes over only where it beats all before it. So a tie goes to the first, and so does a NaN
+-- in the first entry.
+local function defineExtreme(name, extreme, beats, matches, fields)
+   define(name, {
+      fields = fields,
+      combine = function(result, best, entry)
+         return extreme(result, kernels.reshapeAs(result.new(), entry, best), best)
+      end,
+      gradient = function(_, result, input, i, gradOutput)
+         local mask = result.new()
+         kernels.copyAs(result, gradOutput, input[i])
+         if i > 1 then result:cmul(mask[beats](mask, input[i], input[1])) end
+         for j, rival in ipairs(input) do
+            local loses = j > 1 and j ~= i and mask[j < i and matches or beats](mask, rival, input[i])
+            if loses then result:cmul(loses:neg():add(1)) end
+         end
+      end,
+   })
 end
 
-define('nn.CMaxTable', {
-   op = 'cmax', gradient = toWinner('gt', 'ge'), fields = {'mask', 'maxIdx', 'maxVals', 'gradMaxVals'},
-})
-
-define('nn.CMinTable', {
-   op = 'cmin', gradient = toWinner('lt', 'le'), fields = {'mask', 'minIdx', 'minVals', 'gradMaxVals'},
-})
+defineExtreme('nn.CMaxTable', torch.cmax, 'gt', 'ge', {'mask', 'maxIdx', 'maxVals', 'gradMaxVals'})
+defineExtreme('nn.CMinTable', torch.cmin, 'lt', 'le', {'mask', 'minIdx', 'minVals', 'gradMaxVals'})

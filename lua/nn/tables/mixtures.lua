@@ -9,7 +9,7 @@ define('nn.CAddTensorTable', {
    entries = 2,
    forward = function(self, input, output)
       nest.expectTable(self, input[2], 1)
-      return nest.mirror(output, input[2], function(sum, term) sum:add(input[1], term) end)
+      return nest.mirror(output, input[2], torch.add, input[1])
    end,
    backward = function(_, input, gradOutput, gradInput)
       gradInput[1], gradInput[2] = nest.zeros(gradInput[1], input[1]), nest.copy(gradInput[2], gradOutput)
@@ -42,6 +42,7 @@ define('nn.MixtureTable', {
       self.size, self.size2 = torch.LongStorage(), torch.LongStorage()
    end,
    forward = function(self, input, output)
+      nest.expectTensor(self, input[1])
       local gates = input[1]:contiguous()
       local experts = expertList(self, gates, input[2])
       if gates:dim() > 2 or gates:size(gates:dim()) ~= #experts then
@@ -54,11 +55,11 @@ define('nn.MixtureTable', {
    backward = function(self, input, gradOutput, gradInput)
       gradInput = nest.like(gradInput, input)
       local gates = input[1]:contiguous()
-      local byExperts = expertList(self, gates, gradInput[2])
+      local gradExperts = expertList(self, gates, gradInput[2])
       for i, expert in ipairs(expertList(self, gates, input[2])) do
          local gate = spread(gates, i, expert)
          column(gradInput[1], i):copy(torch.cmul(expert, gradOutput):view(gate:size()):sum(2))
-         byExperts[i]:copy(gradOutput):cmul(gate)
+         gradExperts[i]:copy(gradOutput):cmul(gate)
       end
       return gradInput
    end,

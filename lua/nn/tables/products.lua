@@ -7,7 +7,7 @@ local rows = require 'nn.support.rows'
 -- Layers that give a number for each pair of vectors. `row.measure(self, a, b)` takes them as the rows of two
 -- matrices, and `row.gradients(self, gradOutput, a, b)` returns the gradients by both.
 local function pairwise(name, row)
-   row.entries = 2
+   row.tensors = 2
 
    function row.forward(self, input, output)
       local values = row.measure(self, rows.pair(self, input))
@@ -28,30 +28,30 @@ end
 pairwise('nn.DotProduct', {
    measure = function(_, a, b) return rows.dots(a, b) end,
    gradients = function(_, gradOutput, a, b)
-      local factors = rows.spread(gradOutput, a)
+      local factors = rows.expand(gradOutput, a)
       return torch.cmul(b, factors), torch.cmul(a, factors)
    end,
 })
 
 pairwise('nn.CosineDistance', {
    measure = function(_, a, b) return rows.cosines(a, b) end,
-   gradients = function(_, ...) return rows.throughCosines(...) end,
+   gradients = function(_, ...) return rows.cosinesBackward(...) end,
 })
 
 -- The p-norm of the difference. The small term keeps the gradient finite where the two vectors meet.
 pairwise('nn.PairwiseDistance', {
-   scratch = {'diff'},
+   scratch = {'diff'}, -- only Torch7 fills it
    init = function(self, p) self.norm, self.diff = p or 2, torch.Tensor() end,
-   measure = function(self, a, b) return self.diff:csub(a, b):norm(self.norm, 2) end,
+   measure = function(self, a, b) return (a - b):norm(self.norm, 2) end,
    gradients = function(self, gradOutput, a, b)
       local p, difference = self.norm, a - b
       local factors = difference:norm(p, 2):add(1e-6):pow(1 - p):cmul(gradOutput)
-      local slopes = torch.sign(difference):cmul(difference:abs():pow(p - 1)):cmul(factors:expandAs(a))
-      return slopes, -slopes
+      local gradient = torch.sign(difference):cmul(difference:abs():pow(p - 1)):cmul(factors:expandAs(a))
+      return gradient, -gradient
    end,
 })
 
-local function flipped(x) return x:transpose(x:dim() - 1, x:dim()) end
+local function transposed(x) return x:transpose(x:dim() - 1, x:dim()) end
 
 local function multiply(result, a, b)
    if a:dim() == 2 then return result:mm(a, b) end
@@ -64,7 +64,7 @@ local function product(name, init, factors, isVector)
    local function asMatrix(x) return isVector and nn.utils.addSingletonDimension(x, x:dim() + 1) or x end
 
    define(name, {
-      entries = 2,
+      tensors = 2,
       init = init, isPair = true,
       forward = function(self, input, output)
          local rank, first, second = input[1]:dim(), input[1], asMatrix(input[2])
@@ -81,16 +81,16 @@ local function product(name, init, factors, isVector)
       backward = function(self, input, gradOutput, gradInput)
          gradInput = nest.like(gradInput, input)
          local a, b = factors(self, input[1], asMatrix(input[2]))
-         local byA, byB = factors(self, gradInput[1], asMatrix(gradInput[2]))
-         multiply(byA, asMatrix(gradOutput), flipped(b))
-         multiply(byB, flipped(a), asMatrix(gradOutput))
+         local gradA, gradB = factors(self, gradInput[1], asMatrix(gradInput[2]))
+         multiply(gradA, asMatrix(gradOutput), transposed(b))
+         multiply(gradB, transposed(a), asMatrix(gradOutput))
          return gradInput
       end,
    })
 end
 
 product('nn.MM', function(self, transA, transB) self.transA, self.transB = transA or false, transB or false end,
-   function(self, a, b) return self.transA and flipped(a) or a, self.transB and flipped(b) or b end)
+   function(self, a, b) return self.transA and transposed(a) or a, self.transB and transposed(b) or b end)
 
 product('nn.MV', function(self, trans) self.trans = trans or false end,
-   function(self, a, b) return self.trans and flipped(a) or a, b end, true)
+   function(self, a, b) return self.trans and transposed(a) or a, b end, true)

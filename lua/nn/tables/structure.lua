@@ -3,6 +3,14 @@ local define = require 'nn.support.define'
 local nest = require 'nn.support.nest'
 local refuse = require 'nn.support.refuse'
 
+local scratchLists = require 'nn.support.cache'()
+
+local function scratchList(self)
+   local list = scratchLists[self] or {}
+   scratchLists[self] = list
+   return list
+end
+
 local function rearranging(name, row)
    local init = row.init
    function row.init(self, ...)
@@ -18,21 +26,22 @@ rearranging('nn.NarrowTable', {
    init = function(self, offset, length)
       self.offset, self.length = offset or refuse(self, 'expected an offset'), length or 1
    end,
-   forward = function(self, input)
-      local last = self.offset + self.length - 1
-      nest.expectTable(self, input, last)
-      return {unpack(input, self.offset, last)}
+   forward = function(self, input, output)
+      nest.expectTable(self, input, self.offset + self.length - 1)
+      local entries = scratchList(self)
+      for i = 1, self.length do entries[i] = input[self.offset + i - 1] end
+      return nest.list(output, entries, self.length)
    end,
-   backward = function(self, input, gradOutput)
-      local gradInput, zeros = {}, self._zeros or {}
+   backward = function(self, input, gradOutput, gradInput)
+      local entries, zeros = scratchList(self), self._zeros or {}
       for i, entry in ipairs(input) do
          local position = i - self.offset + 1
          local isKept = position >= 1 and position <= self.length
          zeros[i] = not isKept and nest.zeros(zeros[i], entry) or nil
-         gradInput[i] = zeros[i] or gradOutput[position]
+         entries[i] = zeros[i] or gradOutput[position]
       end
       self._zeros = zeros
-      return gradInput
+      return nest.list(gradInput, entries, #input)
    end,
 })
 
@@ -98,9 +107,12 @@ rearranging('nn.ZipTableOneToMany', {
       return output
    end,
    backward = function(self, input, gradOutput)
-      local byOne, byMany = unpack(zip(self, gradOutput))
+      local gradientsOfOne, gradMany = unpack(zip(self, gradOutput))
       self.gradInputEl = nest.zeros(self.gradInputEl, input[1])
-      for _, gradient in ipairs(byOne) do nest.add(self.gradInputEl, 1, gradient) end
-      return {self.gradInputEl, byMany}
+      for _, gradient in ipairs(gradientsOfOne) do
+         nest.expectLike(self, gradient, input[1])
+         nest.add(self.gradInputEl, 1, gradient)
+      end
+      return {self.gradInputEl, gradMany}
    end,
 })

@@ -66,32 +66,34 @@ function Jacobian.forwardUpdate(layer, input, parameter, step)
    return jacobian:neg():add(torch.Tensor(jacobian:size(1), 1):copy(parameter):expandAs(jacobian))
 end
 
-local function scramble(low, high, ...)
+local function randomise(low, high, ...)
    low, high = low or -2, high or 2
    for _, x in ipairs{...} do x:copy(torch.rand(x:nElement()) * (high - low) + low) end
    return ...
 end
 
-local function gap(a, b) return a:dim() == 0 and 0 or (a - b):abs():max() end
+local function maxError(a, b) return a:dim() == 0 and 0 or (a - b):abs():max() end
 
 function Jacobian.testJacobian(layer, input, low, high, step)
-   scramble(low, high, input)
-   return gap(Jacobian.forward(layer, input, input, step), Jacobian.backward(layer, input))
+   randomise(low, high, input)
+   return maxError(Jacobian.forward(layer, input, input, step), Jacobian.backward(layer, input))
 end
 
 function Jacobian.testJacobianParameters(layer, input, parameter, gradient, low, high, step)
-   scramble(low, high, input, parameter)
-   return gap(Jacobian.backward(layer, input, parameter, gradient), Jacobian.forward(layer, input, parameter, step))
+   randomise(low, high, input, parameter)
+   local analytic = Jacobian.backward(layer, input, parameter, gradient)
+   return maxError(analytic, Jacobian.forward(layer, input, parameter, step))
 end
 
 function Jacobian.testJacobianUpdateParameters(layer, input, parameter, low, high, step)
-   scramble(low, high, input, parameter)
-   return gap(Jacobian.backwardUpdate(layer, input, parameter), Jacobian.forwardUpdate(layer, input, parameter, step))
+   randomise(low, high, input, parameter)
+   local analytic = Jacobian.backwardUpdate(layer, input, parameter)
+   return maxError(analytic, Jacobian.forwardUpdate(layer, input, parameter, step))
 end
 
 --- How far the output and the input's gradient are from those of a copy that was cleared, saved and loaded.
 function Jacobian.testIO(layer, input, low, high)
-   local gradOutput = scramble(low, high, layer:forward(input:clone()):clone())
+   local gradOutput = randomise(low, high, layer:forward(input:clone()):clone())
    local function results(subject)
       local x = input:clone()
       local output = subject:forward(x):clone()
@@ -101,7 +103,7 @@ function Jacobian.testIO(layer, input, low, high)
    local output, gradInput = results(layer)
    if layer:clearState() ~= layer then error(torch.type(layer) .. ': clearState did not return the layer', 2) end
    local loadedOutput, loadedGradInput = results(torch.deserialize(torch.serialize(layer)))
-   return gap(output, loadedOutput), gap(gradInput, loadedGradInput)
+   return maxError(output, loadedOutput), maxError(gradInput, loadedGradInput)
 end
 
 -- Checks of nn.hessian. They hold for a layer whose output is linear in what is checked.
@@ -122,10 +124,10 @@ function Jacobian.linearModuleDiagHessian(layer, input, gradientName)
 end
 
 function Jacobian.testDiagHessian(layer, input, gradientName, diagonalName, low, high)
-   scramble(low, high, input)
+   randomise(low, high, input)
    layer:initDiagHessianParameters()
    local expected = Jacobian.linearModuleDiagHessian(layer, input, gradientName)
-   return gap(expected, Jacobian.backwardDiagHessian(layer, input, diagonalName))
+   return maxError(expected, Jacobian.backwardDiagHessian(layer, input, diagonalName))
 end
 
 for _, part in ipairs{'Input', 'Weight', 'Bias'} do

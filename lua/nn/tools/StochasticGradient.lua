@@ -2,38 +2,42 @@
 -- A data set has a method `size`, and `{input, target}` at each index. A `maxIteration` of 0 never ends.
 local StochasticGradient = torch.class('nn.StochasticGradient')
 
+local DEFAULTS = {learningRate = 0.01, learningRateDecay = 0, maxIteration = 25, shuffleIndices = true, verbose = true}
+
 function StochasticGradient:__init(model, criterion)
    self.module, self.criterion = model, criterion
-   self.learningRate, self.learningRateDecay, self.maxIteration = 0.01, 0, 25
-   self.shuffleIndices, self.verbose = true, true
+   for option, value in pairs(DEFAULTS) do self[option] = value end
 end
 
--- One pass over the data. Returns the mean loss.
-local function sweep(self, dataset, order, rate)
-   local model, criterion, total = self.module, self.criterion, 0
-   for i = 1, dataset:size() do
-      local example = dataset[self.shuffleIndices and order[i] or i]
-      local output = model:forward(example[1])
-      total = total + criterion:forward(output, example[2])
-      model:backwardUpdate(example[1], criterion:updateGradInput(output, example[2]), rate)
-      if self.hookExample then self:hookExample(example) end
-   end
-   return total / dataset:size()
+-- Hooks may change any option, so each is read when it is needed.
+local function learningRate(self, epoch)
+   return self.learningRate / (epoch == 1 and 1 or 1 + epoch * self.learningRateDecay)
+end
+
+local function notify(self, hook, ...)
+   if self[hook] then self[hook](self, ...) end
+end
+
+-- Returns the loss before the step.
+local function step(self, example, rate)
+   local input, target = example[1], example[2]
+   local output = self.module:forward(input)
+   local loss = self.criterion:forward(output, target)
+   self.module:backwardUpdate(input, self.criterion:updateGradInput(output, target), rate)
+   notify(self, 'hookExample', example)
+   return loss
 end
 
 function StochasticGradient:train(dataset)
-   local order, rate, passes = torch.LongTensor():randperm(dataset:size()), self.learningRate, 0
+   local order, epoch, loss = torch.LongTensor():randperm(dataset:size()), 0
    print('# StochasticGradient: training')
-   repeat
-      local loss = sweep(self, dataset, order, rate)
-      passes = passes + 1
-      if self.hookIteration then self:hookIteration(passes, loss) end
+   while epoch == 0 or self.maxIteration <= 0 or epoch < self.maxIteration do
+      epoch, loss = epoch + 1, 0
+      local rate, count = learningRate(self, epoch), dataset:size()
+      for i = 1, count do loss = loss + step(self, dataset[self.shuffleIndices and order[i] or i], rate) end
+      loss = loss / count
+      notify(self, 'hookIteration', epoch, loss)
       if self.verbose then print('# current error = ' .. loss) end
-      rate = self.learningRate / (1 + (passes + 1) * self.learningRateDecay)
-      local isLast = self.maxIteration > 0 and passes >= self.maxIteration
-      if isLast then
-         print('# StochasticGradient: you have reached the maximum number of iterations')
-         print('# training error = ' .. loss)
-      end
-   until isLast
+   end
+   print('# StochasticGradient: you have reached the maximum number of iterations\n# training error = ' .. loss)
 end

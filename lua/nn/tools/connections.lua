@@ -14,15 +14,15 @@ function tables.full(inputs, outputs) return connect(outputs, inputs, function(_
 
 function tables.oneToOne(planes) return connect(planes, 1, function(to) return to end) end
 
---- Deals `fanIn` inputs to each output from a shuffled deck, which is shuffled anew when too few are left.
+--- Gives each output the next `fanIn` inputs of a random permutation, which is drawn anew when too few are left.
 function tables.random(inputs, outputs, fanIn)
    if fanIn > inputs then error(('nn.tables.random: cannot pick %d of %d inputs'):format(fanIn, inputs), 2) end
-   local deck, dealt, usable = torch.randperm(inputs), 0, inputs - inputs % fanIn
+   local order, taken, usable = torch.randperm(inputs), 0, inputs - inputs % fanIn
    return connect(outputs, fanIn, function()
-      local card = deck[dealt + 1]
-      dealt = (dealt + 1) % usable
-      if dealt == 0 then deck = torch.randperm(inputs) end
-      return card
+      local plane = order[taken + 1]
+      taken = (taken + 1) % usable
+      if taken == 0 then order = torch.randperm(inputs) end
+      return plane
    end)
 end
 

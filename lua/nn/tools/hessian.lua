@@ -30,8 +30,8 @@ function hessian.updateDiagHessianInput(layer, input, diagHessianOutput, weights
 end
 
 function hessian.updateDiagHessianInputPointWise(layer, input, diagHessianOutput)
-   local slopes = hessian.updateDiagHessianInput(layer, input, diagHessianOutput:clone():fill(1))
-   return slopes:pow(2):cmul(diagHessianOutput)
+   local gradient = hessian.updateDiagHessianInput(layer, input, diagHessianOutput:clone():fill(1))
+   return gradient:pow(2):cmul(diagHessianOutput)
 end
 
 function hessian.accDiagHessianParameters(layer, input, diagHessianOutput, gradients, diagonals)

@@ -24,7 +24,7 @@ return {
    {'Replicate(2, 3)', 'R(2, 2)', rejects = {['R(3)'] = 'out of range'}},
 
    {'Narrow(-1, 2, -2)', 'R(5)', 'R(2, 5)'},
-   {'Narrow(2, 2, 2)', 'R(2, 4)', rejects = {['R(4)'] = 'out of range', ['R(2, 2)'] = 'narrow'}},
+   {'Narrow(2, 2, 2)', 'R(2, 4)', rejects = {['R(4)'] = 'out of range', ['R(2, 2)'] = 'nn.Narrow'}},
    {'Select(-1, -2)', 'R(3)', 'R(2, 2, 3)'},
    {'Transpose({1, 3}, {1, 2}):setNumInputDims(3)', 'R(2, 3, 2)', 'R(2, 1, 3, 2)'},
    {'PixelShuffle(2)', 'R(4, 2, 3)', 'R(2, 8, 1, 2)', rejects = {['R(3, 2, 2)'] = 'a multiple of 4 planes'}},

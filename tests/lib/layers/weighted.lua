@@ -13,10 +13,10 @@ return {
    {'SpatialFullConvolution(2, 1, 4, 4, 2, 2, 3, 3):noBias()', 'R(2, 2, 4, 3)'},
 
    {'LookupTable(5, 3)', 'L{2, 5, 2}', 'L{{1, 3}, {3, 4}}',
-    rejects = {['L{1, 6}'] = 'index 6 out of range, expected 1 to 5', ['L{0}'] = 'nn.LookupTable', ['3'] = 'a vector'}},
+    rejects = {['L{1, 6}'] = 'index 6 out of range, expected 1 to 5', ['L{0}'] = 'nn.LookupTable', ['3'] = 'a tensor'}},
    {'LookupTable(5, 3, 2, 0.5):scaleGradByFreq()', 'L{2, 5, 1, 5}', trueGradient = false},
 
-   {'Add(3)', 'R(3)', 'R(2, 3)', rejects = {['R(2, 2)'] = 'cannot spread 3 over an input of 2x2'}},
+   {'Add(3)', 'R(3)', 'R(2, 3)', rejects = {['R(2, 2)'] = 'cannot broadcast 3 over an input of 2x2'}},
    {'Add(3, true)', 'R(2, 3)'},
    {'CAdd(1, 3, 1)', 'R(2, 3, 2)', 'R(2, 3)', rejects = {['R(2, 2, 2)'] = 'size mismatch'}},
    {'Mul()', 'R(3)', 'R(2, 3)'},

@@ -33,9 +33,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::fn_addr_eq;
 use th::{DType, Error};
 
-pub const FUNCTION: CallForm = CallForm { method: false, lenient: false, kind: None };
+pub const FUNCTION: CallForm = CallForm { method: false, lenient: false, ffi: false, kind: None };
 pub const METHOD: CallForm = CallForm { method: true, ..FUNCTION };
 pub const LENIENT: CallForm = CallForm { lenient: true, ..FUNCTION };
+pub const FFI: CallForm = CallForm { ffi: true, ..FUNCTION };
 
 /// The upvalue of each of our closures.
 #[derive(Clone, Copy)]
@@ -163,13 +164,28 @@ unsafe extern "C-unwind" fn enter(stack: *mut lua_State) -> c_int {
         }
         match outcome {
             Outcome::Returned(count) => count,
-            _ => {
-                ffi::luaL_where(stack, 1);
-                ffi::lua_insert(stack, -2);
-                ffi::lua_concat(stack, 2);
-                ffi::lua_error(stack)
-            }
+            _ => raise(stack),
         }
+    }
+}
+
+/// Raises the message on the stack, after the caller's line. If the registry has a function `torch7rs.rewordError`, that
+/// is given the message and may return one to raise instead, which is how `nn` names the layer at no cost to other calls.
+#[cold]
+unsafe fn raise(stack: *mut lua_State) -> c_int {
+    // SAFETY: a C function has room for a few values, and no Rust value is alive.
+    unsafe {
+        if ffi::lua_getfield(stack, ffi::LUA_REGISTRYINDEX, c"torch7rs.rewordError".as_ptr()) == ffi::LUA_TFUNCTION {
+            ffi::lua_pushvalue(stack, -2);
+            ffi::lua_call(stack, 1, 1);
+        }
+        if ffi::lua_type(stack, -1) != ffi::LUA_TSTRING {
+            ffi::lua_pop(stack, 1);
+            ffi::luaL_where(stack, 1);
+            ffi::lua_insert(stack, -2);
+            ffi::lua_concat(stack, 2);
+        }
+        ffi::lua_error(stack)
     }
 }
 
@@ -191,6 +207,9 @@ unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Bindi
         // SAFETY: no Lua code runs until `args` is dropped.
         unsafe { read::arguments(stack, builtin.reads_lists(), &mut args) }.and_then(|()| {
             numbers = Numbers::of_call(&args);
+            if form.ffi {
+                read::booleans_to_numbers(&mut args);
+            }
             let body = AssertUnwindSafe(|| builtin.call(form, &state.globals, &args, &mut outputs));
             catch_unwind(body).unwrap_or_else(|_| Err(th::invalid!("internal error; please report it")))
         })

@@ -97,6 +97,15 @@ pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments
     Ok(())
 }
 
+/// As LuaJIT's FFI does, where C takes a number.
+pub fn booleans_to_numbers(args: &mut [Value]) {
+    for arg in args {
+        if let Value::Bool(flag) = *arg {
+            *arg = Value::Number(flag.into());
+        }
+    }
+}
+
 /// Tables are opened if `room` is given.
 #[inline(always)]
 unsafe fn value<'a>(stack: *mut lua_State, index: c_int, room: Option<Room>) -> Result<Value<'a>> {

@@ -2,7 +2,7 @@
 
 use super::{Scratch, kernels};
 use signature::{Library, args::*, define};
-use th::{Family, ops};
+use th::{Family, ensure, ops};
 use thnn::linear;
 use thnn::lookup::{self, Bags, Update};
 
@@ -12,6 +12,11 @@ const MEAN: i64 = 1;
 pub fn define(library: &mut Library) {
     define! { library, Family::Floats;
         "Linear_updateOutput"(input: In, output: Mut, weight: In, bias: Option<In>, ones: Option<Mut>) => {
+            let inputs = weight.size(1)?;
+            ensure!(
+                input.rank() <= 2 && input.sizes().last() == Some(&inputs),
+                "size mismatch, expected a vector or rows of {inputs}, got {}", input.shape()
+            );
             ones.map_or(Ok(()), |ones| linear::fit_ones(ones, input))?;
             linear::forward(kernels(weight)?, output, input, weight, bias)
         };
@@ -21,6 +26,7 @@ pub fn define(library: &mut Library) {
                 grad_weight: Option<In>, grad_bias: Option<In>, ones: Option<Mut>, scale: f64 = 1.0) =>
             linear::accumulate(grad_weight, bias.and(grad_bias), ones, input, grad_output, scale);
 
+        "LookupTable_updateOutput"(weight: In, input: Indices, output: Mut) => lookup::forward(output, weight, input);
         "LookupTable_accGradParameters"(input: Indices, grad_output: In, grad_weight: In, _count: Scratch,
                 _sorted: Scratch, _origins: Scratch, by_frequency: bool, padding: i64, scale: f64 = 1.0) => {
             let update = Update { scale, by_frequency, padding };

@@ -7,6 +7,7 @@ mod dense;
 mod loss;
 mod pooling;
 mod resampling;
+mod shape;
 mod sparse;
 mod tables;
 mod transfer;
@@ -24,6 +25,7 @@ pub static FUNCTIONS: LazyLock<Library> = library!(
     loss::define,
     pooling::define,
     resampling::define,
+    shape::define,
     sparse::define,
     tables::define,
     transfer::define

@@ -41,8 +41,18 @@ impl Order {
         Ok(self.read(numbers, groups, [1, 1, 0, 1])?.into_iter().map(axis).collect())
     }
 
-    fn windows(self, rule: Rule, input: &Tensor, numbers: &[f64], groups: usize, ceil: bool) -> Result<Windows> {
+    /// The `index`th of the flags that follow `groups` groups: `ceil_mode`, then `count_include_pad`.
+    fn flag(self, numbers: &[f64], groups: usize, index: usize) -> bool {
+        numbers.get(groups * self.places.len() + index).is_some_and(|&flag| flag != 0.0)
+    }
+
+    fn windows(self, rule: Rule, input: &Tensor, numbers: &[f64], groups: usize) -> Result<Windows> {
+        let ceil = self.flag(numbers, groups, 0);
         Windows::sliding(kernels(input)?, rule, input, self.over, &self.axes(numbers, groups)?, ceil)
+    }
+
+    fn averages(self, input: &Tensor, numbers: &[f64]) -> Result<Windows> {
+        self.windows(if self.flag(numbers, 3, 1) { Rule::Mean } else { Rule::MeanInside }, input, numbers, 3)
     }
 
     fn subsampling(self, input: &Tensor, numbers: &[f64]) -> Result<Subsampling> {
@@ -60,23 +70,19 @@ fn sliding(library: &mut Library) {
     ] {
         let [forward, backward, _] = names(layer);
         define! { library, Family::Floats;
-            forward(input: In, output: Mut, indices: OutIndices, settings: Numbers, ceil: bool = false) =>
-                order.windows(Rule::Sum, input, settings, groups, ceil)?.max_pool(output, indices, input, indexing);
-            backward(input: In, grad_output: In, grad_input: Mut, indices: Indices, settings: Numbers,
-                    ceil: bool = false) =>
-                order.windows(Rule::Sum, input, settings, groups, ceil)?
+            forward(input: In, output: Mut, indices: OutIndices, settings: Numbers) =>
+                order.windows(Rule::Sum, input, settings, groups)?.max_pool(output, indices, input, indexing);
+            backward(input: In, grad_output: In, grad_input: Mut, indices: Indices, settings: Numbers) =>
+                order.windows(Rule::Sum, input, settings, groups)?
                     .max_pool_backward(grad_input, grad_output, indices, indexing);
         }
     }
-    let mean = |count_pad| if count_pad { Rule::Mean } else { Rule::MeanInside };
     for (layer, order) in [("SpatialAveragePooling", SPATIAL), ("VolumetricAveragePooling", VOLUMETRIC)] {
         let [forward, backward, _] = names(layer);
         define! { library, Family::Floats;
-            forward(input: In, output: Mut, settings: Numbers, ceil: bool = false, count_pad: bool = false) =>
-                order.windows(mean(count_pad), input, settings, 3, ceil)?.forward(output, input);
-            backward(input: In, grad_output: In, grad_input: Mut, settings: Numbers, ceil: bool = false,
-                    count_pad: bool = false) =>
-                order.windows(mean(count_pad), input, settings, 3, ceil)?.backward(grad_input, grad_output);
+            forward(input: In, output: Mut, settings: Numbers) => order.averages(input, settings)?.forward(output, input);
+            backward(input: In, grad_output: In, grad_input: Mut, settings: Numbers) =>
+                order.averages(input, settings)?.backward(grad_input, grad_output);
         }
     }
     for (layer, order) in [("TemporalSubSampling", TEMPORAL), ("SpatialSubSampling", SPATIAL)] {

@@ -78,9 +78,11 @@ impl Selection {
                 .map(|n| n as i64)
                 .ok_or_else(|| invalid!("expected a number or a range, got a {}", key.type_name()))
         };
-        keys.iter().try_fold(Self::all(x), |picked, key| match key {
+        // As in Torch7, the keys end at a nil, and a nil in a range is a bound that was left out.
+        keys.iter().take_while(|key| !matches!(key, Value::Nil)).try_fold(Self::all(x), |picked, key| match key {
             Value::List(range) => match &range[..] {
                 [] => picked.between(1, -1),
+                [Value::Nil, last, ..] => picked.between(1, number(last)?),
                 [only] => picked.between(number(only)?, number(only)?),
                 [first, last, ..] => picked.between(number(first)?, number(last)?),
             },

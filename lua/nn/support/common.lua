@@ -1,4 +1,7 @@
---- Gives a class what layers and criteria have in common: deep copies, and the shorthands for `type`.
+--- The methods that layers and criteria both have: casting, copying and reading. Call it with the class.
+local objects = require 'torch.objects'
+local upgrade = require 'nn.support.upgrade'
+
 local CASTS = {
    float = 'torch.FloatTensor',
    double = 'torch.DoubleTensor',
@@ -14,12 +17,13 @@ return function(class)
 
    --- A deep copy. Any arguments name fields, such as 'weight', that it shares with the original.
    function class:clone(...)
-      local file = torch.MemoryFile('rw'):binary()
-      file:writeObject(self)
-      file:seek(1)
-      local twin = file:readObject()
-      file:close()
-      if ... and twin.share then twin:share(self, ...) end
-      return twin
+      local copy = objects.copy(self)
+      if ... and copy.share then copy:share(self, ...) end
+      return copy
+   end
+
+   function class:read(file)
+      for field, value in pairs(file:readObject()) do self[field] = value end
+      upgrade(self)
    end
 end
