@@ -4,7 +4,7 @@
 --   reverseMap                   the set of nodes that it feeds
 --   nSplitOutputs, selectindex   it is a table that is split into so many nodes, or it is one of those
 --   input, gradOutput            the lists of what it received in the last passes
---   output                       what it gave in the last forward pass
+--   output, position             what it gave in the last forward pass, and its layer's index in `modules`
 --   annotations                  `name`, `description`, `graphAttributes`, and where it was made: `_debugLabel`
 local lists = require 'graph.lists'
 
@@ -97,7 +97,9 @@ end
 
 local function reference(data) return 'Node' .. (data.forwardNodeId or '') end
 
-local UNLISTED = {annotations = true, forwardNodeId = true, mapindex = true, output = true, reverseMap = true}
+local UNLISTED = {
+   annotations = true, forwardNodeId = true, mapindex = true, output = true, position = true, reverseMap = true,
+}
 
 function Node:label()
    local lines, sources, description = {}, self.data.mapindex, annotationsOf(self).description

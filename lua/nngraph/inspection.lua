@@ -18,19 +18,15 @@ local function drawFailure(model, data)
    graphviz.publish(model.fg:todot(name):sub(1, -2) .. mark, stem)
 end
 
-local function drawingFailures(step)
-   return function(model, data, ...)
-      local finished, problem = pcall(step, model, data, ...)
-      if finished then return end
-      local drawn, drawingProblem = pcall(drawFailure, model, data)
-      if not drawn then io.stderr:write(drawingProblem, '\n') end
-      error(problem, 0)
-   end
-end
-
---- `step(model, data, ...)` evaluates a node. While debugging, returns a form of it that draws a failure.
-function inspection.watched(step)
-   return isDebugging and drawingFailures(step) or step
+--- Calls `pass(progress, model, a, b)`. While debugging, `progress` is a table for the `data` of the running node.
+function inspection.watch(pass, model, a, b)
+   if not isDebugging then return pass(nil, model, a, b) end
+   local progress = {}
+   local finished, problem = pcall(pass, progress, model, a, b)
+   if finished then return end
+   local drawn, drawingProblem = pcall(drawFailure, model, progress.data)
+   if not drawn then io.stderr:write(drawingProblem, '\n') end
+   error(problem, 0)
 end
 
 --- Names each unnamed node after the caller's local variable that holds it. `level` 2 is the caller's caller.
