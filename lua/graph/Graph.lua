@@ -19,8 +19,8 @@ function Graph:add(edge)
    if type(edge) ~= 'table' or not (edge.from and edge.to) then
       error('graph.Graph: expected an edge or a list of edges, got ' .. torch.type(edge), 2)
    end
-   lists.enrol(self.edges, edge)
-   for _, node in ipairs{edge.from, edge.to} do node.id = lists.enrol(self.nodes, node) end
+   lists.addUnique(self.edges, edge)
+   for _, node in ipairs{edge.from, edge.to} do node.id = lists.addUnique(self.nodes, node) end
    edge.from:add(edge.to)
 end
 

@@ -10,7 +10,7 @@ end
 --- Takes a node or a list of nodes.
 function Node:add(child)
    if torch.type(child) ~= 'table' then
-      lists.enrol(self.children, child)
+      lists.addUnique(self.children, child)
       return
    end
    for _, each in ipairs(child) do self:add(each) end

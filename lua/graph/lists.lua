@@ -2,7 +2,7 @@
 local lists = {}
 
 --- Appends `member` unless it is there already. Returns its position.
-function lists.enrol(list, member)
+function lists.addUnique(list, member)
    if not list[member] then
       list[#list + 1] = member
       list[member] = #list

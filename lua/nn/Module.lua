@@ -5,7 +5,7 @@
 local keepFrame = require('nn.support.errors').keepFrame
 local loadedOnCpu = require('torch.substitutes').loadedOnCpu
 local utils = require 'nn.utils'
-local widen = require 'nn.support.widen'
+local firstForward = require 'nn.support.firstForward'
 
 local Module = torch.class('nn.Module')
 require 'nn.support.common'(Module)
@@ -22,7 +22,7 @@ function Module:updateGradInput() return self.gradInput end
 function Module:accGradParameters() end
 
 function Module:forward(input)
-   if loadedOnCpu[self] then return widen(self, input) end
+   if loadedOnCpu[self] then return firstForward(self, input) end
    return keepFrame(self:updateOutput(input))
 end
 

@@ -34,7 +34,7 @@ end
 function Node:add(child, isSource)
    if isSource then
       if self.data.mapindex[child.data] then error("nngraph: Don't pass the same input twice.", 0) end
-      lists.enrol(self.data.mapindex, child.data)
+      lists.addUnique(self.data.mapindex, child.data)
       child.data.reverseMap[self] = true
    end
    parent.add(self, child)

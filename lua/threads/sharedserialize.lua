@@ -1,5 +1,6 @@
 --- The serialiser that shares tensors, storages, allocators and the objects of tds, and copies the rest.
--- A message is the position of its loans, the value, and the loans. `load` or `discard` takes them over, once.
+-- A message is the position of a list of retained objects, the value, and that list. `load` or `discard` takes the
+-- references over, once.
 require 'torch'
 local objects = require 'torch.objects'
 
@@ -17,17 +18,17 @@ local function using(file, body) return objects.using(file:binary(), body) end
 
 local function save(value)
    return using(torch.MemoryFile(), function(file, state)
-      local loans = {}
-      function state.lends(object, index)
-         if isShared(object) then loans[index] = object end
-         return loans[index]
+      local references = {}
+      function state.isByReference(object, index)
+         if isShared(object) then references[index] = object end
+         return references[index]
       end
       file:writeLong(0)
       file:writeObject(value)
 
       -- Nothing is retained until the whole value has proved writable.
       local position = file:position()
-      for index, object in pairs(loans) do
+      for index, object in pairs(references) do
          file:writeInt(index)
          file:writeDouble(retain(object))
          file:writeString(torch.typename(object) .. '\n')
@@ -38,8 +39,8 @@ local function save(value)
    end)
 end
 
--- Takes over the loans into `state.loaded`, and returns the file at the start of the value.
-local function takeLoans(file, state)
+-- Takes over the references into `state.loaded`, and returns the file at the start of the value.
+local function takeReferences(file, state)
    local position = file:readLong()
    local start = file:position()
    file:seek(position)
@@ -52,9 +53,9 @@ local function takeLoans(file, state)
 end
 
 local function load(storage)
-   return using(torch.MemoryFile(storage, 'r'), function(file, state) return takeLoans(file, state):readObject() end)
+   return using(torch.MemoryFile(storage, 'r'), function(...) return takeReferences(...):readObject() end)
 end
 
-local function discard(storage) using(torch.MemoryFile(storage, 'r'), takeLoans) end
+local function discard(storage) using(torch.MemoryFile(storage, 'r'), takeReferences) end
 
 return {save = save, load = load, discard = discard}

@@ -19,12 +19,12 @@ local function extras(defaultTolerance, ...)
    return message, tolerance or defaultTolerance
 end
 
---- `objection(tester, a, b, tolerance)` returns nil if the assertion holds, or else what is wrong.
-local function define(name, operands, defaultTolerance, objection)
+--- `check(tester, a, b, tolerance)` returns nil if the assertion holds, or else what is wrong.
+local function define(name, operands, defaultTolerance, check)
    assertions[name] = function(self, ...)
       local message, tolerance = extras(defaultTolerance, select(operands + 1, ...))
       local a, b = ...
-      local problem = objection(self, a, b, tolerance)
+      local problem = check(self, a, b, tolerance)
       local text = problem and ('%s%s violation: %s'):format(message and message .. '\n' or '', name, problem)
       return self:_assert_sub(not problem, text)
    end

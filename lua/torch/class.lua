@@ -108,7 +108,7 @@ local root = {__newindex = newindex, __metatable = false}
 -- Registration --------------------------------------------------------------------------------------------------------
 
 -- Packages such as torchnet look in Lua's registry to tell whether a table is a class.
-local function enrol(name, class)
+local function addToRegistry(name, class)
    local registry = debug.getregistry()
    metatables[name], names[class] = class, name
    registry[name], registry[class] = class, name
@@ -151,7 +151,7 @@ local function register(name, class, parentName, home)
    class.__index = class.__index or ((class.__index__ or parent and parent.__index__) and index) or class
    class.__newindex = class.__newindex or newindex
    for event, handler in pairs(operators) do class[event] = class[event] or handler end
-   enrol(name, class)
+   addToRegistry(name, class)
    return setmetatable(class, parent or root), parent
 end
 
@@ -188,7 +188,7 @@ end
 --- Gives a name to a metatable, and optionally to an FFI type, without changing either.
 function functions.metatype(name, class, ffiType)
    if type(name) ~= 'string' or type(class) ~= 'table' then fail('expected a class name and a metatable') end
-   enrol(name, class)
+   addToRegistry(name, class)
    if ffiType ~= nil then names[ffiTypeId(ffiType)] = name end
 end
 

@@ -217,8 +217,8 @@ function write(file, state, original, name, hook)
 
    index = begin(file, state, tag)
    if remembered then state.indices[identity], state.written[index] = index, original end
-   -- An object that `lends` accepts stays a bare reference, which the reader must find in its `loaded`.
-   if state.lends and state.lends(value, index) then return end
+   -- Such an object stays a bare reference, which the reader must find in its `loaded`.
+   if state.isByReference and state.isByReference(value, index) then return end
    descend(WRITERS[tag], file, state, value, hook)
 end
 
@@ -282,7 +282,7 @@ readers[OBJECT] = function(file, state, index)
       fail('cannot load objects of class <%s>', className)
    end
    if type(object) == 'table' then
-      substitutes.settle(state, object, savedName)
+      substitutes.complete(state, object, savedName)
    else
       state.natives = state.natives + 1
    end
@@ -349,7 +349,7 @@ end
 function objects.copy(value)
    return objects.using(torch.MemoryFile():binary(), function(file, state)
       local storages = {}
-      function state.lends(object, index)
+      function state.isByReference(object, index)
          storages[index] = torch.isStorage(object) and object or nil
          return storages[index]
       end

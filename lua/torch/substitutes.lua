@@ -91,7 +91,7 @@ function substitutes.lostFunction(state, location, reason)
 end
 
 --- Completes an object that is a table, after whatever was substituted for its class or inside it.
-function substitutes.settle(state, object, savedName)
+function substitutes.complete(state, object, savedName)
    local className = torch.typename(object)
    local class = className and torch.getmetatable(className)
    if not class then return rawset(object, '__typename', savedName) end
