@@ -3,7 +3,7 @@ local file = require 'onnx.file'
 local sizes = require 'onnx.sizes'
 local trace = require 'onnx.trace'
 
-for family in ('maths indexing activations convolutions windows layers recurrent'):gmatch('%S+') do
+for family in ('maths indexing shapes activations convolutions windows layers recurrent'):gmatch('%S+') do
    require('onnx.rules.' .. family)
 end
 

@@ -66,6 +66,7 @@ impl Builtin {
                 Type::Numbers | Type::Longs { .. } if start < end && args[start as usize].number().is_some() => {
                     Output::List(taken.collect())
                 }
+                Type::Bool if form.ffi && start < end => (args[start as usize].number() != Some(0.0)).into(),
                 _ => taken.next()?,
             };
             Some((param.name, value))

@@ -49,7 +49,9 @@ for name, operator in pairs{SoftMax = 'Softmax', LogSoftMax = 'LogSoftmax'} do
    kernel(name, function(a) return op(operator, {a.input}, {axis = 1 - a.input:dim() % 2}) end)
 end
 
-kernel('Linear', function(a) return op('Gemm', {a.input, a.weight, a.bias}, {transB = 1}) end)
+kernel('Linear', function(a)
+   return ops.batched(a.input, 2, function(x) return op('Gemm', {x, a.weight, a.bias}, {transB = 1}) end)
+end)
 
 -- The statistics of the batch are those of one instance that has all of each channel.
 kernel('BatchNormalization', function(a)

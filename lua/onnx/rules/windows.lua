@@ -33,10 +33,7 @@ kernel('SpatialReplicationPadding VolumetricReplicationPadding', function(a)
    return padByPairs(a.input, a.borders, 'edge')
 end)
 
--- Traced, it would be a frame of zeros joined around the input.
-rules.layers['nn.SpatialZeroPadding'] = function(layer, input)
-   return padByPairs(input, {layer.pad_l, layer.pad_r, layer.pad_t, layer.pad_b}, 'constant')
-end
+kernel('SpatialZeroPadding', function(a) return padByPairs(a.input, {a.left, a.right, a.top, a.bottom}, 'constant') end)
 
 -- Sliding windows
 
@@ -51,6 +48,12 @@ local function endPadding(window, ceil)
       end
       return math.min(width + window.stride[i], span) - 1
    end)
+end
+
+-- The flags that follow `count` settings: `ceil_mode`, and `count_include_pad`. Each is a boolean or a number.
+local function flagsOf(a, count)
+   local ceil, countPad = a.settings[count + 1], a.settings[count + 2]
+   return ceil ~= 0 and ceil, countPad ~= 0 and countPad
 end
 
 local function attributesOf(window, before, after)
@@ -76,7 +79,7 @@ local INDICES = {
 for name, rank in pairs{SpatialMaxPooling = 2, VolumetricMaxPooling = 3} do
    kernel(name, function(a)
       local window = ops.settings(a.settings, rank, 'taps stride pad')
-      local attributes = attributesOf(window, window.pad, endPadding(window, a.ceil))
+      local attributes = attributesOf(window, window.pad, endPadding(window, flagsOf(a, 3 * rank)))
       return ops.batched(a.input, rank + 2, function(x) return op('MaxPool', {x}, attributes) end),
          ops.batched(a.input, rank + 2, function(x)
             return INDICES[rank](select(2, op('MaxPool', {x}, attributes, 2)), x, window)
@@ -90,7 +93,7 @@ for name, rank in pairs{SpatialDilatedMaxPooling = 2, VolumetricDilatedMaxPoolin
       local attributes = attributesOf(window)
       attributes.dilations = window.dilation
       return ops.batched(a.input, rank + 2, function(x)
-         local padded = pad(x, rank + 2, window.pad, endPadding(window, a.ceil), 'constant', -math.huge)
+         local padded = pad(x, rank + 2, window.pad, endPadding(window, flagsOf(a, 4 * rank)), 'constant', -math.huge)
          return op('MaxPool', {padded}, attributes)
       end)
    end, 'output indices')
@@ -105,14 +108,15 @@ end, 'output indices')
 for name, rank in pairs{SpatialAveragePooling = 2, VolumetricAveragePooling = 3} do
    kernel(name, function(a)
       local window = ops.settings(a.settings, rank, 'taps stride pad')
-      local before, after = window.pad, endPadding(window, a.ceil)
+      local ceil, countPad = flagsOf(a, 3 * rank)
+      local before, after = window.pad, endPadding(window, ceil)
       return ops.batched(a.input, rank + 2, function(x)
-         if a.count_pad and a.ceil then
+         if countPad and ceil then
             x, before = pad(x, rank + 2, before, before, 'constant'), lists.make(rank, 0)
             after = lists.map(after, function(width, i) return width - window.pad[i] end)
          end
          local attributes = attributesOf(window, before, after)
-         attributes.count_include_pad = a.count_pad and not a.ceil and 1 or 0
+         attributes.count_include_pad = countPad and not ceil and 1 or 0
          return op('AveragePool', {x}, attributes)
       end)
    end)

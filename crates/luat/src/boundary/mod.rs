@@ -207,9 +207,7 @@ unsafe fn attempt(stack: *mut lua_State, Binding { builtin, form, state }: Bindi
         // SAFETY: no Lua code runs until `args` is dropped.
         unsafe { read::arguments(stack, builtin.reads_lists(), &mut args) }.and_then(|()| {
             numbers = Numbers::of_call(&args);
-            if form.ffi {
-                read::booleans_to_numbers(&mut args);
-            }
+            read::convert(form, &mut args);
             let body = AssertUnwindSafe(|| builtin.call(form, &state.globals, &args, &mut outputs));
             catch_unwind(body).unwrap_or_else(|_| Err(th::invalid!("internal error; please report it")))
         })

@@ -1,7 +1,7 @@
 //! Borrows values from Lua's stack. Nothing here allocates in Lua or raises.
 
 use mlua::ffi::{self, lua_State};
-use signature::{Object, Value};
+use signature::{CallForm, Object, Value};
 use smallvec::SmallVec;
 use std::ffi::{CStr, c_int};
 use th::{Result, ensure};
@@ -97,9 +97,10 @@ pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments
     Ok(())
 }
 
-/// As LuaJIT's FFI does, where C takes a number.
-pub fn booleans_to_numbers(args: &mut [Value]) {
-    for arg in args {
+/// Turns booleans into numbers where Torch7 went through LuaJIT's FFI, which does that.
+#[inline]
+pub fn convert(form: CallForm, args: &mut [Value]) {
+    for arg in args.iter_mut().take_while(|_| form.ffi) {
         if let Value::Bool(flag) = *arg {
             *arg = Value::Number(flag.into());
         }

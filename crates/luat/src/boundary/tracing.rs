@@ -38,7 +38,10 @@ pub(super) unsafe fn divert(stack: *mut lua_State, Binding { builtin, form, stat
         let count = ffi::lua_gettop(stack);
         let named = {
             let mut args = read::Arguments::new();
-            read::arguments(stack, builtin.reads_lists(), &mut args).and_then(|()| builtin.name_arguments(form, &args))
+            read::arguments(stack, builtin.reads_lists(), &mut args).and_then(|()| {
+                read::convert(form, &mut args);
+                builtin.name_arguments(form, &args)
+            })
         };
         let named = named.ok()?;
         ffi::lua_getfield(stack, ffi::LUA_REGISTRYINDEX, TRACER.as_ptr());
