@@ -6,7 +6,7 @@
 
 use arbitrary::Arbitrary;
 use signature::args::{self, Arg};
-use signature::{Call, CallForm, Instance, Library, Object, Output, Outputs, Overload, Param, Globals, Shared, Value};
+use signature::{Call, CallForm, Globals, Instance, Library, Object, Output, Outputs, Overload, Param, Shared, Value};
 use std::sync::LazyLock;
 use th::random::Generator;
 use th::{Allocator, DType, Device, Family, Kind, Result, Tensor, cpu};
@@ -127,7 +127,12 @@ fn overload(number: usize, choices: &[u8]) -> Overload {
     }
 }
 
-fn outcome(library: &Library, form: CallForm, globals: &Globals, args: &[Value]) -> std::result::Result<Vec<u8>, String> {
+fn outcome(
+    library: &Library,
+    form: CallForm,
+    globals: &Globals,
+    args: &[Value],
+) -> std::result::Result<Vec<u8>, String> {
     let mut outputs = Outputs::new();
     library.builtins()[0].call(form, globals, args, &mut outputs).map_err(|error| error.to_string())?;
     let Some(Output::Text(report)) = outputs.pop() else { panic!("the body did not run") };
