@@ -15,7 +15,7 @@ local SMALL = {
    {'SpatialFullConvolution', input = {1, 2, 3, 2}, planes = 3, settings = {3, 2, 3, 2, 1, 0, 2, 1}},
 }
 
--- Large enough for cuDNN, and for the lowered route to need several pieces on the CPU; the last two on a GPU too.
+-- Large enough for cuDNN, and for im2col to need several pieces on the CPU; the last two on a GPU too.
 local LARGE = {
    {'SpatialConvolutionMM', input = {3, 32, 41, 37}, planes = 48, settings = {3, 3, 1, 1, 1, 0}},
    {'SpatialConvolutionMM', input = {2, 64, 40, 44}, planes = 64, settings = {2, 2, 2, 2, 0, 0}},

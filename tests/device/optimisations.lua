@@ -61,7 +61,7 @@ end)
 for _, mode in ipairs{'fp32', 'tf32'} do
    t.test(mode .. ' has NaNs and infinities where doubles have them', function()
       for spoilt = 1, 3 do
-         -- With less padding, a GPU's data pass has an infinite weight meet the zeros beyond the border.
+         -- With less padding, a GPU's dgrad has an infinite weight meet the zeros beyond the border.
          local layer = nn.SpatialConvolution(32, 32, 3, 3, 1, 1, spoilt == 3 and 2 or 0)
          local _, input, gradOutput = operands(layer, {2, 32, 40, 40}, signed)
          local x = ({input, gradOutput, layer.weight})[spoilt]

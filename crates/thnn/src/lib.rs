@@ -37,7 +37,7 @@ pub trait Kernels:
     + window::WindowKernels
     + Sync
 {
-    /// The most bytes that a lowered convolution uses for its columns, unless one column is larger.
+    /// The most bytes that im2col uses for its columns, unless one column is larger.
     fn scratch_limit(&self) -> usize;
 
     /// Lays out the input windows of a piece as `columns`: `[samples, channels x taps, positions]`.

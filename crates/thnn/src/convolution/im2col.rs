@@ -39,7 +39,7 @@ fn can_mirror(axes: &[Axis]) -> bool {
     axes.iter().all(|axis| axis.stride == 1 && axis.pad < axis.reach())
 }
 
-/// A forward pass with no stride is the data pass of the mirrored kernel, whose columns have rows for
+/// With no stride, fprop is the dgrad of the mirrored kernel, whose columns have rows for
 /// the output's channels rather than the input's. For a layer that ends in a picture, that is far fewer.
 fn mirrored<K: Kernels + ?Sized>(kernels: &K, Problem { geometry, x, w, y }: &Problem) -> Result<()> {
     let Geometry { batch, inputs, outputs, input, output, axes } = *geometry;

@@ -1,4 +1,4 @@
-//! Brings a convolution's operands into the type and the order that a algorithm needs.
+//! Brings a convolution's operands into the type and the order that an algorithm needs.
 
 use super::{Pass, Problem};
 use th::{DType, Result, Tensor, ops};
@@ -11,7 +11,7 @@ pub enum MemoryFormat {
     Nhwc,
 }
 
-/// What a algorithm needs of its operands.
+/// What an algorithm needs of its operands.
 #[derive(Clone, Copy)]
 pub struct OperandFormat {
     pub dtype: DType,

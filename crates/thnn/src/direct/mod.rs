@@ -32,7 +32,7 @@ pub fn convolve(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<
     })
 }
 
-/// The forward pass or the data pass. Rows are the result's channels, and columns are a tile's positions.
+/// fprop or dgrad. Rows are the result's channels, and columns are a tile's positions.
 struct Correlation<T> {
     sweeps: [Sweep; 3],
     batch: usize,

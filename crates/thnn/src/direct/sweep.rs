@@ -1,10 +1,10 @@
-//! The forward and data passes as one kind of sum, an axis at a time.
+//! fprop and dgrad as one kind of sum, an axis at a time.
 
 use crate::convolution::{Axis, Geometry};
 
 /// Along one axis, result `first + j * write_step` of a phase sums the sources at `start + j * read_step` of its taps.
 ///
-/// The forward pass has one phase, and reads at the stride. The data pass writes at the stride, and has a phase for each
+/// fprop has one phase, and reads at the stride. dgrad writes at the stride, and has a phase for each
 /// remainder, so it never multiplies by the zeros between the strides.
 pub struct Sweep {
     pub source: usize,
