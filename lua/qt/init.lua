@@ -1,9 +1,10 @@
 --- qt: a stand-in for qtlua, for scripts that use it to show their progress. Loading it sets the global `qt`.
--- No event ever comes. Pictures go where those of `image.display` go.
+-- Only timers send events. Pictures go where those of `image.display` go.
 local headless = require 'qt.headless'
+local timers = require 'qt.timers'
 local values = require 'qt.values'
 
-qt = {QImage = require 'qt.QImage', QWidget = require 'qt.Widget'}
+qt = {QImage = require 'qt.QImage', QTimer = timers.new, QWidget = require 'qt.Widget'}
 for name, constructor in pairs(values.types) do qt[name] = constructor end
 
 -- Loaded at first use, since `qlua` loads this file and a painter brings `image` with it.
@@ -11,28 +12,35 @@ function qt.QtLuaPainter(...) return require 'qt.Painter'(...) end
 
 function qt.QtLuaListener(widget) return qt.QWidget(widget) end
 
--- A script that starts a timer does its work in the timer's function.
-function qt.QTimer()
-   local timer = qt.QWidget()
-   timer.start, timer.stop = headless.refusal('the event loop behind a QTimer'), function() end
-   return timer
-end
-
 function qt.type(value) return type(value) == 'table' and getmetatable(value) and value.isa and value:type() or nil end
 function qt.isa(value, name) return qt.type(value) and value:isa(name) end
 
-function qt.connect()
-   headless.notice('keys, the mouse and other signals never arrive')
+local function slotsOf(sender, signal) return type(sender) == 'table' and signal == 'timeout()' and sender.slots end
+
+function qt.connect(sender, signal, slot)
+   local slots = slotsOf(sender, signal)
+   if slots and type(slot) == 'function' then
+      slots[#slots + 1] = slot
+   else
+      headless.notice('keys, the mouse and other signals never arrive')
+   end
    return true
 end
 
-function qt.disconnect() return true end
+function qt.disconnect(sender, signal, slot)
+   local slots = slotsOf(sender, signal or 'timeout()') or {}
+   for i = #slots, 1, -1 do
+      if slot == nil or slots[i] == slot then table.remove(slots, i) end
+   end
+   return true
+end
 
 qt.pause = headless.refusal('waiting for an event')
 
 function qt.doevents(waits)
    if package.loaded['qt.Screen'] then package.loaded['qt.Screen'].flushAll() end
-   if waits then return qt.pause() end
+   if not waits then return timers.fireDue() end
+   if not timers.wait() then return qt.pause() end
 end
 
 function qt.qcall(_, work, ...) return pcall(work, ...) end

@@ -77,9 +77,44 @@ t.test('what a result would depend on raises', function()
    port:clip()
    t.raises(function() port:image():toTensor() end, "painted with 'clip'")
    t.raises(function() qt.QFileDialog.getOpenFileName() end, 'qt.QFileDialog needs a real window')
-   t.raises(function() qt.QTimer():start() end, 'QTimer')
    t.raises(function() qt.doevents(true) end, 'waiting for an event')
    t.raises(function() qtwidget.newpdf(1, 1, 'a.pdf') end, 'newpdf')
+end)
+
+t.test('timers fire in the order of their times, while events are processed', function()
+   local fired = {}
+   local function timer(name, milliseconds, isSingleShot)
+      local new = qt.QTimer()
+      new.singleShot = isSingleShot
+      qt.connect(new, 'timeout()', function() fired[#fired + 1] = name qt.doevents() end)
+      new:start(milliseconds)
+      return new
+   end
+   local often, never = timer('often', 0, false), timer('never', 1e6, true)
+   qt.doevents()
+   qt.doevents()
+   qt.disconnect(often, 'timeout()')
+   qt.doevents()
+   often:stop()
+   local soon, later = timer('soon', 5, true), timer('later', 20, true)
+   while later.active do qt.doevents(true) end
+   never:stop()
+   t.equal(table.concat(fired, ' '), 'often often soon later')
+   t.equal(soon.active, false)
+end)
+
+t.test('timers go on after the script, until they stop or fail', function()
+   local script = [[
+      require 'qt'
+      local timer, count = qt.QTimer(), 0
+      qt.connect(timer, 'timeout()', function() count = count + 1 io.write(count) if count == 3 then %s end end)
+      timer:start()
+      io.write('ended ')]]
+   for ending, wanted in pairs{['timer:stop()'] = 0, ['error("no frame")'] = 1} do
+      local printed, status = t.shell(t.launcher() .. ' -e ' .. t.quote(script:format(ending)))
+      t.contains(printed, 'ended 123')
+      t.equal(status, wanted)
+   end
 end)
 
 local UI = [[<ui version="4.0"><widget class="QWidget" name="top">

@@ -125,6 +125,7 @@ local function main()
    for _, step in ipairs(steps) do step() end
    if script then assert(loadfile(script))(unpack(arguments)) end
    if chosen.interactive or not script and not chosen['-e'] then prompt() end
+   if package.loaded['qt.timers'] then package.loaded['qt.timers'].finish() end
    return 0
 end
 
