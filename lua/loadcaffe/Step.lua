@@ -18,8 +18,7 @@ end
 function Step:blobs(count)
    local blobs = table.remove(self.weights.byName[self.layer.name] or {}, 1)
    if not blobs then
-      self.fail('%s has no weights for it. That file is cut short, or is of another network. If it holds only the '
-         .. 'layers before this one, delete the rest from a copy of the prototxt', self.weights.path)
+      self.fail('%s has no weights for it. That file is cut short, or is of another network', self.weights.path)
    end
    if #blobs ~= count then self.fail('expected %d blobs in %s, got %d', count, self.weights.path, #blobs) end
    self.taken = blobs

@@ -228,6 +228,28 @@ t.test('a caffemodel that is cut anywhere is an error that names it', function()
    end
 end)
 
+t.test('a caffemodel of the convolutional trunk alone gives that trunk, with a notice', function()
+   local prototxt, caffemodel = caffe.write('net', {
+      input = {1, 1, 5, 5},
+      {'c1', 'Convolution', 'convolution_param { num_output: 1 kernel_size: 1 }'}, {'r1', 'ReLU'},
+      {'c2', 'Convolution', 'convolution_param { num_output: 1 kernel_size: 1 }'}, {'r2', 'ReLU'},
+      {'f', 'InnerProduct', 'inner_product_param { num_output: 2 }'}, {'p', 'Softmax'},
+   })
+   local function loading(names)
+      local layers = {}
+      for name in names:gmatch('%S+') do
+         layers[#layers + 1] = name:find('^c') and {name, torch.ones(1, 1, 1, 1), torch.ones(1)} or {name}
+      end
+      local code = ('io.write(require("loadcaffe").load(%q, %q):size(), " layers")')
+         :format(prototxt, t.writeFile(caffemodel, caffe.encode(layers)))
+      return (t.shell(t.interpreter() .. ' -e ' .. t.quote(code)))
+   end
+   t.contains(loading 'c1 r1 c2 r2', "net.caffemodel ends before 'f', so the network ends with 'r2'\n4 layers")
+   for names, lacking in pairs{['c1 r1'] = 'c2', ['r1 c2 r2'] = 'c1', ['c1 r1 c2'] = 'f', ['c1 r1 c2 r2 f p'] = 'f'} do
+      t.contains(loading(names), ("layer '%s': %s has no weights for it"):format(lacking, caffemodel))
+   end
+end)
+
 t.test('damaged files load, or are refused by name', function()
    local function damaged(bytes, alphabet)
       local at, pick = torch.random(#bytes), torch.random(#(alphabet or 'x'))

@@ -15,7 +15,7 @@ pub struct Layer {
     pub blobs: Vec<Tensor>,
 }
 
-/// The layers that have weights, with those as host tensors of a float type.
+/// The layers in order, with their weights as host tensors of a float type.
 pub fn read(path: &Path, dtype: DType) -> Result<Vec<Layer>> {
     let shown = path.display();
     let bytes = map(path).map_err(|cause| invalid!("cannot read {shown}: {cause}"))?;
@@ -30,7 +30,7 @@ pub fn read(path: &Path, dtype: DType) -> Result<Vec<Layer>> {
         });
         Ok(Layer { blobs: tensors.collect::<Result<_>>()?, name })
     };
-    layers.filter(|layer| !layer.blobs.is_empty()).map(convert).collect()
+    layers.map(convert).collect()
 }
 
 #[allow(unsafe_code)]
