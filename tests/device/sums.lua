@@ -77,3 +77,19 @@ t.test("batch norm's variance survives a large mean, and an outlier that comes f
       end
    end
 end)
+
+t.test('products of halves sum in float, also where a long sum is split', function()
+   -- Each half of a row sums to far more than a half can hold, and the two cancel but for 3.
+   for _, sizes in ipairs{{1, 1}, {8, 8}, {16, 64}, {3, 5}} do
+      local rows, columns, terms = sizes[1], sizes[2], 2 ^ 16
+      local a, b = torch.FloatTensor(rows, terms):fill(64), torch.ones(terms, columns):cudaHalf()
+      a:narrow(2, terms / 2 + 1, terms / 2):neg()
+      a:select(2, 1):add(3)
+      a = a:cudaHalf()
+      local want = torch.Tensor(rows, columns):fill(3)
+      t.close(torch.mm(a, b), want)
+      t.close(torch.bmm(a:view(1, rows, terms), b:view(1, terms, columns))[1], want)
+      t.close(torch.mv(a, b:select(2, 1)), want:select(2, 1))
+      t.equal(torch.dot(a[1], b:select(2, 1)), 3)
+   end
+end)

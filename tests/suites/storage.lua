@@ -93,6 +93,26 @@ for name, row in pairs{
    t.test(name .. ' is an error', function() t.raises(unpack(row)) end)
 end
 
+t.test('growing or shrinking by one element moves a linear number of them in all', function()
+   local ffi, count = needFfi(), 20000
+   for _, x in ipairs{torch.LongTensor(), torch.LongStorage()} do
+      local moved, address = 0, nil
+      local function resize(size)
+         local present = tonumber(ffi.cast('intptr_t', x:resize(size):data()))
+         moved, address = moved + (present == address and 0 or size), present
+      end
+      for size = 1, count do
+         resize(size)
+         x[size] = size
+      end
+      for size = count, 1, -1 do
+         resize(size)
+         t.equal(x[size], size)
+      end
+      assert(moved < 10 * count, moved)
+   end
+end)
+
 -- The most megabytes that a process held while it made and filled `count` tensors of 32 MB, never collecting.
 local function peakOf(count, setting)
    local code = ([[
