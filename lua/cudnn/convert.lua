@@ -23,7 +23,7 @@ local function converted(layer, target)
    return torch.setmetatable(twin, target .. '.' .. (alias or name))
 end
 
-return function(model, package, isExempt)
+local function convert(model, package, isExempt)
    local target = package == nn and 'nn' or package == cudnn and 'cudnn'
    if not target then error('convert: expected cudnn or nn to convert to, got ' .. torch.type(package), 2) end
    local made = {} -- a layer that is used twice stays one layer
@@ -37,3 +37,6 @@ return function(model, package, isExempt)
    end
    return model
 end
+require('torch.compat').neverCompile(convert)
+
+return convert

@@ -1,4 +1,5 @@
 --- A graph is a list of `edges`, and the list of their `nodes` in order of appearance.
+local compat = require 'torch.compat'
 local dot = require 'graph.dot'
 local lists = require 'graph.lists'
 
@@ -59,5 +60,6 @@ function Graph:topsort()
    top:dfs(function(twin) sorted[#sorted + 1] = originals[twin] end)
    return sorted, reversed, roots
 end
+compat.neverCompile(Graph.topsort)
 
 function Graph:todot(title) return dot.describe(self.nodes, self.edges, title) end

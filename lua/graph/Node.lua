@@ -1,4 +1,5 @@
 --- A node holds any `data`, and a list of `children`. Its `id` is its position in the graph that last took it in.
+local compat = require 'torch.compat'
 local lists = require 'graph.lists'
 
 local Node = torch.class('graph.Node')
@@ -32,6 +33,7 @@ local function depthFirst(start, flag)
    start:visit(function(node) node[flag] = true end, function(node) order[#order + 1] = node end)
    return order
 end
+compat.neverCompile(depthFirst)
 
 local function breadthFirst(start, flag)
    local queue = {start}
@@ -73,3 +75,4 @@ function Node:graph()
    result:add(edges)
    return result
 end
+compat.neverCompile(Node.graph)

@@ -10,21 +10,20 @@ function lists.addUnique(list, member)
    return list[member]
 end
 
---- Whether any cycle can be reached from the given nodes.
-function lists.reachCycle(nodes)
-   local isOpen = {} -- true while a node's descendants are being explored, and false afterwards
-   local function explore(list)
-      for _, node in ipairs(list) do
-         if isOpen[node] then return true end
-         if isOpen[node] == nil then
-            isOpen[node] = true
-            if explore(node.children) then return true end
-            isOpen[node] = false
-         end
+-- `isOpen` is true of a node while its descendants are being explored, and false afterwards.
+local function explore(nodes, isOpen)
+   for _, node in ipairs(nodes) do
+      if isOpen[node] then return true end
+      if isOpen[node] == nil then
+         isOpen[node] = true
+         if explore(node.children, isOpen) then return true end
+         isOpen[node] = false
       end
-      return false
    end
-   return explore(nodes)
+   return false
 end
+
+--- Whether any cycle can be reached from the given nodes.
+function lists.reachCycle(nodes) return explore(nodes, {}) end
 
 return lists

@@ -1,6 +1,7 @@
 --- A container that runs a graph of layers, from the nodes `inputs` to the nodes `outputs`.
 -- With several of either, its input or output is a table. `fg` and `bg` are the graph in both directions, and
 -- `forwardnodes` and `backwardnodes` their nodes in the order of evaluation. Node.lua describes a node's `data`.
+local compat = require 'torch.compat'
 local expectNodes = require 'nngraph.expectNodes'
 local locating = require('nn.support.errors').locating
 local nest = require 'nn.support.nest'
@@ -112,9 +113,7 @@ function gModule:type(typeName, cache)
    rewriteRecords(self, function(record) return nest.map(record, cast) end)
    return parent.type(self, typeName, cache)
 end
-
--- A trace would keep a closure, and through `cache` every tensor of the graph, for good.
-if jit then jit.off(gModule.type, true) end
+compat.neverCompile(gModule.type)
 
 function gModule:replace(substitute)
    local replacement, replaced = substitute(self), {}

@@ -37,6 +37,12 @@ end
 --- `newTable(items, fields)` is an empty table, which under LuaJIT has room for so many.
 compat.newTable = jit and require 'table.new' or function() return {} end
 
+--- Keeps a function and its closures from LuaJIT's compiler. A trace holds the closures that it calls for good, and
+-- with them their upvalues, which may reach a whole model.
+function compat.neverCompile(f)
+   if jit then jit.off(f, true) end
+end
+
 --- Runs a shell command, and returns whether its status was 0.
 function compat.succeeds(command)
    local status = os.execute(command)

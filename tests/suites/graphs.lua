@@ -200,3 +200,24 @@ test('a list that a layer was given keeps its entries through later passes', fun
    second[3] = y
    t.equal(#net:forward{x, z}, 2)
 end)
+
+-- In a new process, since LuaJIT compiles in only the first closures that a function makes.
+t.test('the first graphs of a script are freed once it drops them', function()
+   local printed = t.shell(t.interpreter() .. ' -e ' .. t.quote [[
+      require 'nngraph' require 'cudnn'
+      local alive = setmetatable({}, {__mode = 'k'})
+      local function use()
+         local input = nn.Identity()()
+         local node = input
+         for _ = 1, 70 do node = nn.CAddTable(){node, nn.Tanh()(nn.Linear(2, 2)(node))} end
+         local net, x = cudnn.convert(nn.gModule({input}, {node}):cuda(), cudnn), torch.ones(2):cuda()
+         net:getParameters()
+         for _ = 1, 3 do net:backward(x, net:forward(x)) end
+         for _, layer in ipairs(net:clone('weight'):clearState():listModules()) do alive[layer] = true end
+         for _, layer in ipairs(net:listModules()) do alive[layer], alive[layer.weight or layer] = true, true end
+      end
+      use() use()
+      for _ = 1, 3 do collectgarbage() end
+      io.write('left: ', torch.type((next(alive))))]])
+   t.contains(printed, 'left: nil')
+end)
