@@ -66,19 +66,22 @@ template <class T, bool ADD, bool INDEX32, int OUT_RANK, int RANK, int POSITIONS
     }
 };
 
-// Between the elements of `full` that a mask picks and the first ones of `packed`, given the mask's running totals.
-template <class T, int RANK, int PACKED_RANK> struct Compact {
-    Elements<T, RANK> full;
-    Elements<T, PACKED_RANK> packed;
+// Between the elements of one view that a mask picks and the first `room` of the other, given the mask's running
+// totals. One thread for each of the mask's `count` elements.
+template <class T, int OUT_RANK, int RANK> struct Masked {
+    Elements<T, OUT_RANK> out;
+    Elements<const T, RANK> source;
     const Long* totals;
-    Long count, room, spreading;
+    Long count, room;
 
-    __device__ void run() const {
+    // Calls f(position, rank among those picked) if the mask picks this thread's element.
+    template <class F> __device__ void if_picked(F f) const {
         const Long i = thread_number<Long>();
         if (i >= count) return;
         const Long before = i == 0 ? 0 : totals[i - 1];
-        if (totals[i] == before || before >= room) return;
-        if (spreading) full[i] = packed[before];
-        else packed[before] = full[i];
+        if (totals[i] != before && before < room) f(i, before);
     }
+
+    __device__ void select() const { if_picked([&](Long i, Long rank) { out[rank] = source[i]; }); }
+    __device__ void scatter() const { if_picked([&](Long i, Long rank) { out[i] = source[rank]; }); }
 };

@@ -10,6 +10,8 @@ template <int N> struct Map {
         const Index first = thread_number<Index>() * N;
         if (first + N <= Index(len)) return run_program<N>(program, first, column(first));
 #pragma unroll 1
-        for (Index position = first; position < Index(len); ++position) run_program<1>(program, position, column(position));
+        for (Index position = first; position < Index(len); ++position) {
+            run_program<1>(program, position, column(position));
+        }
     }
 };

@@ -189,8 +189,6 @@ template <class T, int N> struct alignas(N * sizeof(T) < 16 ? N * sizeof(T) : 16
 
 // The usual length of one.
 constexpr int LANES = 4;
-template <class T> using Pack = Vec<T, LANES>;
-template <class T, int N> using Bundle = Vec<T, N>;
 
 // A size, and the reciprocal that divides 31-bit numbers by it. Reference: crates/thc/src/arguments.rs.
 struct FastDivmod {

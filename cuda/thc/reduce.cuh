@@ -94,14 +94,14 @@ template <class T, bool LARGEST> struct Extreme : Sum<T> {
 template <class T> using Min = Extreme<T, false>;
 template <class T> using Max = Extreme<T, true>;
 
-// What lies in whole, aligned packs: nothing, each group, or the same element of neighbouring groups.
-enum Packing { Loose, Along, Across };
+// What lies in whole, aligned vectors: nothing, each group, or the same element of neighbouring groups.
+enum Vectors { Loose, Along, Across };
 
-template <template <class> class Reduction, class T, class Out, bool INDEX32, Packing PACKING, int OUTER, int INNER>
+template <template <class> class Reduction, class T, class Out, bool INDEX32, Vectors VECTORS, int OUTER, int INNER>
 struct Reduce {
     using Op = Reduction<Value<T>>;
     using Index = Unsigned<INDEX32>;
-    static constexpr int WIDTH = PACKING == Across ? LANES : 1;  // groups for each team
+    static constexpr int WIDTH = VECTORS == Across ? LANES : 1;  // groups for each team
 
     Long groups, len;
     Long team;          // threads for one slice of a group: a power of two
@@ -120,16 +120,16 @@ struct Reduce {
         const K p = K(settings.p);
         auto take = [&](Partial<K>& into, T x, Index at) { into = Op::take(into, value_of(x), at, p); };
         const T* elements = source + starts.offset(group);
-        if constexpr (PACKING == Loose) {
+        if constexpr (VECTORS == Loose) {
 #pragma unroll(2 * UNROLLED)
             for (Index i = first; i < Index(len); i += step) take(mine[0], elements[within.offset(i)], i);
         } else {
-            constexpr bool ALONG = PACKING == Along;
+            constexpr bool ALONG = VECTORS == Along;
 #pragma unroll UNROLLED
             for (Index i = first; i < Index(ALONG ? len / LANES : len); i += step) {
-                const auto pack = *reinterpret_cast<const Pack<T>*>(elements + (ALONG ? i * LANES : within.offset(i)));
+                const auto vector = Vec<T, LANES>::load(elements + (ALONG ? i * LANES : within.offset(i)));
 #pragma unroll
-                for (int k = 0; k < LANES; ++k) take(mine[k % WIDTH], pack.lane[k], ALONG ? i * LANES + k : i);
+                for (int k = 0; k < LANES; ++k) take(mine[k % WIDTH], vector.lane[k], ALONG ? i * LANES + k : i);
             }
         }
     }

@@ -42,8 +42,8 @@ template <class T> struct SmallGemm {
             const int terms = min(depth - start, Long(DEPTH));
 #pragma unroll 4
             for (int k = 0; k < terms; k += LANES) {
-                const auto x = reinterpret_cast<const Pack<float>&>(left.at[i][k]);
-                const auto y = reinterpret_cast<const Pack<float>&>(right.at[j][k]);
+                const auto x = reinterpret_cast<const Vec<float, LANES>&>(left.at[i][k]);
+                const auto y = reinterpret_cast<const Vec<float, LANES>&>(right.at[j][k]);
 #pragma unroll
                 for (int lane = 0; lane < LANES; ++lane) sums[lane] = fmaf(x.lane[lane], y.lane[lane], sums[lane]);
             }
@@ -53,6 +53,7 @@ template <class T> struct SmallGemm {
         float sum = 0;
         for (float part : sums) sum += part;
         using Index = typename Program::Index;
-        run_program<1>(program, Index((blockIdx.y * rows + row + i) * columns + column + j), Index(column + j), {float(alpha) * sum});
+        const Index position = (blockIdx.y * rows + row + i) * columns + column + j;
+        run_program<1>(program, position, Index(column + j), {float(alpha) * sum});
     }
 };

@@ -1,10 +1,10 @@
 // Batch normalisation of contiguous [outer, channels, inner] tensors.
-// A thread stays in one column: a bundle of WIDTH channels if they run ACROSS memory (inner is 1), or else a single
-// channel in bundles along `inner`. A block has a few columns, and the grid's rows take slices of their items.
+// A thread stays in one column: a vector of WIDTH channels if they run ACROSS memory (inner is 1), or else a single
+// channel in vectors along `inner`. A block has a few columns, and the grid's rows take slices of their items.
 // Sums are Totals beyond one thread, in an order fixed by the sizes. Reference: crates/thnn/src/batch_norm/cpu.rs.
 
 // A value for each channel, in T or in the type of its arithmetic. It may be missing.
-template <class T> struct Vector {
+template <class T> struct PerChannel {
     void* first;
     Long step, is_narrow;
 
@@ -22,7 +22,7 @@ template <class T> struct Vector {
 };
 
 template <class T> struct Scaling {
-    Vector<T> mean, spread, weight;
+    PerChannel<T> mean, spread, weight;
     Long is_variance;
     double eps;
 
@@ -49,14 +49,14 @@ template <class T> struct alignas(16) Sums {
 
 template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct Columns {
     using Index = Unsigned<INDEX32>;
-    using Item = Bundle<T, WIDTH>;
+    using Item = Vec<T, WIDTH>;
     static constexpr int CHANNELS = ACROSS ? WIDTH : 1;  // in a column
     static constexpr int IN_FLIGHT = sizeof(Item) < 16 ? 8 : 4;
     static constexpr int MOST_CHANNELS = 64;  // in a block that sums
 
     Long channels, count, inner;
-    Long items, log_columns;  // the bundles in a column; the columns in a block
-    FastDivmod run;              // the bundles along `inner`
+    Long items, log_columns;  // the vectors in a column; the columns in a block
+    FastDivmod run;           // the vectors along `inner`
     Sums<T>* partials;        // [channels, slices]
     Long slices;
 
@@ -133,7 +133,7 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BatchStatistics 
 
     Walk walk;
     const T* x;
-    Vector<T> mean, inverse_deviation, running_mean, running_variance;
+    PerChannel<T> mean, inverse_deviation, running_mean, running_variance;
     double momentum, eps;
 
     __device__ V origin(Long channel) const { return value_of(x[channel * walk.inner]); }
@@ -187,7 +187,7 @@ template <class T, bool INDEX32, int WIDTH, bool ACROSS> struct BackwardReduce {
     Walk walk;
     const T *x, *gradient;
     Scaling<T> scaling;
-    Vector<T> grad_weight, grad_bias, intercept, slope, factor;
+    PerChannel<T> grad_weight, grad_bias, intercept, slope, factor;
     double scale;
 
     __device__ void run() const {

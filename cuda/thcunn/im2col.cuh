@@ -21,8 +21,8 @@ template <class T, bool INDEX32> struct Im2col {
         }
     };
 
-    T* columns;
-    T* images;
+    T* out;
+    const T* source;
     Axis deep, down, across;
     Long planes, first, len;
 
@@ -38,13 +38,13 @@ template <class T, bool INDEX32> struct Im2col {
         const Index x0 = across.corner(position % Index(across.output));
         const Index depth = deep.input, height = down.input, width = across.input;
 
-        const T* image = images + plane * volume();
-        T* out = columns + plane * taps() * Index(len) + column;
+        const T* image = source + plane * volume();
+        T* to = out + plane * taps() * Index(len) + column;
         for (Index i = 0, z = z0; i < Index(deep.taps); ++i, z += Index(deep.dilation)) {
             for (Index j = 0, y = y0; j < Index(down.taps); ++j, y += Index(down.dilation)) {
                 const bool line = z >= 0 && z < depth && y >= 0 && y < height;
-                for (Index k = 0, x = x0; k < Index(across.taps); ++k, x += Index(across.dilation), out += len) {
-                    *out = line && x >= 0 && x < width ? image[(z * height + y) * width + x] : T();
+                for (Index k = 0, x = x0; k < Index(across.taps); ++k, x += Index(across.dilation), to += len) {
+                    *to = line && x >= 0 && x < width ? image[(z * height + y) * width + x] : T();
                 }
             }
         }
@@ -56,8 +56,8 @@ template <class T, bool INDEX32> struct Im2col {
         if (plane >= planes) return;
         const Index row = element / Index(across.input);
 
-        const T* block = columns + plane * taps() * Index(len);
-        Value<T> sum = first == 0 ? 0 : value_of(images[id]);
+        const T* block = source + plane * taps() * Index(len);
+        Value<T> sum = first == 0 ? 0 : value_of(out[id]);
         deep.each_window(row / Index(down.input), [&](Index i, Index z) {
             down.each_window(row % Index(down.input), [&](Index j, Index y) {
                 across.each_window(element % Index(across.input), [&](Index k, Index x) {
@@ -67,6 +67,6 @@ template <class T, bool INDEX32> struct Im2col {
                 });
             });
         });
-        images[id] = convert<T>(sum);
+        out[id] = convert<T>(sum);
     }
 };

@@ -1,12 +1,18 @@
 // What surrounds cuSPARSE's product: gathering a batch, sorting and merging its entries, and adding the result to the
 // rows that have entries. Positions come counted from 1. Reference: crates/thnn/src/sparse/cpu.rs.
 
+template <class T> struct Strided {
+    T* first;
+    Long down, across;
+
+    __device__ T& at(Long row, Long column) const { return first[row * down + column * across]; }
+};
+
 // One thread for each row of `out`, which gets the number of its part and then its row of that part.
 template <class T> struct Stack {
     struct Part {
         Long start, number;
-        const T* first;
-        Long down, across;
+        Strided<const T> rows;
     };
 
     Value<T>* out;
@@ -24,8 +30,7 @@ template <class T> struct Stack {
         const Part part = parts[low];
         Value<T>* to = out + row * (width + 1);
         to[0] = part.number;
-        const T* from = part.first + (row - part.start) * part.down;
-        for (Long k = 0; k < width; ++k) to[k + 1] = value_of(from[k * part.across]);
+        for (Long k = 0; k < width; ++k) to[k + 1] = value_of(part.rows.at(row - part.start, k));
     }
 };
 
@@ -105,8 +110,7 @@ template <class T> struct PickEntries {
     static constexpr int SPAN = 64, WARPS = THREADS / WARP;
 
     Value<T>* out;
-    const T* source;
-    Long down, across;
+    Strided<const T> source;
     const Int* wanted;
     const Long* order;
     Long room, width;
@@ -117,10 +121,10 @@ template <class T> struct PickEntries {
         const unsigned tiles = room / WARP;
         const Long first = Long(blockIdx.x / tiles) * SPAN;
         const int entry = order[blockIdx.x % tiles * WARP + lane] - 1, len = min(Long(SPAN), width - first);
-        const T* row = source + wanted[entry] * down + first * across;
+        const T* row = &source.at(wanted[entry], first);
         Value<T> read[SPAN / WARPS];
 #pragma unroll
-        for (int k = 0; k < SPAN / WARPS; ++k) read[k] = value_of(row[min(k * WARPS + warp, len - 1) * across]);
+        for (int k = 0; k < SPAN / WARPS; ++k) read[k] = value_of(row[min(k * WARPS + warp, len - 1) * source.across]);
 #pragma unroll
         for (int k = 0; k < SPAN / WARPS; ++k) tile[k * WARPS + warp][lane] = read[k];
         __syncthreads();
@@ -133,26 +137,25 @@ template <class T> struct PickEntries {
 
 // Changes the rows of `target` that are in use. One thread for each element of `most` rows.
 template <class T, class Source> struct Rows {
-    T* target;
-    Long down, across;
-    const Source* source;  // With none, the rows become zero.
-    Long source_down, source_across, compact;  // A compact source has only the rows in use.
+    Strided<T> target;
+    Strided<const Source> source;  // With none, the rows become zero.
+    Long compact;                  // A compact source has only the rows in use.
     const Long *used, *total;
     Long most, width;
     Double scale;
 
     __device__ void run() const {
         const Long id = thread_number<Long>();
-        const bool by_rows = across < down;
+        const bool by_rows = target.across < target.down;
         const Long rank = by_rows ? id / width : id % most, column = by_rows ? id % width : id / most;
         if (rank >= *total / ROW || column >= width) return;
         const Long row = used[rank];
-        T& element = target[row * down + column * across];
-        if (!source) {
+        T& element = target.at(row, column);
+        if (!source.first) {
             element = convert<T>(0.0f);
             return;
         }
-        const Value<T> term = value_of(source[(compact ? rank : row) * source_down + column * source_across]);
+        const Value<T> term = value_of(source.at(compact ? rank : row, column));
         element = convert<T>(value_of(element) + Value<T>(scale) * term);
     }
 };

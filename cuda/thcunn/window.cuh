@@ -126,11 +126,11 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
     using V = Value<T>;
 
     T* out;
-    const T* in;
+    const T* source;
     Long* indices;
     Long threads, inner;
     Long written_plane, read_plane;  // the elements for each of `outer`
-    FastDivmod bundles, written[3];     // threads along `inner`, and the sizes of what is written
+    FastDivmod vectors, written[3];  // threads along `inner`, and the sizes of what is written
     Axis<Long> axes[3];
     Long by_tap, first_index, steps[3];
 
@@ -140,7 +140,7 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
     __device__ Place place() const {
         Place own = {};
         Unsigned<INDEX32> rest = thread_number<Unsigned<INDEX32>>();
-        const Index lane = bundles.split(rest) * (ADJACENT ? WIDTH : 1);
+        const Index lane = vectors.split(rest) * (ADJACENT ? WIDTH : 1);
         Index position = 0;
 #pragma unroll
         for (int dim = 2; dim >= 3 - RANK; --dim) own.at[dim] = written[dim].split(rest);
@@ -152,26 +152,26 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
         return own;
     }
 
-    template <class E> __device__ Bundle<E, WIDTH> read(const E* first) const {
+    template <class E> __device__ Vec<E, WIDTH> read(const E* first) const {
         if constexpr (ADJACENT) {
-            return Bundle<E, WIDTH>::load(first);
+            return Vec<E, WIDTH>::load(first);
         } else {
-            Bundle<E, WIDTH> bundle;
+            Vec<E, WIDTH> vector;
 #pragma unroll
-            for (int i = 0; i < WIDTH; ++i) bundle.lane[i] = first[i * Index(read_plane)];
-            return bundle;
+            for (int i = 0; i < WIDTH; ++i) vector.lane[i] = first[i * Index(read_plane)];
+            return vector;
         }
     }
 
     template <class E, class From> __device__ void write(E* first, const From (&values)[WIDTH]) const {
-        Bundle<E, WIDTH> bundle;
+        Vec<E, WIDTH> vector;
 #pragma unroll
-        for (int i = 0; i < WIDTH; ++i) bundle.lane[i] = convert<E>(values[i]);
+        for (int i = 0; i < WIDTH; ++i) vector.lane[i] = convert<E>(values[i]);
         if constexpr (ADJACENT) {
-            bundle.store(first);
+            vector.store(first);
         } else {
 #pragma unroll
-            for (int i = 0; i < WIDTH; ++i) first[i * Index(written_plane)] = bundle.lane[i];
+            for (int i = 0; i < WIDTH; ++i) first[i * Index(written_plane)] = vector.lane[i];
         }
     }
 
@@ -199,7 +199,7 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
         const Place own = place();
         V sums[WIDTH] = {}, divisor = 1;
         each<FORWARD>(own, [&](Index offset, Index, V weight) {
-            const auto x = read(in + offset);
+            const auto x = read(source + offset);
 #pragma unroll
             for (int i = 0; i < WIDTH; ++i) sums[i] += weight * value_of(x.lane[i]);
         });
@@ -225,7 +225,7 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
 #pragma unroll
         for (int i = 0; i < WIDTH; ++i) best[i] = -__int_as_float(0x7f800000), chosen[i] = first_index - 1;
         each<true>(own, [&](Index offset, Index index, V) {
-            const auto x = read(in + offset);
+            const auto x = read(source + offset);
 #pragma unroll
             for (int i = 0; i < WIDTH; ++i) {
                 if (value_of(x.lane[i]) > best[i]) best[i] = value_of(x.lane[i]), chosen[i] = index;
@@ -241,7 +241,7 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
         V sums[WIDTH] = {};
         each<false>(own, [&](Index offset, Index index, V) {
             const auto chosen = read<Long>(indices + offset);
-            const auto gradient = read(in + offset);
+            const auto gradient = read(source + offset);
 #pragma unroll
             for (int i = 0; i < WIDTH; ++i) sums[i] += Index(chosen.lane[i]) == index ? value_of(gradient.lane[i]) : 0;
         });

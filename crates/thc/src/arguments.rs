@@ -1,74 +1,173 @@
-//! A kernel's argument: one `#[repr(C)]` struct of 8-byte words, so that no padding has to be guessed. The kernel's
-//! source asserts its size.
-#![allow(unsafe_code)]
+//! A kernel's argument: a struct that mirrors the kernel's own, field for field. Both are made of 8-byte words, so no
+//! padding has to be guessed, and the kernel's source asserts the size. Only a view for writing gives a `T*`.
 
-use th::{View, ViewMut};
+use smallvec::SmallVec;
+use std::marker::PhantomData;
+use th::{Layout, View, ViewMut};
 
-/// # Safety
-/// [`Self::as_words`] gives all of the value. By default that takes a type made of words, with no padding.
-pub unsafe trait Argument: Sized {
-    fn as_words(&self) -> &[usize] {
-        const { assert!(align_of::<Self>() == align_of::<usize>()) };
-        // SAFETY: the implementer vouches that the value is so many words.
-        unsafe { std::slice::from_raw_parts(std::ptr::from_ref(self).cast(), size_of::<Self>() / size_of::<usize>()) }
+pub type Words = SmallVec<[usize; 128]>;
+
+pub trait Argument {
+    fn append_to(&self, words: &mut Words);
+}
+
+impl Argument for usize {
+    #[inline]
+    fn append_to(&self, words: &mut Words) {
+        words.push(*self);
     }
 }
 
-// SAFETY: it is one word, as are the next two.
-unsafe impl Argument for usize {}
-// SAFETY: as above.
-unsafe impl Argument for isize {}
-// SAFETY: as above.
-unsafe impl Argument for f64 {}
-// SAFETY: an array has no padding of its own.
-unsafe impl<T: Argument + Copy, const N: usize> Argument for [T; N] {}
+impl Argument for isize {
+    #[inline]
+    fn append_to(&self, words: &mut Words) {
+        words.push(self.cast_unsigned());
+    }
+}
 
-/// Declares structs that mirror those of a kernel, field for field.
+impl Argument for f64 {
+    #[inline]
+    fn append_to(&self, words: &mut Words) {
+        words.push(self.to_bits() as usize);
+    }
+}
+
+impl<T: Argument, const N: usize> Argument for [T; N] {
+    #[inline]
+    fn append_to(&self, words: &mut Words) {
+        self.iter().for_each(|item| item.append_to(words));
+    }
+}
+
+/// The prelude's `Layout<RANK>`. Its size depends on the rank, which the kernel's template must be given.
+impl Argument for Layout {
+    fn append_to(&self, words: &mut Words) {
+        words.extend_from_slice(self.sizes());
+        words.extend_from_slice(self.strides());
+    }
+}
+
+/// Declares structs that mirror those of a kernel. A type parameter is [`View`] or [`ViewMut`].
 #[macro_export]
 macro_rules! arguments {
-    ($($(#[$doc:meta])* $visibility:vis struct $name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)+ })+) => {$(
+    ($(
+        $(#[$doc:meta])* $visibility:vis struct $name:ident $(<$($view:ident),+>)? {
+            $($(#[$note:meta])* $field:ident: $type:ty,)+
+        }
+    )+) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy)]
-        #[repr(C)]
-        $visibility struct $name {
+        $visibility struct $name $(<$($view),+>)? {
             $($(#[$note])* pub $field: $type,)+
         }
 
-        // SAFETY: each field is an `Argument`, and so is whole words.
-        #[allow(unsafe_code)]
-        unsafe impl $crate::arguments::Argument for $name where $($type: $crate::arguments::Argument + Copy),+ {}
+        impl $(<$($view),+>)? $crate::arguments::Argument for $name $(<$($view),+>)? {
+            #[inline]
+            fn append_to(&self, words: &mut $crate::arguments::Words) {
+                $($crate::arguments::Argument::append_to(&self.$field, words);)+
+            }
+        }
     )+};
 }
 
-/// A `const T*`.
-#[derive(Clone, Copy, Default)]
-#[repr(transparent)]
-pub struct Ptr(usize);
+/// A [`View`] or a [`ViewMut`].
+pub trait Operand {
+    fn view(&self) -> &View;
+}
 
-/// A `T*`, which only a view for writing gives.
-#[derive(Clone, Copy, Default)]
-#[repr(transparent)]
-pub struct PtrMut(usize);
-
-// SAFETY: it is one word.
-unsafe impl Argument for Ptr {}
-// SAFETY: it is one word.
-unsafe impl Argument for PtrMut {}
-
-impl Ptr {
-    pub fn to(view: &View) -> Self {
-        Self(view.address())
+impl Operand for View {
+    fn view(&self) -> &View {
+        self
     }
 }
 
-impl PtrMut {
-    pub fn to(view: &ViewMut) -> Self {
-        Self(view.address())
+impl Operand for ViewMut {
+    fn view(&self) -> &View {
+        self
+    }
+}
+
+/// The address of the first element of a `V`. The default is null.
+pub struct Pointer<V>(usize, PhantomData<V>);
+
+/// A `const T*`.
+pub type Ptr = Pointer<View>;
+/// A `T*`.
+pub type PtrMut = Pointer<ViewMut>;
+
+impl<V> Clone for Pointer<V> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<V> Copy for Pointer<V> {}
+
+impl<V> Default for Pointer<V> {
+    fn default() -> Self {
+        Self(0, PhantomData)
+    }
+}
+
+impl<V: Operand> Pointer<V> {
+    pub fn to(operand: &V) -> Self {
+        Self(operand.view().address(), PhantomData)
+    }
+
+    pub fn or_null(operand: Option<&V>) -> Self {
+        operand.map(Self::to).unwrap_or_default()
+    }
+}
+
+impl<V> Argument for Pointer<V> {
+    #[inline]
+    fn append_to(&self, words: &mut Words) {
+        words.push(self.0);
+    }
+}
+
+arguments! {
+    /// The prelude's `Elements`.
+    pub struct Elements<V> {
+        base: Pointer<V>,
+        layout: Layout,
+    }
+
+    /// The prelude's `Lines`.
+    pub struct Lines<V> {
+        firsts: Elements<V>,
+        step: usize,
+    }
+}
+
+impl<V: Operand> Elements<V> {
+    pub fn of(operand: &V) -> Self {
+        Self { base: Pointer::to(operand), layout: operand.view().merged() }
+    }
+
+    pub fn rank(&self) -> usize {
+        self.layout.rank()
+    }
+}
+
+impl<V: Operand> Lines<V> {
+    /// The lines that start at these `(size, stride)` pairs from the operand's first element.
+    pub fn new(operand: &V, starts: impl Iterator<Item = (usize, usize)>, step: usize) -> Self {
+        Self { firsts: Elements { base: Pointer::to(operand), layout: Layout::merge(starts) }, step }
+    }
+
+    pub fn along(operand: &V, dim: usize) -> Self {
+        let others = operand.view().dims().enumerate().filter(|&(other, _)| other != dim).map(|(_, pair)| pair);
+        Self::new(operand, others, operand.view().strides()[dim])
+    }
+
+    pub fn rank(&self) -> usize {
+        self.firsts.rank()
     }
 }
 
 arguments! {
     /// The prelude's `FastDivmod`: `n / size` is `(n * reciprocal / 2^32 + n) >> shift` for all `n` below 2^31.
+    #[derive(Clone, Copy)]
     pub struct FastDivmod {
         size: usize,
         reciprocal: usize,

@@ -1,7 +1,7 @@
 //! Turns a [`Program`] into CUDA source: a struct of the operands of `cuda/thc/program.cuh`, with its formulas between
 //! their loads and their stores. The source depends on types, ranks and alignments, and on no size.
 
-use crate::arguments::{Argument, FastDivmod};
+use crate::arguments::{Argument, FastDivmod, Words};
 use crate::kernel::fit_32_bits;
 use smallvec::SmallVec;
 use std::fmt::Write;
@@ -50,7 +50,7 @@ pub struct Fused<'a> {
     index32: bool,
     /// The loads, and then the stores.
     operands: SmallVec<[Operand; 8]>,
-    words: SmallVec<[usize; 64]>,
+    words: Words,
     signature: SmallVec<[usize; 32]>,
 }
 
@@ -106,7 +106,7 @@ impl<'a> Fused<'a> {
         for (dim, (size, stride)) in merged.dims().enumerate().take(rank) {
             self.words.push(stride);
             if dim > 0 {
-                self.words.extend_from_slice(FastDivmod::from(size).as_words());
+                FastDivmod::from(size).append_to(&mut self.words);
             }
         }
         self.operands.push(Operand { dtype, rank, access });

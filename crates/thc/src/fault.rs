@@ -4,13 +4,21 @@
 //! and place in a model that has launched such a kernel.
 #![allow(unsafe_code)]
 
-use crate::Gpu;
+use crate::{Gpu, arguments};
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
 use th::{Backend, Memory, Result, context, invalid, lock};
 
 /// The prelude's `Fault::Record`: a position, its bound (0 while there is no fault), and the origin's number.
 type Record = [i64; 3];
+
+arguments! {
+    /// The prelude's `Fault`.
+    pub struct Fault {
+        record: usize,
+        origin: usize,
+    }
+}
 
 #[derive(Default)]
 pub struct Faults {
@@ -19,8 +27,8 @@ pub struct Faults {
 }
 
 impl Gpu {
-    /// The fields of the prelude's `Fault`, for the next launch.
-    pub fn fault(&self) -> Result<[usize; 2]> {
+    /// Where the next launch records a bad index.
+    pub fn fault(&self) -> Result<Fault> {
         let record = match self.faults.record.get() {
             Some(record) => record,
             None => {
@@ -32,7 +40,7 @@ impl Gpu {
         };
         let mut origins = lock(&self.faults.origins);
         let next = origins.len();
-        Ok([record.address(), *origins.entry(context::origin()).or_insert(next)])
+        Ok(Fault { record: record.address(), origin: *origins.entry(context::origin()).or_insert(next) })
     }
 
     /// Gives the error for the first fault since the last call.

@@ -2,11 +2,11 @@
 #![allow(unsafe_code)]
 
 use crate::Gpu;
-use crate::arguments::Argument;
+use crate::arguments::{Argument, Words};
 use crate::codegen::Fused;
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
-use th::{DType, Layout, Result, View};
+use th::{DType, Result, View};
 
 /// The threads of every block, as in the prelude.
 pub const THREADS: usize = 256;
@@ -129,62 +129,6 @@ impl Template {
     }
 }
 
-/// The fields of a kernel's one argument. All are 8 bytes wide, so no padding has to be guessed.
-#[derive(Clone, Default)]
-pub struct Arguments(SmallVec<[usize; 64]>);
-
-impl std::ops::Deref for Arguments {
-    type Target = [usize];
-
-    fn deref(&self) -> &[usize] {
-        &self.0
-    }
-}
-
-impl Arguments {
-    /// Integers and pointers.
-    #[inline]
-    pub fn words(&mut self, fields: impl IntoIterator<Item = usize>) -> &mut Self {
-        fields.into_iter().for_each(|field| self.0.push(field));
-        self
-    }
-
-    pub fn doubles(&mut self, fields: impl IntoIterator<Item = f64>) -> &mut Self {
-        self.words(fields.into_iter().map(|field| field.to_bits() as usize))
-    }
-
-    /// The prelude's `Layout`. Like the two below, it returns the rank that the type needs.
-    pub fn layout(&mut self, layout: &Layout) -> usize {
-        self.words(layout.sizes().iter().chain(layout.strides()).copied());
-        layout.rank()
-    }
-
-    /// The prelude's `Elements`.
-    pub fn elements(&mut self, view: &View) -> usize {
-        self.words([view.address()]).layout(&view.merged())
-    }
-
-    /// The prelude's `Lines`, which start at these `(size, stride)` pairs from `address`.
-    pub fn lines_at(&mut self, address: usize, starts: impl Iterator<Item = (usize, usize)>, step: usize) -> usize {
-        let rank = self.words([address]).layout(&Layout::merge(starts));
-        self.words([step]);
-        rank
-    }
-
-    /// The prelude's `Lines`, along one dimension of a view.
-    pub fn lines(&mut self, view: &View, dim: usize) -> usize {
-        let others = view.dims().enumerate().filter(|&(other, _)| other != dim).map(|(_, pair)| pair);
-        self.lines_at(view.address(), others, view.strides()[dim])
-    }
-}
-
-// SAFETY: it is a list of words.
-unsafe impl Argument for Arguments {
-    fn as_words(&self) -> &[usize] {
-        &self.0
-    }
-}
-
 impl Gpu {
     /// Queues a grid of blocks of [`THREADS`] threads.
     ///
@@ -192,10 +136,11 @@ impl Gpu {
     /// The kernel stays within the memory that the argument describes.
     #[inline]
     pub unsafe fn launch(&self, kernel: &Template, grid: [usize; 2], argument: &impl Argument) -> Result<()> {
-        let words = argument.as_words();
-        let function = self.function(kernel, size_of_val(words), None)?;
+        let mut words = Words::new();
+        argument.append_to(&mut words);
+        let function = self.function(kernel, size_of_val(&*words), None)?;
         // SAFETY: passed on from the caller.
-        unsafe { self.stream_in_use()?.launch(function, grid, [words, &[]]) }
+        unsafe { self.stream_in_use()?.launch(function, grid, [&words, &[]]) }
     }
 
     /// Like [`Self::launch`], for a kernel that runs a program.
@@ -210,9 +155,10 @@ impl Gpu {
         argument: &impl Argument,
         program: &Fused,
     ) -> Result<()> {
-        let words = argument.as_words();
-        let function = self.function(kernel, size_of_val(words), Some(program))?;
+        let mut words = Words::new();
+        argument.append_to(&mut words);
+        let function = self.function(kernel, size_of_val(&*words), Some(program))?;
         // SAFETY: passed on from the caller.
-        unsafe { self.stream_in_use()?.launch(function, grid, [words, program.words()]) }
+        unsafe { self.stream_in_use()?.launch(function, grid, [&words, program.words()]) }
     }
 }

@@ -10,7 +10,7 @@ pub mod compiler;
 mod disk_cache;
 pub mod doctor;
 mod driver;
-mod fault;
+pub mod fault;
 mod gpu;
 mod graph;
 mod imitation;

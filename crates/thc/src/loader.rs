@@ -91,8 +91,8 @@ impl Gpu {
         found.or_else(|slot| self.fill(&slot, &self.order(kernel, bytes, program)?))
     }
 
-    /// Whether to launch a kernel with an argument like `A` now. If the program is of several ops and is not loaded,
-    /// the answer is no, and its compilation may begin.
+    /// Whether to launch a kernel with an `A`, which holds no `Layout`, now. If the program is of several ops and is
+    /// not loaded, the answer is no, and its compilation may begin.
     pub fn is_ready<A>(&self, kernel: &Template, program: &Fused) -> Result<bool> {
         let mut known = lock(&self.kernels.0);
         if program.is_one_op() {

@@ -3,82 +3,151 @@
 
 use crate::Layers;
 use crate::vectors;
-use th::{Backend, DType, Result, View};
-use thc::arguments::{Argument, FastDivmod};
-use thc::kernel::{Arguments, Module, THREADS, fit_32_bits};
-use thc::{module, template};
-use thnn::batch_norm::{BatchNormKernels, Extents, Scaling, Statistics, Totals};
+use th::{DType, Result, View, ViewMut};
+use thc::arguments::{Argument, FastDivmod, Operand, Pointer, Ptr, PtrMut};
+use thc::kernel::{Module, THREADS, fit_32_bits};
+use thc::{arguments, module, template};
+use thnn::batch_norm::{self, BatchNormKernels, Extents, Statistics, Totals};
 
 static MODULE: Module = module!("thcunn/batch_norm.cuh");
 
 const WARP: usize = 32;
-/// The size of `Sums`.
-const SUMS_BYTES: usize = 16;
 /// What a block that sums reads of each row, when channels are adjacent: one line of the cache. More would leave
 /// more partial sums. It has at most `MOST_CHANNELS`.
 const LINE_BYTES: usize = 128;
-/// Blocks that keep any card busy, when they sum and when they map. Constants, so sums do not depend on the card.
-const ENOUGH_BLOCKS: [usize; 2] = [512, 2048];
+/// Blocks that keep any card busy. A constant, so sums do not depend on the card.
+const ENOUGH_BLOCKS: usize = 512;
 /// A thread is worth having if it gets this many items.
 const ITEMS_PER_THREAD: usize = 8;
 
-/// The fields of a `Vector`.
-fn vector(view: Option<&View>) -> [usize; 3] {
-    let step = |view: &View| if view.rank() == 1 { view.strides()[0] } else { 1 };
-    view.map_or([0; 3], |view| [view.address(), step(view), (view.dtype() == DType::Half).into()])
+arguments! {
+    struct PerChannel<V> {
+        first: Pointer<V>,
+        step: usize,
+        is_narrow: usize,
+    }
+
+    struct Scaling {
+        mean: PerChannel<View>,
+        spread: PerChannel<View>,
+        weight: PerChannel<View>,
+        is_variance: usize,
+        eps: f64,
+    }
+
+    struct Columns {
+        channels: usize,
+        count: usize,
+        inner: usize,
+        items: usize,
+        log_columns: usize,
+        run: FastDivmod,
+        partials: PtrMut,
+        slices: usize,
+    }
+
+    struct BatchStatistics {
+        walk: Columns,
+        x: Ptr,
+        mean: PerChannel<ViewMut>,
+        inverse_deviation: PerChannel<ViewMut>,
+        running_mean: PerChannel<ViewMut>,
+        running_variance: PerChannel<ViewMut>,
+        momentum: f64,
+        eps: f64,
+    }
+
+    struct BackwardReduce {
+        walk: Columns,
+        x: Ptr,
+        gradient: Ptr,
+        scaling: Scaling,
+        grad_weight: PerChannel<ViewMut>,
+        grad_bias: PerChannel<ViewMut>,
+        intercept: PerChannel<ViewMut>,
+        slope: PerChannel<ViewMut>,
+        factor: PerChannel<ViewMut>,
+        scale: f64,
+    }
 }
 
-/// The fields of a `Scaling`.
-fn scaling_fields(scaling: &Scaling) -> impl Iterator<Item = usize> {
-    let vectors = [scaling.mean.as_ref(), Some(&scaling.spread), scaling.weight.as_ref()].map(vector);
-    vectors.into_iter().flatten().chain([scaling.eps.is_some().into(), scaling.eps.unwrap_or(0.0).to_bits() as usize])
+impl<V: Operand> PerChannel<V> {
+    fn new(values: Option<&V>) -> Self {
+        let view = values.map(V::view);
+        Self {
+            first: Pointer::or_null(values),
+            step: view.filter(|view| view.rank() == 1).map_or(1, |view| view.strides()[0]),
+            is_narrow: view.is_some_and(|view| view.dtype() == DType::Half).into(),
+        }
+    }
+}
+
+impl From<&batch_norm::Scaling> for Scaling {
+    fn from(scaling: &batch_norm::Scaling) -> Self {
+        Self {
+            mean: PerChannel::new(scaling.mean.as_ref()),
+            spread: PerChannel::new(Some(&scaling.spread)),
+            weight: PerChannel::new(scaling.weight.as_ref()),
+            is_variance: scaling.eps.is_some().into(),
+            eps: scaling.eps.unwrap_or(0.0),
+        }
+    }
 }
 
 impl Layers {
-    /// Launches a job whose fields are its `Columns`, the addresses of `operands`, and what `rest` adds.
-    /// One that sums has a `finish`, which runs if the columns were cut into slices.
-    fn launch_columns(
+    /// Launches a job that sums the columns of `operands`, and its `finish` if they were cut into slices.
+    fn sum_columns<Job: Argument>(
         &self,
-        (path, finish): (&'static str, Option<&'static str>),
+        [path, finish]: [&'static str; 2],
         extents: Extents,
         operands: &[&View],
-        rest: impl FnOnce(&mut Arguments) -> &mut Arguments,
+        job: impl FnOnce(Columns) -> Job,
     ) -> Result<()> {
         let (Extents { outer, channels, inner }, dtype) = (extents, operands[0].dtype());
         assert!(operands.iter().all(|operand| operand.len() == outer * channels * inner));
         let across = inner == 1;
         let width = vectors::width(operands, if across { channels } else { inner });
         let (columns, run) = if across { (channels / width, 1) } else { (channels, inner / width) };
-        let widest = if finish.is_some() { WARP.min(LINE_BYTES / (width * dtype.width())) } else { WARP };
+        let widest = WARP.min(LINE_BYTES / (width * dtype.width()));
         let per_block = if across { columns.next_power_of_two().min(widest) } else { 1 };
         let (blocks, items) = (columns.div_ceil(per_block), outer * run);
-        let wanted = ENOUGH_BLOCKS[usize::from(finish.is_none())] / blocks;
+        let wanted = ENOUGH_BLOCKS / blocks;
         let slices = wanted.min(items.div_ceil(THREADS / per_block * ITEMS_PER_THREAD)).max(1);
 
-        let finish = finish.filter(|_| slices > 1);
-        let partials = finish.map(|_| self.gpu.allocate(channels * slices * SUMS_BYTES)).transpose()?;
-        let mut arguments = Arguments::default();
-        arguments
-            .words([channels, extents.count(), inner, items, per_block.ilog2() as usize])
-            .words(FastDivmod::from(run).as_words().iter().copied());
-        arguments.words([partials.as_ref().map_or(0, |block| block.address()), slices]);
-        rest(arguments.words(operands.iter().map(|operand| operand.address())));
+        // A `Sums` is two words.
+        let partials =
+            (slices > 1).then(|| ViewMut::scratch(self.gpu, DType::Long, &[channels, slices, 2])).transpose()?;
+        let argument = job(Columns {
+            channels,
+            count: extents.count(),
+            inner,
+            items,
+            log_columns: per_block.ilog2() as usize,
+            run: run.into(),
+            partials: PtrMut::or_null(partials.as_ref()),
+            slices,
+        });
         let index32 = fit_32_bits(operands.iter().copied());
         // SAFETY: the operands have the fold's size, the contract checked the vectors, and `partials` has every slice.
         let launch = |path, grid| unsafe {
-            self.gpu.launch(&template!(MODULE, path, dtype, index32, width, across), grid, &arguments)
+            self.gpu.launch(&template!(MODULE, path, dtype, index32, width, across), grid, &argument)
         };
         launch(path, [blocks, slices])?;
-        finish.map_or(Ok(()), |path| launch(path, [(channels * WARP).div_ceil(THREADS), 1]))
+        if slices > 1 { launch(finish, [(channels * WARP).div_ceil(THREADS), 1]) } else { Ok(()) }
     }
 }
 
 impl BatchNormKernels for Layers {
     fn batch_statistics(&self, extents: Extents, statistics: &Statistics, input: &View) -> Result<()> {
-        let Statistics { mean, inverse_deviation, running_mean, running_variance, momentum, eps } = statistics;
-        let vectors = [mean, inverse_deviation, running_mean, running_variance].map(|view| vector(Some(view)));
-        self.launch_columns(("BatchStatistics", Some("BatchStatistics::finish")), extents, &[input], |arguments| {
-            arguments.words(vectors.into_iter().flatten()).doubles([*momentum, *eps])
+        self.sum_columns(["BatchStatistics", "BatchStatistics::finish"], extents, &[input], |walk| BatchStatistics {
+            walk,
+            x: Ptr::to(input),
+            mean: PerChannel::new(Some(&statistics.mean)),
+            inverse_deviation: PerChannel::new(Some(&statistics.inverse_deviation)),
+            running_mean: PerChannel::new(Some(&statistics.running_mean)),
+            running_variance: PerChannel::new(Some(&statistics.running_variance)),
+            momentum: statistics.momentum,
+            eps: statistics.eps,
         })
     }
 
@@ -88,19 +157,24 @@ impl BatchNormKernels for Layers {
         totals: &Totals,
         input: &View,
         gradient: &View,
-        scaling: &Scaling,
+        scaling: &batch_norm::Scaling,
     ) -> Result<()> {
-        let fit = |which: usize| totals.fit.as_ref().map(|fit| &fit[which]);
-        let vectors = [totals.grad_weight.as_ref(), totals.grad_bias.as_ref(), fit(0), fit(1), fit(2)]
-            .map(|view| vector(view.map(|view| &**view)));
-        self.launch_columns(
-            ("BackwardReduce", Some("BackwardReduce::finish")),
-            extents,
-            &[input, gradient],
-            |arguments| {
-                arguments.words(scaling_fields(scaling)).words(vectors.into_iter().flatten()).doubles([totals.scale])
-            },
-        )
+        let [intercept, slope, factor] =
+            std::array::from_fn(|which| PerChannel::new(totals.fit.as_ref().map(|fit| &fit[which])));
+        self.sum_columns(["BackwardReduce", "BackwardReduce::finish"], extents, &[input, gradient], |walk| {
+            BackwardReduce {
+                walk,
+                x: Ptr::to(input),
+                gradient: Ptr::to(gradient),
+                scaling: scaling.into(),
+                grad_weight: PerChannel::new(totals.grad_weight.as_ref()),
+                grad_bias: PerChannel::new(totals.grad_bias.as_ref()),
+                intercept,
+                slope,
+                factor,
+                scale: totals.scale,
+            }
+        })
     }
 }
 

@@ -1,12 +1,33 @@
 //! Launches `cuda/thcunn/im2col.cuh`.
 #![allow(unsafe_code)]
 
-use th::{Result, View};
-use thc::kernel::{Arguments, INDEX32_LIMIT, Module, THREADS, fit_32_bits};
-use thc::{Gpu, module, template};
-use thnn::convolution::{Geometry, Piece};
+use th::{Result, View, ViewMut};
+use thc::arguments::{Ptr, PtrMut};
+use thc::kernel::{INDEX32_LIMIT, Module, THREADS, fit_32_bits};
+use thc::{Gpu, arguments, module, template};
+use thnn::convolution::{self, Geometry, Piece};
 
 static MODULE: Module = module!("thcunn/im2col.cuh");
+
+arguments! {
+    struct Axis {
+        input: usize,
+        output: usize,
+        taps: usize,
+        stride: usize,
+        pad: usize,
+        dilation: usize,
+    }
+
+    struct Im2col {
+        out: PtrMut,
+        source: Ptr,
+        axes: [Axis; 3],
+        planes: usize,
+        first: usize,
+        len: usize,
+    }
+}
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -17,27 +38,27 @@ pub enum Direction {
 pub fn launch(
     gpu: &Gpu,
     direction: Direction,
-    columns: &View,
-    images: &View,
+    out: &ViewMut,
+    source: &View,
     geometry: &Geometry,
     piece: &Piece,
 ) -> Result<()> {
     let (planes, len) = (piece.samples.len() * geometry.inputs, piece.positions.len());
+    let (path, columns, images, threads): (_, &View, &View, _) = match direction {
+        Direction::Im2col => ("Im2col::im2col", out, source, planes * len),
+        Direction::Col2im => ("Im2col::col2im", source, out, out.len()),
+    };
     assert!(columns.len() == planes * geometry.taps() * len);
     assert!(images.len() == planes * geometry.input.iter().product::<usize>());
     let index32 = fit_32_bits([columns, images]) && geometry.positions() < INDEX32_LIMIT;
-    let (path, threads) = match direction {
-        Direction::Im2col => ("Im2col::im2col", planes * len),
-        Direction::Col2im => ("Im2col::col2im", images.len()),
-    };
-    let axes = (0..3).flat_map(|dim| {
-        let axis = geometry.axes[dim];
-        [geometry.input[dim], geometry.output[dim], axis.taps, axis.stride, axis.pad, axis.dilation]
+    let axes = std::array::from_fn(|dim| {
+        let convolution::Axis { taps, stride, pad, dilation, .. } = geometry.axes[dim];
+        Axis { input: geometry.input[dim], output: geometry.output[dim], taps, stride, pad, dilation }
     });
-    let mut arguments = Arguments::default();
-    arguments.words([columns.address(), images.address()]).words(axes).words([planes, piece.positions.start, len]);
+    let argument =
+        Im2col { out: PtrMut::to(out), source: Ptr::to(source), axes, planes, first: piece.positions.start, len };
     // SAFETY: the views have the sizes that the kernel works out from its axes.
-    unsafe { gpu.launch(&template!(MODULE, path, images.dtype(), index32), [threads.div_ceil(THREADS), 1], &arguments) }
+    unsafe { gpu.launch(&template!(MODULE, path, images.dtype(), index32), [threads.div_ceil(THREADS), 1], &argument) }
 }
 
 #[test]

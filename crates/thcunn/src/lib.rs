@@ -62,7 +62,7 @@ impl Kernels for Layers {
     }
 
     fn col2im(&self, images: &ViewMut, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
-        im2col::launch(self.gpu, Direction::Col2im, columns, images, geometry, piece)
+        im2col::launch(self.gpu, Direction::Col2im, images, columns, geometry, piece)
     }
 
     fn prefers_nhwc(&self, _len: usize) -> bool {

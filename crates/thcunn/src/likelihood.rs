@@ -2,54 +2,97 @@
 #![allow(unsafe_code)]
 
 use crate::Layers;
-use th::{DType, Result, Tensor, View, ViewMut};
-use thc::kernel::{Arguments, Module, THREADS, fit_32_bits};
-use thc::{module, template};
-use thnn::likelihood::{Labels, Likelihood};
+use th::{DType, Result, View, ViewMut};
+use thc::arguments::{Ptr, PtrMut};
+use thc::fault::Fault;
+use thc::kernel::{Module, THREADS, fit_32_bits};
+use thc::{Gpu, arguments, module, template};
+use thnn::likelihood::{self, Likelihood};
 
 static MODULE: Module = module!("thcunn/likelihood.cuh");
 /// Labels that are worth a block of their own, and enough blocks to fill any card.
 const SHARE: usize = 16 * THREADS;
 const MOST_BLOCKS: usize = 1024;
 
-impl Layers {
-    /// `sums` is the address of the loss, that of the partial sums, and their count.
-    fn score(&self, path: &'static str, blocks: usize, views: [&View; 2], sums: [usize; 3], of: &Labels) -> Result<()> {
-        let ([scores, total], shape) = (views, of.scores);
-        assert!(scores.len() == shape.lines() * shape.classes && of.labels.len() == shape.lines());
-        let mut arguments = Arguments::default();
-        arguments.words([scores.address(), sums[0], total.address(), sums[1], sums[2], of.labels.address()]);
-        arguments.words([
-            of.weights.as_ref().map_or(0, |view| view.address()),
-            shape.lines(),
-            shape.classes,
-            shape.inner,
-        ]);
-        arguments.words([of.ignored as usize, of.average.into()]).words(self.gpu.fault()?);
-        let kernel = template!(MODULE, path, scores.dtype(), total.dtype(), fit_32_bits([scores]));
-        // SAFETY: there is a label for each line and a weight for each class, and the kernel checks each label.
-        unsafe { self.gpu.launch(&kernel, [blocks, 1], &arguments) }
+arguments! {
+    struct Labels {
+        first: Ptr,
+        weights: Ptr,
+        lines: usize,
+        classes: usize,
+        inner: usize,
+        ignored: isize,
+        average: usize,
+        fault: Fault,
+    }
+
+    struct Loss {
+        labels: Labels,
+        scores: Ptr,
+        loss: PtrMut,
+        total: PtrMut,
+        partials: PtrMut,
+        blocks: usize,
+    }
+
+    struct Gradient {
+        labels: Labels,
+        out: PtrMut,
+        total: Ptr,
+    }
+}
+
+impl Labels {
+    fn new(gpu: &Gpu, scores: &View, of: &likelihood::Labels) -> Result<Self> {
+        let (lines, classes) = (of.scores.lines(), of.scores.classes);
+        assert!(scores.len() == lines * classes && of.labels.len() == lines);
+        Ok(Self {
+            first: Ptr::to(&of.labels),
+            weights: Ptr::or_null(of.weights.as_ref()),
+            lines,
+            classes,
+            inner: of.scores.inner,
+            ignored: of.ignored as isize,
+            average: of.average.into(),
+            fault: gpu.fault()?,
+        })
     }
 }
 
 impl Likelihood for Layers {
-    fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &Labels) -> Result<()> {
+    fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &likelihood::Labels) -> Result<()> {
         let blocks = labels.scores.lines().div_ceil(SHARE).min(MOST_BLOCKS);
-        let partial = (blocks > 1).then(|| Tensor::new(DType::Double, self.gpu, &[blocks, 2])?.write()).transpose()?;
-        let sums = [loss.address(), partial.as_ref().map_or(0, |view| view.address()), blocks];
-        self.score("Likelihood::forward", blocks, [input, weight], sums, labels)?;
-        if blocks > 1 { self.score("Likelihood::finish", 1, [input, weight], sums, labels) } else { Ok(()) }
+        let partials = (blocks > 1).then(|| ViewMut::scratch(self.gpu, DType::Double, &[blocks, 2])).transpose()?;
+        let argument = Loss {
+            labels: Labels::new(self.gpu, input, labels)?,
+            scores: Ptr::to(input),
+            loss: PtrMut::to(loss),
+            total: PtrMut::to(weight),
+            partials: PtrMut::or_null(partials.as_ref()),
+            blocks,
+        };
+        let launch = |path, blocks| {
+            let kernel = template!(MODULE, path, input.dtype(), weight.dtype(), fit_32_bits([input]));
+            // SAFETY: there is a label for each line and a weight for each class, and the kernel checks each label.
+            unsafe { self.gpu.launch(&kernel, [blocks, 1], &argument) }
+        };
+        launch("Loss", blocks)?;
+        if blocks > 1 { launch("Loss::finish", 1) } else { Ok(()) }
     }
 
-    fn likelihood_gradient(&self, out: &ViewMut, weight: &View, labels: &Labels) -> Result<()> {
-        self.score("Likelihood::backward", out.len().div_ceil(THREADS), [out, weight], [0; 3], labels)
+    fn likelihood_gradient(&self, out: &ViewMut, weight: &View, labels: &likelihood::Labels) -> Result<()> {
+        let argument =
+            Gradient { labels: Labels::new(self.gpu, out, labels)?, out: PtrMut::to(out), total: Ptr::to(weight) };
+        let kernel = template!(MODULE, "Gradient", out.dtype(), weight.dtype(), fit_32_bits([&**out]));
+        // SAFETY: as for the loss.
+        unsafe { self.gpu.launch(&kernel, [out.len().div_ceil(THREADS), 1], &argument) }
     }
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
-    let paths = ["Likelihood::forward", "Likelihood::finish", "Likelihood::backward"];
+    let paths = ["Loss", "Loss::finish", "Gradient"];
     thc::compiler::assert_compiles(
         paths.map(|path| template!(MODULE, path, DType::Half, DType::Float, true).text(None, None)),
     );

@@ -3,15 +3,36 @@
 
 use crate::Layers;
 use th::{Backend, DType, Kind, Result, Tensor, View, ViewMut};
-use thc::kernel::{Arguments, Module, THREADS, fit_32_bits};
-use thc::{module, template};
-use thnn::lookup::{Lookup, Update};
+use thc::arguments::{Ptr, PtrMut};
+use thc::fault::Fault;
+use thc::kernel::{Module, THREADS, fit_32_bits};
+use thc::{arguments, module, template};
+use thnn::lookup::{self, Update};
 
 static MODULE: Module = module!("thcunn/lookup.cuh");
 /// As in the kernel.
 const PIECE: usize = 32;
 
-impl Lookup for Layers {
+arguments! {
+    struct Lookup {
+        table: PtrMut,
+        rows: Ptr,
+        indices: Ptr,
+        keys: PtrMut,
+        sorted: Ptr,
+        origins: Ptr,
+        heads: PtrMut,
+        count: usize,
+        height: usize,
+        width: usize,
+        padding: isize,
+        by_frequency: usize,
+        scale: f64,
+        fault: Fault,
+    }
+}
+
+impl lookup::Lookup for Layers {
     fn add_rows(&self, table: &ViewMut, indices: &View, rows: &View, update: Update) -> Result<()> {
         let (dtype, count, height, width) = (table.dtype(), indices.len(), table.sizes()[0], table.sizes()[1]);
         assert!(rows.len() == count * width);
@@ -21,14 +42,26 @@ impl Lookup for Layers {
         let (keys, sorted, origins) = (scratch(key, count)?, scratch(key, count)?, scratch(DType::Long, count)?);
         let heads = scratch(Kind { dtype, cuda: true }.arithmetic(), count.div_ceil(PIECE) * width)?;
 
-        let mut arguments = Arguments::default();
-        arguments.words([table, rows, indices, &keys, &sorted, &origins, &heads].map(|view| view.address()));
-        arguments.words([count, height, width, update.padding as usize, update.by_frequency.into()]);
-        arguments.doubles([update.scale]).words(self.gpu.fault()?);
+        let argument = Lookup {
+            table: PtrMut::to(table),
+            rows: Ptr::to(rows),
+            indices: Ptr::to(indices),
+            keys: PtrMut::to(&keys),
+            sorted: Ptr::to(&sorted),
+            origins: Ptr::to(&origins),
+            heads: PtrMut::to(&heads),
+            count,
+            height,
+            width,
+            padding: update.padding as isize,
+            by_frequency: update.by_frequency.into(),
+            scale: update.scale,
+            fault: self.gpu.fault()?,
+        };
         let launch = |path, threads: usize| {
             let kernel = template!(MODULE, path, dtype, key, fit_32_bits([rows]));
             // SAFETY: the buffers are sized above, and every key is 0 or a row of the table.
-            unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
+            unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &argument) }
         };
         launch("Lookup::narrow", count)?;
         self.gpu.sort(&sorted, &origins, &keys, 0, false)?;

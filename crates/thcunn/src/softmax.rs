@@ -3,14 +3,28 @@
 
 use crate::Layers;
 use th::{Result, View, ViewMut};
+use thc::arguments::{Ptr, PtrMut};
 use thc::kernel::{Module, THREADS, fit_32_bits};
-use thc::{module, template};
-use thnn::softmax::{Scores, Softmax};
+use thc::{arguments, module, template};
+use thnn::softmax::{self, Scores};
 
 static MODULE: Module = module!("thcunn/softmax.cuh");
 const WARP: usize = 32;
 
-impl Softmax for Layers {
+arguments! {
+    struct Softmax {
+        out: PtrMut,
+        values: Ptr,
+        gradient: Ptr,
+        lines: usize,
+        classes: usize,
+        inner: usize,
+        team_bits: usize,
+        gap_bits: usize,
+    }
+}
+
+impl softmax::Softmax for Layers {
     fn softmax(&self, out: &ViewMut, values: &View, gradient: Option<&View>, scores: Scores, log: bool) -> Result<()> {
         let Scores { classes, inner, .. } = scores;
         assert!([&**out, values].into_iter().chain(gradient).all(|view| view.len() == scores.lines() * classes));
@@ -26,13 +40,21 @@ impl Softmax for Layers {
         let team = classes.div_ceil(items).next_power_of_two().min(largest);
         let gap = if inner == 1 { 1 } else { THREADS / team };
         let [team_bits, gap_bits] = [team, gap].map(|count| count.ilog2() as usize);
-        let (path, gradient) = gradient.map_or(("Softmax::forward", 0), |view| ("Softmax::backward", view.address()));
-        let arguments =
-            [out.address(), values.address(), gradient, scores.lines(), classes, inner, team_bits, gap_bits];
+        let path = if gradient.is_some() { "Softmax::backward" } else { "Softmax::forward" };
+        let argument = Softmax {
+            out: PtrMut::to(out),
+            values: Ptr::to(values),
+            gradient: Ptr::or_null(gradient),
+            lines: scores.lines(),
+            classes,
+            inner,
+            team_bits,
+            gap_bits,
+        };
         let blocks = scores.lines().div_ceil(THREADS / team);
         let kernel = template!(MODULE, path, out.dtype(), log, items, chunked, fit_32_bits([values]));
         // SAFETY: each view has every class of every line.
-        unsafe { self.gpu.launch(&kernel, [blocks, 1], &arguments) }
+        unsafe { self.gpu.launch(&kernel, [blocks, 1], &argument) }
     }
 }
 

@@ -5,10 +5,10 @@ use crate::Layers;
 use crate::vectors;
 use th::device::Reduction;
 use th::{Backend, Result, View, ViewMut};
-use thc::arguments::{Argument, FastDivmod};
-use thc::kernel::{Arguments, INDEX32_LIMIT, Module, THREADS, fit_32_bits};
-use thc::{module, template};
-use thnn::window::{Axis, Direction, Geometry, Numbering, Rule, WindowKernels};
+use thc::arguments::{FastDivmod, Operand, Pointer, Ptr, PtrMut};
+use thc::kernel::{INDEX32_LIMIT, Module, THREADS, fit_32_bits};
+use thc::{arguments, module, template};
+use thnn::window::{self, Direction, Geometry, Numbering, Rule, WindowKernels};
 
 static MODULE: Module = module!("thcunn/window.cuh");
 
@@ -16,6 +16,46 @@ static MODULE: Module = module!("thcunn/window.cuh");
 const PLANES: usize = 8;
 /// The most adjacent ones, if they have indices: a warp's accesses to more would be too far apart.
 const INDEXED_PLANES: usize = 4;
+
+arguments! {
+    struct Axis {
+        input: usize,
+        output: usize,
+        taps: usize,
+        stride: usize,
+        dilation: usize,
+        pad: isize,
+        margin: isize,
+    }
+
+    struct Windows<Indices> {
+        out: PtrMut,
+        source: Ptr,
+        indices: Pointer<Indices>,
+        threads: usize,
+        inner: usize,
+        written_plane: usize,
+        read_plane: usize,
+        vectors: FastDivmod,
+        written: [FastDivmod; 3],
+        axes: [Axis; 3],
+        by_tap: usize,
+        first_index: usize,
+        steps: [usize; 3],
+    }
+}
+
+impl Axis {
+    fn new(rule: Rule, axis: window::Axis) -> Self {
+        let (window::Axis { input, output, taps, stride, dilation, .. }, pad) = (axis, axis.pad as isize);
+        let margin = match rule {
+            Rule::Mean => pad,
+            Rule::MeanInside => 0,
+            _ => -1,
+        };
+        Self { input, output, taps, stride, dilation, pad, margin }
+    }
+}
 
 /// The rule's type. The windows of common networks have types of their own, whose loops unroll.
 fn rule_type(geometry: &Geometry) -> &'static str {
@@ -35,7 +75,7 @@ fn rule_type(geometry: &Geometry) -> &'static str {
 }
 
 /// A bound on the numbers that a rule works with along an axis.
-fn largest_number(rule: Rule, axis: &Axis) -> usize {
+fn largest_number(rule: Rule, axis: &window::Axis) -> usize {
     match rule {
         Rule::Adaptive | Rule::Linear => (axis.input + 1).saturating_mul(axis.output + 1),
         _ => axis.input + axis.taps * axis.dilation + axis.output * axis.stride + axis.pad.unsigned_abs() as usize,
@@ -44,7 +84,7 @@ fn largest_number(rule: Rule, axis: &Axis) -> usize {
 
 /// Whether each plane is one window, which is the sum or the mean of all its elements.
 fn is_whole(geometry: &Geometry) -> bool {
-    let covers = |axis: &Axis| match geometry.rule {
+    let covers = |axis: &window::Axis| match geometry.rule {
         Rule::Adaptive => true,
         Rule::Sum | Rule::Mean | Rule::MeanInside => (axis.taps, axis.pad, axis.dilation) == (axis.input, 0, 1),
         _ => false,
@@ -53,56 +93,55 @@ fn is_whole(geometry: &Geometry) -> bool {
 }
 
 impl Layers {
-    /// `views` are the one that is written, the one that is read, and the indices if there are any.
-    fn launch_windows(
+    fn launch_windows<Indices: Operand>(
         &self,
-        path: &'static str,
-        direction: Direction,
-        views: &[&View],
+        (path, direction): (&'static str, Direction),
+        out: &ViewMut,
+        source: &View,
         geometry: &Geometry,
-        by: Option<&Numbering>,
+        indexed: Option<(&Indices, &Numbering)>,
     ) -> Result<()> {
+        let (indices, by) = indexed.unzip();
+        let views = &[&**out, source, indices.map_or(source, Indices::view)];
         let Geometry { rule, rank, outer, axes, inner } = *geometry;
         let (inputs, outputs) = (axes.map(|axis| axis.input), axes.map(|axis| axis.output));
         let (written, read) = if direction == Direction::Forward { (outputs, inputs) } else { (inputs, outputs) };
         let plane = |sizes: [usize; 3]| sizes.iter().product::<usize>() * inner;
-        assert!(views[0].len() == outer * plane(written) && views[1].len() == outer * plane(read));
-        assert!(views.get(2).is_none_or(|indices| indices.len() == outer * plane(outputs)));
+        assert!(out.len() == outer * plane(written) && source.len() == outer * plane(read));
+        assert!(indices.is_none_or(|indices| indices.view().len() == outer * plane(outputs)));
 
         let adjacent = vectors::width(views, inner).min(if by.is_some() { INDEXED_PLANES } else { PLANES });
         let width = if adjacent > 1 { adjacent } else { PLANES.min(1 << outer.trailing_zeros()) };
         let index32 = fit_32_bits(views.iter().copied())
             && axes.iter().all(|axis| largest_number(rule, axis) < INDEX32_LIMIT)
             && by.is_none_or(|by| by.bases.iter().fold(1usize, |all, &base| all.saturating_mul(base)) < INDEX32_LIMIT);
-        let threads = views[0].len() / width;
-        let mut arguments = Arguments::default();
-        arguments.words([views[0].address(), views[1].address(), views.get(2).map_or(0, |view| view.address())]);
-        arguments.words([threads, inner, plane(written), plane(read)]);
-        arguments.words(
-            [inner / adjacent].into_iter().chain(written).flat_map(|size| FastDivmod::from(size).as_words().to_vec()),
-        );
-        for Axis { input, output, taps, stride, dilation, pad } in axes {
-            let margin = match rule {
-                Rule::Mean => pad,
-                Rule::MeanInside => 0,
-                _ => -1,
-            };
-            arguments.words([input, output, taps, stride, dilation, pad as usize, margin as usize]);
-        }
-        arguments.words(by.map_or([0; 5], |by| [by.by_tap.into(), by.first, by.steps[0], by.steps[1], by.steps[2]]));
-        let kernel = template!(MODULE, path, views[0].dtype(), index32, rule_type(geometry), rank, width, adjacent > 1);
+        let threads = out.len() / width;
+        let argument = Windows {
+            out: PtrMut::to(out),
+            source: Ptr::to(source),
+            indices: Pointer::or_null(indices),
+            threads,
+            inner,
+            written_plane: plane(written),
+            read_plane: plane(read),
+            vectors: (inner / adjacent).into(),
+            written: written.map(FastDivmod::from),
+            axes: axes.map(|axis| Axis::new(rule, axis)),
+            by_tap: by.is_some_and(|by| by.by_tap).into(),
+            first_index: by.map_or(0, |by| by.first),
+            steps: by.map_or([0; 3], |by| by.steps),
+        };
+        let kernel = template!(MODULE, path, out.dtype(), index32, rule_type(geometry), rank, width, adjacent > 1);
         // SAFETY: the views have the geometry's sizes, and every rule stays within those.
-        unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &arguments) }
+        unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &argument) }
     }
 }
 
 impl WindowKernels for Layers {
     fn interpolate(&self, direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) -> Result<()> {
-        if direction == Direction::Backward {
-            return self.launch_windows("Windows::backward", direction, &[out, source], geometry, None);
-        }
-        if !is_whole(geometry) {
-            return self.launch_windows("Windows::forward", direction, &[out, source], geometry, None);
+        if direction == Direction::Backward || !is_whole(geometry) {
+            let path = if direction == Direction::Forward { "Windows::forward" } else { "Windows::backward" };
+            return self.launch_windows::<View>((path, direction), out, source, geometry, None);
         }
         // A thread for each window would be too few.
         let (Geometry { rule, outer, inner, .. }, len) = (*geometry, source.len() / out.len());
@@ -118,7 +157,7 @@ impl WindowKernels for Layers {
         geometry: &Geometry,
         by: &Numbering,
     ) -> Result<()> {
-        self.launch_windows("Windows::max_pool", Direction::Forward, &[out, input, indices], geometry, Some(by))
+        self.launch_windows(("Windows::max_pool", Direction::Forward), out, input, geometry, Some((indices, by)))
     }
 
     fn max_pool_backward(
@@ -129,13 +168,8 @@ impl WindowKernels for Layers {
         geometry: &Geometry,
         by: &Numbering,
     ) -> Result<()> {
-        self.launch_windows(
-            "Windows::max_pool_backward",
-            Direction::Backward,
-            &[out, gradient, indices],
-            geometry,
-            Some(by),
-        )
+        let kernel = ("Windows::max_pool_backward", Direction::Backward);
+        self.launch_windows(kernel, out, gradient, geometry, Some((indices, by)))
     }
 }
 

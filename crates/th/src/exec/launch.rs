@@ -225,8 +225,7 @@ fn launch_alone(Entry { op, targets }: &Entry, placement: &Placement) -> Result<
 
 fn launch_fused(group: &Group, placement: &Placement) -> Result<bool> {
     let first = &group.entry(0).op;
-    let mut program = Program::default();
-    program.len = first.len;
+    let mut program = Program { len: first.len, ..Program::default() };
     for &(value, region) in &group.loads {
         program.loads.push(value.view(value.buffer(), region)?);
     }

@@ -107,11 +107,11 @@ unsafe impl Backend for Gpu {
     }
 
     fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
-        index::compact(self, source, out, mask, false)
+        index::masked_select(self, out, source, mask)
     }
 
     fn masked_scatter(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {
-        index::compact(self, out, source, mask, true)
+        index::masked_scatter(self, out, source, mask)
     }
 
     fn scan(&self, how: Scan, out: &ViewMut, source: &View) -> Result<()> {

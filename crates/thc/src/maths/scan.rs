@@ -1,10 +1,10 @@
 //! Launches `cuda/thc/scan.cuh`. A line of several chunks scans the totals of its chunks first.
 #![allow(unsafe_code)]
 
-use crate::kernel::{Arguments, Module, THREADS};
-use crate::{Gpu, module, template};
-use th::device::Scan;
-use th::{DType, Family, Result, View, ViewMut};
+use crate::arguments::{Lines, PtrMut};
+use crate::kernel::{Module, THREADS};
+use crate::{Gpu, arguments, module, template};
+use th::{DType, Family, Result, View, ViewMut, device};
 
 static MODULE: Module = module!("thc/scan.cuh");
 /// As in the kernel.
@@ -13,7 +13,18 @@ const CHUNK: usize = THREADS * 8;
 const SHORT: usize = 64;
 const MANY: usize = 4096;
 
-pub fn launch(gpu: &Gpu, how: Scan, out: &ViewMut, source: &View) -> Result<()> {
+arguments! {
+    struct Scan {
+        out: Lines<ViewMut>,
+        source: Lines<View>,
+        lines: usize,
+        len: usize,
+        chunks: usize,
+        totals: PtrMut,
+    }
+}
+
+pub fn launch(gpu: &Gpu, how: device::Scan, out: &ViewMut, source: &View) -> Result<()> {
     assert!(out.sizes() == source.sizes() && out.dtype() == source.dtype());
     let last = source.rank() - 1;
     let len = source.sizes()[last];
@@ -22,17 +33,23 @@ pub fn launch(gpu: &Gpu, how: Scan, out: &ViewMut, source: &View) -> Result<()> 
     let wide = if Family::Integers.contains(source.dtype()) { DType::Long } else { DType::Double };
     let totals = (!serial && chunks > 1).then(|| gpu.scratch(wide, &[lines, chunks])).transpose()?;
 
-    let mut arguments = Arguments::default();
-    let ranks = [arguments.lines(out, last), arguments.lines(source, last)];
-    arguments.words([lines, len, chunks, totals.as_ref().map_or(0, |view| view.address())]);
+    let argument = Scan {
+        out: Lines::along(out, last),
+        source: Lines::along(source, last),
+        lines,
+        len,
+        chunks,
+        totals: PtrMut::or_null(totals.as_ref()),
+    };
+    let ranks = [argument.out.rank(), argument.source.rank()];
     let join = match how {
-        Scan::Sum => "Sum",
-        Scan::Product => "Product",
-        Scan::Max => "Max",
+        device::Scan::Sum => "Sum",
+        device::Scan::Product => "Product",
+        device::Scan::Max => "Max",
     };
     // SAFETY: both views have these lines, and `totals` is there when a line has several chunks.
     let run = |path, blocks| unsafe {
-        gpu.launch(&template!(MODULE, path, join, source.dtype(), ranks[0], ranks[1]), [blocks, 1], &arguments)
+        gpu.launch(&template!(MODULE, path, join, source.dtype(), ranks[0], ranks[1]), [blocks, 1], &argument)
     };
     if serial {
         return run("Scan::serially", lines.div_ceil(THREADS));

@@ -1,8 +1,9 @@
 //! Launches `cuda/thc/transpose.cuh`, for the copies that it suits.
 #![allow(unsafe_code)]
 
-use crate::kernel::{Arguments, Module};
-use crate::{Gpu, module, template};
+use crate::arguments::Lines;
+use crate::kernel::Module;
+use crate::{Gpu, arguments, module, template};
 use smallvec::SmallVec;
 use th::{Result, View, ViewMut};
 
@@ -11,6 +12,15 @@ static MODULE: Module = module!("thc/transpose.cuh");
 const SIDE: usize = 64;
 /// With a shorter side, most of a tile would be empty.
 const LEAST_SIDE: usize = 16;
+
+arguments! {
+    struct Transpose {
+        out: Lines<ViewMut>,
+        source: Lines<View>,
+        rows: usize,
+        columns: usize,
+    }
+}
 
 /// `None` if the views run along the same dimension, or are not of one shape.
 pub fn launch(gpu: &Gpu, out: &ViewMut, source: &View) -> Option<Result<()>> {
@@ -32,21 +42,17 @@ pub fn launch(gpu: &Gpu, out: &ViewMut, source: &View) -> Option<Result<()>> {
     let ((columns, [_, column_step]), (rows, [row_step, _])) = (take_run(0)?, take_run(1)?);
 
     let batch = |view: usize| dims.iter().map(move |(size, strides)| (*size, strides[view]));
-    let mut arguments = Arguments::default();
-    let ranks = [
-        arguments.lines_at(out.address(), batch(0), row_step),
-        arguments.lines_at(source.address(), batch(1), column_step),
-    ];
-    arguments.words([rows, columns]);
+    let argument = Transpose {
+        out: Lines::new(out, batch(0), row_step),
+        source: Lines::new(source, batch(1), column_step),
+        rows,
+        columns,
+    };
+    let kernel =
+        template!(MODULE, "Transpose", out.dtype(), source.dtype(), argument.out.rank(), argument.source.rank());
     let tiles = out.len() / (rows * columns) * rows.div_ceil(SIDE) * columns.div_ceil(SIDE);
     // SAFETY: the matrices of the batch are exactly the elements of the views.
-    Some(unsafe {
-        gpu.launch(
-            &template!(MODULE, "Transpose", out.dtype(), source.dtype(), ranks[0], ranks[1]),
-            [tiles, 1],
-            &arguments,
-        )
-    })
+    Some(unsafe { gpu.launch(&kernel, [tiles, 1], &argument) })
 }
 
 #[test]

@@ -48,6 +48,7 @@ pub fn nhwc(x: &Tensor, dtype: DType, run: usize) -> Result<View> {
 }
 
 arguments! {
+    #[derive(Clone, Copy)]
     pub struct Axis {
         pixels: FastDivmod,
         taps: FastDivmod,

@@ -12,14 +12,92 @@ use cusparse::{Matrix, Task};
 use th::device::Scan;
 use th::ops::{self, MatrixOrder, Ranked};
 use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure};
-use thc::kernel::{Arguments, Module, THREADS};
-use thc::{Gpu, module, template};
+use thc::arguments::{Argument, Operand, Pointer, Ptr, PtrMut, Words};
+use thc::fault::Fault;
+use thc::kernel::{Module, THREADS};
+use thc::{Gpu, arguments, module, template};
 use thnn::Kernels;
 use thnn::sparse::{Change, Entries, Sparse};
 
 static MODULE: Module = module!("thcunn/sparse.cuh");
 /// Keeps every position that cuSPARSE sees within its 32 bits.
 const MOST_ENTRIES: usize = 1 << 29;
+
+arguments! {
+    struct Strided<V> {
+        first: Pointer<V>,
+        down: usize,
+        across: usize,
+    }
+
+    struct Part {
+        start: usize,
+        number: usize,
+        rows: Strided<View>,
+    }
+
+    struct Stack {
+        out: PtrMut,
+        parts: Ptr,
+        count: usize,
+        len: usize,
+        width: usize,
+    }
+
+    struct Merge {
+        rows: Ptr,
+        columns: Ptr,
+        values: Ptr,
+        len: usize,
+        height: usize,
+        width: usize,
+        fault: Fault,
+        keys: PtrMut,
+        counts: PtrMut,
+        origins: Ptr,
+        used: PtrMut,
+        /// Its rows, columns and values.
+        merged: [PtrMut; 3],
+        room: usize,
+        spare: usize,
+    }
+
+    struct Renumber {
+        columns: PtrMut,
+        wanted: PtrMut,
+        keys: PtrMut,
+        room: usize,
+        depth: usize,
+    }
+
+    struct PickEntries {
+        out: PtrMut,
+        source: Strided<View>,
+        wanted: Ptr,
+        order: Ptr,
+        room: usize,
+        width: usize,
+    }
+
+    struct Rows {
+        target: Strided<ViewMut>,
+        source: Strided<View>,
+        compact: usize,
+        used: Ptr,
+        total: Ptr,
+        most: usize,
+        width: usize,
+        scale: f64,
+    }
+}
+
+impl<V: Operand> Strided<V> {
+    /// A vector is one column.
+    fn new(matrix: Option<&V>) -> Self {
+        let stride = |dim| matrix.and_then(|matrix| matrix.view().strides().get(dim).copied()).unwrap_or(0);
+        Self { first: Pointer::or_null(matrix), down: stride(0), across: stride(1) }
+    }
+}
 
 /// The rows that have entries, in order; the last of `counts` says how many.
 struct Used {
@@ -45,22 +123,28 @@ fn merge(
 
     let launch = |path, threads: usize, keys: &Tensor, counts: &Tensor, origins: &Tensor, rows: &Tensor| {
         let given = [entries.rows.read()?, entries.columns.read()?, entries.values.read()?];
-        let made = [keys.write()?, counts.write()?, origins.write()?, rows.write()?];
+        let (keys, counts, origins, rows) = (keys.write()?, counts.write()?, origins.read()?, rows.write()?);
         let merged = matrix.map(|(_, matrix)| matrix.write()).transpose()?;
-        let mut arguments = Arguments::default();
-        arguments.words([given[0].address(), matrix.map_or(0, |_| given[1].address()), given[2].address()]);
-        arguments.words([len, height, width]).words(gpu.fault()?).words(made.each_ref().map(|view| view.address()));
-        arguments.words(merged.as_ref().map_or([0; 3], |views| views.each_ref().map(|view| view.address())));
-        arguments.words(matrix.map_or([0; 2], |(task, _)| [task.room, task.rows]));
+        let argument = Merge {
+            rows: Ptr::to(&given[0]),
+            columns: Ptr::or_null(matrix.and(Some(&given[1]))),
+            values: Ptr::to(&given[2]),
+            len,
+            height,
+            width,
+            fault: gpu.fault()?,
+            keys: PtrMut::to(&keys),
+            counts: PtrMut::to(&counts),
+            origins: Ptr::to(&origins),
+            used: PtrMut::to(&rows),
+            merged: merged.as_ref().map_or_else(Default::default, |lists| lists.each_ref().map(PtrMut::to)),
+            room: matrix.map_or(0, |(task, _)| task.room),
+            spare: matrix.map_or(0, |(task, _)| task.rows),
+        };
+        let kernel = template!(MODULE, path, entries.values.dtype(), key);
         // SAFETY: each list has `len` elements or, for the matrix, its room; `key` checks the positions, and there
         // are no more distinct rows than entries or rows.
-        unsafe {
-            gpu.launch(
-                &template!(MODULE, path, entries.values.dtype(), key),
-                [threads.div_ceil(THREADS), 1],
-                &arguments,
-            )
-        }
+        unsafe { gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &argument) }
     };
     launch("Merge::key", len, &keys, &marks, &origins, &used.rows)?;
     Ranked { values: &mut sorted, positions: &mut origins }.sort(&keys, None, false)?;
@@ -77,15 +161,19 @@ impl Used {
             if let Change::Add(scale, source) = change { (scale, Some(source.read()?)) } else { (0.0, None) };
         let (rows, total) = (self.rows.read()?, self.counts.select(0, self.counts.len() - 1)?.read()?);
         let target = target.write()?;
-        let matrix = |view: &View| [view.address(), view.strides()[0], view.strides()[1]];
-        let mut arguments = Arguments::default();
-        arguments.words(matrix(&target)).words(source.as_ref().map_or([0; 3], matrix));
-        arguments
-            .words([compact.into(), rows.address(), total.address(), rows.len(), target.sizes()[1]])
-            .doubles([scale]);
+        let argument = Rows {
+            target: Strided::new(Some(&target)),
+            source: Strided::new(source.as_ref()),
+            compact: compact.into(),
+            used: Ptr::to(&rows),
+            total: Ptr::to(&total),
+            most: rows.len(),
+            width: target.sizes()[1],
+            scale,
+        };
         let kernel = template!(MODULE, "Rows", target.dtype(), source.as_ref().unwrap_or(&target).dtype());
         // SAFETY: the rows in use are rows of the target, and the source has its width and those rows.
-        unsafe { gpu.launch(&kernel, [(rows.len() * target.sizes()[1]).div_ceil(THREADS), 1], &arguments) }
+        unsafe { gpu.launch(&kernel, [(rows.len() * target.sizes()[1]).div_ceil(THREADS), 1], &argument) }
     }
 }
 
@@ -104,10 +192,15 @@ impl Wanted {
         let new = |dtype| Tensor::new(dtype, gpu, &[room]);
         let (keys, mut wanted) = (new(DType::Short)?, Self { rows: new(DType::Int)?, order: new(DType::Long)? });
         let ([_, columns, _], rows, coarse) = (matrix.write()?, wanted.rows.write()?, keys.write()?);
-        let mut arguments = Arguments::default();
-        arguments.words([columns.address(), rows.address(), coarse.address(), room, depth]);
+        let argument = Renumber {
+            columns: PtrMut::to(&columns),
+            wanted: PtrMut::to(&rows),
+            keys: PtrMut::to(&coarse),
+            room,
+            depth,
+        };
         // SAFETY: each list has `room` elements.
-        unsafe { gpu.launch(&template!(MODULE, "Renumber", keys.dtype()), [room.div_ceil(THREADS), 1], &arguments) }?;
+        unsafe { gpu.launch(&template!(MODULE, "Renumber", keys.dtype()), [room.div_ceil(THREADS), 1], &argument) }?;
         Ranked { values: &mut new(DType::Short)?, positions: &mut wanted.order }.sort(&keys, None, false)?;
         Ok(wanted)
     }
@@ -115,12 +208,17 @@ impl Wanted {
     /// Copies each entry's row of `source` to contiguous `out`.
     fn gather(&self, gpu: &Gpu, out: &Tensor, source: &Tensor) -> Result<()> {
         let (out, source, rows, order) = (out.write()?, source.read()?, self.rows.read()?, self.order.read()?);
-        let mut arguments = Arguments::default();
-        arguments.words([out.address(), source.address(), source.strides()[0], source.strides()[1]]);
-        arguments.words([rows.address(), order.address(), rows.len(), out.sizes()[1]]);
+        let argument = PickEntries {
+            out: PtrMut::to(&out),
+            source: Strided::new(Some(&source)),
+            wanted: Ptr::to(&rows),
+            order: Ptr::to(&order),
+            room: rows.len(),
+            width: out.sizes()[1],
+        };
         let blocks = rows.len() / Self::TILE[0] * out.sizes()[1].div_ceil(Self::TILE[1]);
         // SAFETY: the order is a permutation, the rows are rows of the source, and the room is whole tiles.
-        unsafe { gpu.launch(&template!(MODULE, "PickEntries", source.dtype()), [blocks, 1], &arguments) }
+        unsafe { gpu.launch(&template!(MODULE, "PickEntries", source.dtype()), [blocks, 1], &argument) }
     }
 }
 
@@ -131,21 +229,25 @@ fn rounded_up(len: usize) -> usize {
 
 impl Sparse for Layers {
     fn stack(&self, out: &ViewMut, parts: &[(usize, View)]) -> Result<()> {
-        let mut start = 0;
-        let rows = parts.iter().flat_map(|(number, part)| {
-            let row = [start, *number, part.address(), part.strides()[0], part.strides().get(1).copied().unwrap_or(0)];
+        let (mut start, mut words) = (0, Words::new());
+        for (number, part) in parts {
+            Part { start, number: *number, rows: Strided::new(Some(part)) }.append_to(&mut words);
             start += part.sizes()[0];
-            row.map(|word| word as i64)
-        });
-        let table = Tensor::from_values(&[parts.len(), 5], rows)?;
+        }
+        let table = Tensor::from_values(&[words.len()], words.iter().map(|&word| word as i64))?;
         let on_card = Tensor::new(DType::Long, self.gpu, table.sizes())?.write()?;
         // Memory that is not pinned has been copied by the time that this returns.
         self.gpu.start_transfer(&on_card, &table.read()?)?;
-        let mut arguments = Arguments::default();
-        arguments.words([out.address(), on_card.address(), parts.len(), out.sizes()[0], out.sizes()[1] - 1]);
+        let argument = Stack {
+            out: PtrMut::to(out),
+            parts: Ptr::to(&on_card),
+            count: parts.len(),
+            len: out.sizes()[0],
+            width: out.sizes()[1] - 1,
+        };
         let kernel = template!(MODULE, "Stack", parts[0].1.dtype());
         // SAFETY: the table describes views that are alive, whose rows are those of `out`.
-        unsafe { self.gpu.launch(&kernel, [out.sizes()[0].div_ceil(THREADS), 1], &arguments) }
+        unsafe { self.gpu.launch(&kernel, [out.sizes()[0].div_ceil(THREADS), 1], &argument) }
     }
 
     fn add_product(&self, target: &Tensor, scale: f64, entries: &Entries, source: &Tensor) -> Result<()> {
