@@ -16,8 +16,8 @@ mod tensor;
 use signature::Object;
 use storage::StorageTwin;
 use tensor::TensorTwin;
-use th::{Result, device};
-use thc::card;
+use th::Result;
+use thc::current_card;
 
 /// What C knows an object by: its twin, or an opaque number if it is neither a tensor nor a storage.
 /// The twin of a private storage shows no data, so this costs no optimisation.
@@ -52,5 +52,5 @@ pub fn expose(object: &Object) -> Result<usize> {
 
 /// Directs the kernels that C launches to the current card, behind all that we have launched.
 fn enter_device() -> Result<()> {
-    card(device::current())?.map_or(Ok(()), |gpu| gpu.enter().map(drop))
+    current_card()?.map_or(Ok(()), |gpu| gpu.enter().map(drop))
 }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use th::device::{self, Store};
 use th::ops::{self, Source};
 use th::{Error, Family, Kind, Layout, Memory, Result, Tensor, cpu, ensure, invalid, lock};
-use thc::card;
+use thc::{card, current_card};
 
 /// The blocks that `THCudaMalloc` and `THCudaHostAlloc` have given out, by address.
 static BLOCKS: Mutex<BTreeMap<usize, Box<dyn Memory>>> = Mutex::new(BTreeMap::new());
@@ -96,7 +96,7 @@ fn devices(library: &mut Library) {
             card(index)?.map_or(Ok(0), |gpu| Ok::<_, Error>(gpu.stream(number)?.raw().addr()))
         };
         "allocate"(bytes: usize) => device::accelerator(device::current())?.allocate(bytes).map(hand_out);
-        "allocatePinned"(bytes: usize) => match card(device::current())? {
+        "allocatePinned"(bytes: usize) => match current_card()? {
             Some(_) => thc::memory::pinned(bytes).map(hand_out),
             None => cpu::HOST.allocate(bytes).map(hand_out),
         };

@@ -17,7 +17,7 @@ fn libraries() -> Vec<(&'static str, &'static Library)> {
 
 fn define_rows(library: &mut Library) {
     define! { library, Family::All;
-        "freeBytes"() => cutorch::memory::usage(thc::card(th::device::current())?).map(|(free, _)| free);
+        "freeBytes"() => cutorch::memory::usage(thc::current_card()?).map(|(free, _)| free);
     }
 }
 

@@ -22,7 +22,7 @@ pub fn open(lua: &Lua) -> mlua::Result<Table> {
 
 fn define(library: &mut Library) {
     define! { library, Family::Floats;
-        "serves"(x: In) => Ok(x.device()?.card().is_some() && recurrent::is_available());
+        "serves"(x: In) => Ok(thc::Gpu::of(x.device()?).is_some() && recurrent::is_available());
         "plan"(x: In, mode: &str, hidden: usize, layers: usize, directions: usize, skips_input: bool, steps: List) => {
             let batch_sizes: Vec<_> = steps.iter().map(|rows| rows.number().unwrap_or(0.0) as usize).collect();
             let stack = Stack { mode, hidden, layers, directions, skips_input };

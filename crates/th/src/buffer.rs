@@ -1,6 +1,6 @@
 //! Allocations, and how many bytes they hold.
 
-use crate::{Layout, Place, View, lock};
+use crate::{DType, Layout, Place, lock};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -54,11 +54,31 @@ impl Drop for Buffer {
     }
 }
 
+/// Some elements of a buffer. Only an empty span may lack one.
+#[derive(Clone, Default)]
+pub(crate) struct Span {
+    pub buffer: Option<Arc<Buffer>>,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl Span {
+    /// Where `len` elements from `offset` on are, if the span has them.
+    #[inline]
+    pub fn address(&self, dtype: DType, offset: usize, len: usize) -> Option<usize> {
+        let buffer = self.buffer.as_ref().filter(|_| offset.saturating_add(len) <= self.len)?;
+        Some(buffer.address + (self.start + offset) * dtype.width())
+    }
+}
+
 /// The name of a way to pack weights, and a number that tells its variants apart.
 pub type Packing = (&'static str, usize);
 
 /// A packing, and the address and layout of what was packed.
 pub(crate) type PackedKey = (Packing, usize, Layout);
+
+/// A packed copy.
+pub(crate) type Packed = (Span, DType, Layout);
 
 /// The packed-weight cache: copies of parts of a buffer in a kernel's own layout, until the buffer is next written.
 ///
@@ -70,7 +90,7 @@ pub(crate) struct PackedCache {
     enabled: AtomicBool,
     /// Spares writes the lock.
     in_use: AtomicBool,
-    entries: Mutex<FxHashMap<PackedKey, Option<View>>>,
+    entries: Mutex<FxHashMap<PackedKey, Option<Packed>>>,
 }
 
 impl PackedCache {
@@ -91,11 +111,11 @@ impl PackedCache {
     }
 
     /// `Some(None)` if the copy was made before, and not kept.
-    pub fn get(&self, key: &PackedKey) -> Option<Option<View>> {
+    pub fn get(&self, key: &PackedKey) -> Option<Option<Packed>> {
         lock(&self.entries).get(key).cloned()
     }
 
-    pub fn insert(&self, key: PackedKey, copy: Option<View>) {
+    pub fn insert(&self, key: PackedKey, copy: Option<Packed>) {
         let mut entries = lock(&self.entries);
         if entries.len() >= Self::MOST {
             entries.clear();

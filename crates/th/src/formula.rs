@@ -1,6 +1,6 @@
 //! Pointwise ops, each declared once: the CPU loop and the CUDA source come from one row.
 
-use crate::cpu::simd::{prefetch, vectorised};
+use crate::simd::{is_amd, prefetch, vectorised};
 use crate::{DType, Element, Family, Result};
 
 /// The most inputs that a formula takes.
@@ -130,13 +130,4 @@ pub unsafe fn generate<T: Element, Out: Element>(out: *mut Out, len: usize, elem
 #[inline(always)]
 fn vectorised_if(pays: bool, work: impl FnOnce()) {
     if pays { vectorised(work) } else { work() }
-}
-
-/// Only AMD's processors have SSE4a.
-#[inline(always)]
-fn is_amd() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("sse4a");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }

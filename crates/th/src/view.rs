@@ -1,8 +1,8 @@
 //! What a primitive gets: a layout over a buffer that it keeps alive, checked against that buffer.
 #![allow(unsafe_code)]
 
-use crate::buffer::Buffer;
-use crate::{DType, Device, Element, Layout, Place, Result, ensure, invalid};
+use crate::buffer::{Buffer, Span};
+use crate::{DType, Element, Layout, Place, Result, ensure, invalid};
 use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -29,44 +29,12 @@ pub(crate) fn check_bounds(offset: usize, layout: &Layout, len: usize) -> Result
     Ok(end)
 }
 
-/// Some elements of a buffer. Only an empty span may lack one.
-#[derive(Clone, Default)]
-pub(crate) struct Span {
-    pub buffer: Option<Arc<Buffer>>,
-    pub start: usize,
-    pub len: usize,
-}
-
-impl Span {
-    /// A new buffer of unspecified values.
-    pub fn allocate(device: Device, dtype: DType, len: usize) -> Result<Self> {
-        let bytes = bytes_in(dtype, len)?;
-        let buffer = (len > 0).then(|| device.allocate(bytes)).transpose()?;
-        Ok(Self { buffer: buffer.map(|memory| Buffer::new(device.place(), memory, bytes)), start: 0, len })
-    }
-
-    /// Where `len` elements from `offset` on are, if the span has them.
-    #[inline]
-    pub fn address(&self, dtype: DType, offset: usize, len: usize) -> Option<usize> {
-        let buffer = self.buffer.as_ref().filter(|_| offset.saturating_add(len) <= self.len)?;
-        Some(buffer.address + (self.start + offset) * dtype.width())
-    }
-
-    #[inline]
-    pub fn view(self, device: Device, dtype: DType, offset: usize, layout: Layout) -> Result<View> {
-        check_bounds(offset, &layout, self.len)?;
-        let address = self.address(dtype, offset.min(self.len), 0).unwrap_or(0);
-        let addressable = device.is_addressable();
-        Ok(View { address, dtype, device, addressable, pageable: false, layout, buffer: self.buffer })
-    }
-}
-
 /// Elements to read. Every offset of the layout, counted from `address`, lies in the buffer.
 #[derive(Clone)]
 pub struct View {
     address: usize,
     dtype: DType,
-    device: Device,
+    place: Place,
     addressable: bool,
     pub(crate) pageable: bool,
     layout: Layout,
@@ -102,12 +70,6 @@ impl From<ViewMut> for View {
 }
 
 impl ViewMut {
-    /// New contiguous memory for a primitive's own use.
-    pub fn scratch(device: Device, dtype: DType, sizes: &[usize]) -> Result<Self> {
-        let layout = Layout::contiguous(sizes)?;
-        Span::allocate(device, dtype, layout.len())?.view(device, dtype, 0, layout).map(Self)
-    }
-
     /// See [`View::restride`].
     pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
         self.0.restride(sizes, strides).map(Self)
@@ -115,6 +77,20 @@ impl ViewMut {
 }
 
 impl View {
+    #[inline]
+    pub(crate) fn new(
+        span: Span,
+        place: Place,
+        addressable: bool,
+        dtype: DType,
+        offset: usize,
+        layout: Layout,
+    ) -> Result<Self> {
+        check_bounds(offset, &layout, span.len)?;
+        let address = span.address(dtype, offset.min(span.len), 0).unwrap_or(0);
+        Ok(Self { address, dtype, place, addressable, pageable: false, layout, buffer: span.buffer })
+    }
+
     /// Where the first element is, on its device.
     pub fn address(&self) -> usize {
         self.address
@@ -124,12 +100,8 @@ impl View {
         self.dtype
     }
 
-    pub fn device(&self) -> Device {
-        self.device
-    }
-
     pub fn place(&self) -> Place {
-        self.device.place()
+        self.place
     }
 
     /// Whether it is ordinary host memory, on which no card can be at work, as one can on the pinned and managed kinds.
@@ -167,7 +139,7 @@ impl View {
         if self.is_empty() {
             return &[];
         }
-        // SAFETY: `Span::view` checked the extent against the buffer, which this view holds. Host buffers are
+        // SAFETY: `View::new` checked the extent against the buffer, which this view holds. Host buffers are
         // aligned and initialised, and any bits are a valid element.
         unsafe { std::slice::from_raw_parts(self.pointer::<T>().cast(), self.extent()) }
     }

@@ -5,6 +5,13 @@ use smallvec::SmallVec;
 use std::marker::PhantomData;
 use th::{Layout, View, ViewMut};
 
+/// 32-bit arithmetic is enough below this many elements, with room for a thread that steps past the end.
+pub const INDEX32_LIMIT: usize = 1 << 30;
+
+pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
+    views.into_iter().all(|view| view.len().max(view.extent()) < INDEX32_LIMIT)
+}
+
 pub type Words = SmallVec<[usize; 128]>;
 
 pub trait Argument {

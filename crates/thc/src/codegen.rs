@@ -1,8 +1,7 @@
 //! Turns a [`Program`] into CUDA source: a struct of the operands of `cuda/thc/program.cuh`, with its formulas between
 //! their loads and their stores. The source depends on types, ranks and alignments, and on no size.
 
-use crate::arguments::{Argument, FastDivmod, Words};
-use crate::kernel::fit_32_bits;
+use crate::arguments::{Argument, FastDivmod, Words, fit_32_bits};
 use smallvec::SmallVec;
 use std::fmt::Write;
 use th::formula::IDENTITY;

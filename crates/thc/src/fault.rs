@@ -4,10 +4,13 @@
 //! and place in a model that has launched such a kernel.
 #![allow(unsafe_code)]
 
-use crate::{Gpu, arguments};
+use crate::arguments;
+use crate::driver::call;
+use crate::gpu::{Gpu, PerCard};
+use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE};
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
-use th::{Backend, Memory, Result, context, invalid, lock};
+use th::{Backend, Result, context, invalid, lock};
 
 /// The prelude's `Fault::Record`: a position, its bound (0 while there is no fault), and the origin's number.
 type Record = [i64; 3];
@@ -21,32 +24,43 @@ arguments! {
 }
 
 #[derive(Default)]
-pub struct Faults {
-    record: OnceLock<Box<dyn Memory>>,
+struct Faults {
+    /// Its address. It is never freed.
+    record: OnceLock<usize>,
     origins: Mutex<FxHashMap<String, usize>>,
 }
+
+static FAULTS: PerCard<Faults> = PerCard::new();
 
 impl Gpu {
     /// Where the next launch records a bad index.
     pub fn fault(&self) -> Result<Fault> {
-        let record = match self.faults.record.get() {
-            Some(record) => record,
-            None => {
-                let record = self.forever()?.block(size_of::<Record>(), None)?;
-                // SAFETY: the block is host memory of this size, and no kernel has its address yet.
-                unsafe { (record.address() as *mut Record).write(Record::default()) };
-                self.faults.record.get_or_init(|| record)
-            }
+        let faults = FAULTS.of(self);
+        let record = match faults.record.get() {
+            Some(&record) => record,
+            None => self.new_record().map(|record| *faults.record.get_or_init(|| record))?,
         };
-        let mut origins = lock(&self.faults.origins);
+        let mut origins = lock(&faults.origins);
         let next = origins.len();
-        Ok(Fault { record: record.address(), origin: *origins.entry(context::origin()).or_insert(next) })
+        Ok(Fault { record, origin: *origins.entry(context::origin()).or_insert(next) })
+    }
+
+    #[cold]
+    fn new_record(&self) -> Result<usize> {
+        let (mut record, flags) = (std::ptr::null_mut(), CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+        self.bind()?;
+        // SAFETY: the driver gives aligned host memory of this size, and no kernel has its address yet.
+        unsafe {
+            call!(self.driver, cuMemHostAlloc(&mut record, size_of::<Record>(), flags))?;
+            record.cast::<Record>().write(Record::default());
+        }
+        Ok(record as usize)
     }
 
     /// Gives the error for the first fault since the last call.
     pub(crate) fn report_fault(&self) -> Result<()> {
-        let Some(record) = self.faults.record.get() else { return Ok(()) };
-        let record = record.address() as *mut Record;
+        let Some(&record) = FAULTS.of(self).record.get() else { return Ok(()) };
+        let record = record as *mut Record;
         // SAFETY: the record lives as long as the card, and any bits are valid in it.
         let [position, bound, number] = unsafe { record.read_volatile() };
         if bound == 0 {
@@ -54,7 +68,7 @@ impl Gpu {
         }
         // SAFETY: as above.
         unsafe { record.write_volatile(Record::default()) };
-        let origins = lock(&self.faults.origins);
+        let origins = lock(&FAULTS.of(self).origins);
         let origin = origins.iter().find(|entry| *entry.1 as i64 == number).map_or("call", |entry| entry.0);
         Err(invalid!(
             "index {position} out of range, expected 1 to {bound}, in an earlier {origin} on {}",

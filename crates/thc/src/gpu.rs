@@ -3,19 +3,15 @@
 
 use crate::catalog::OLDEST_CARD;
 use crate::driver::{self, Driver, call};
-use crate::fault::Faults;
 use crate::imitation::Model;
 use crate::library::{Handle, Once, text};
-use crate::loader::Kernels;
-use crate::memory::Pool;
-use crate::peers::Peers;
-use crate::stream::Streams;
 use cudarc::driver::sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED;
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice, CUdevice_attribute, CUdevice_attribute::*};
+use std::any::Any;
 use std::cell::Cell;
 use std::ffi::c_int;
 use std::sync::OnceLock;
-use th::{Error, Result};
+use th::{Device, Error, Result};
 
 /// The numbers that `cutorch.getDeviceProperties` lists, by the names that CUDA's runtime gave them.
 pub const PROPERTIES: [(&str, CUdevice_attribute); 21] = [
@@ -43,18 +39,27 @@ pub const PROPERTIES: [(&str, CUdevice_attribute); 21] = [
 ];
 
 pub struct Gpu {
-    pub(crate) index: usize,
+    pub index: usize,
     pub(crate) device: CUdevice,
     /// CUDA's own number for it, which also counts the cards that were left out.
     pub ordinal: c_int,
     pub(crate) imitated: Option<Model>,
     context: OnceLock<Handle<CUctx_st>>,
     pub(crate) driver: &'static Driver,
-    pub(crate) streams: Streams,
-    pub(crate) pool: Pool,
-    pub(crate) kernels: Kernels,
-    pub(crate) faults: Faults,
-    pub(crate) peers: Peers,
+}
+
+/// A module's own state for each card. It is a `static`.
+pub(crate) struct PerCard<T>(OnceLock<Vec<T>>);
+
+impl<T: Default> PerCard<T> {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    #[inline]
+    pub fn of(&self, gpu: &Gpu) -> &T {
+        &self.0.get_or_init(|| gpus().unwrap_or_default().iter().map(|_| T::default()).collect())[gpu.index]
+    }
 }
 
 /// The cards that the driver shows and that work: at least one, or else an error that says why not.
@@ -84,19 +89,28 @@ pub fn gpus() -> Result<&'static [Gpu]> {
     GPUS.get(|| discover().map_err(|error| error.to_string())).map(Vec::as_slice)
 }
 
-/// The card behind a device, or `None` for the stand-in.
+/// [`Gpu::of`] the accelerator that has this index.
 pub fn card(index: usize) -> Result<Option<&'static Gpu>> {
-    th::device::accelerator(index)?.card().map(|index| Ok(&gpus()?[index])).transpose()
+    th::device::accelerator(index).map(Gpu::of)
+}
+
+pub fn current_card() -> Result<Option<&'static Gpu>> {
+    card(th::device::current())
 }
 
 impl Gpu {
+    /// The real card behind a device: `None` for the host and the stand-in.
+    #[inline]
+    pub fn of(device: Device) -> Option<&'static Self> {
+        (device as &dyn Any).downcast_ref()
+    }
+
     fn new(driver: &'static Driver, ordinal: c_int, index: usize) -> Result<Self> {
         let mut device = 0;
         // SAFETY: the call writes only to its argument.
         unsafe { call!(driver, cuDeviceGet(&mut device, ordinal)) }?;
         let imitated = Model::from_setting().map_err(Error::Device)?;
-        let (context, streams, pool, kernels, faults, peers) = Default::default();
-        Ok(Self { index, device, ordinal, imitated, context, driver, streams, pool, kernels, faults, peers })
+        Ok(Self { index, device, ordinal, imitated, context: OnceLock::new(), driver })
     }
 
     /// Why nothing would run on it.

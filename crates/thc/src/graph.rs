@@ -6,17 +6,15 @@
 #![allow(unsafe_code)]
 
 use crate::driver::{Driver, KernelNode, call};
-use crate::kernel::THREADS;
+use crate::function::{Function, THREADS};
 use crate::library::Handle;
-use crate::loader::Function;
-use crate::stream::Stream;
-use cudarc::driver::sys::{CUgraph_st, CUgraphExec_st, CUgraphNode_st};
+use cudarc::driver::sys::{CUgraph_st, CUgraphExec_st, CUgraphNode_st, CUstream};
 use rustc_hash::FxHashMap;
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use th::{Result, context, ensure, lock};
+use th::{Result, lock};
 
 const MOST_GRAPHS: usize = 512;
 /// Shorter lists gain nothing. Building a graph costs about as much as launching it twice, kernel by kernel.
@@ -169,63 +167,37 @@ impl State {
     }
 }
 
-impl Stream {
-    /// Launches a kernel with one or two arguments, at once unless the op queue will submit it.
+impl Launches {
+    /// Adds the launch of a kernel with one or two arguments.
     ///
     /// # Safety
     /// The arguments are those that the kernel declares, and it stays within the memory that they describe.
-    pub(crate) unsafe fn launch(
-        &self,
-        function: &'static Function,
-        [x, y]: [usize; 2],
-        arguments: [&[usize]; 2],
-    ) -> Result<()> {
-        ensure!(x <= i32::MAX as usize && y <= u16::MAX.into(), "too many elements for one kernel");
-        self.traced(&function.name, || {
-            lock(&self.launches.state).list.push(function, [x as u32, y as u32], arguments);
-            self.launches.is_waiting.store(true, Ordering::Release);
-            if context::is_launching() { Ok(()) } else { self.ready() }
-        })
+    pub unsafe fn push(&self, function: &'static Function, grid: [u32; 2], arguments: [&[usize]; 2]) {
+        lock(&self.state).list.push(function, grid, arguments);
+        self.is_waiting.store(true, Ordering::Release);
     }
 
-    /// Starts the launches that wait. The card is bound.
+    /// Starts the launches that wait, on their stream, whose card is bound.
     #[inline]
-    pub(crate) fn submit(&self) -> Result<()> {
-        if !self.launches.is_waiting.load(Ordering::Acquire) {
+    pub fn submit(&self, driver: &'static Driver, stream: CUstream) -> Result<()> {
+        if !self.is_waiting.load(Ordering::Acquire) {
             return Ok(());
         }
-        let (state, driver) = (&mut *lock(&self.launches.state), self.gpu.driver);
-        // SAFETY: the callers of `launch` vouched for each. The driver copies arguments before it returns.
-        let outcome = unsafe {
-            match state.graph(driver) {
-                Some(graph) => call!(driver, cuGraphLaunch(graph.executable.0, self.raw())),
-                None => state.list.launches.iter().try_for_each(|launch| {
-                    state.list.describe(
-                        launch,
-                        |&KernelNode { function, grid: [x, y, z], block, shared_bytes, arguments, extra }| {
-                            call!(
-                                driver,
-                                cuLaunchKernel(
-                                    function,
-                                    x,
-                                    y,
-                                    z,
-                                    block[0],
-                                    1,
-                                    1,
-                                    shared_bytes,
-                                    self.raw(),
-                                    arguments,
-                                    extra
-                                )
-                            )
-                        },
-                    )
-                }),
+        let launch_alone = |&KernelNode { function, grid, block, shared_bytes, arguments, extra }: &KernelNode| {
+            let ([x, y, z], threads) = (grid, block[0]);
+            // SAFETY: the caller of `push` vouched for it. The driver copies arguments before it returns.
+            unsafe {
+                call!(driver, cuLaunchKernel(function, x, y, z, threads, 1, 1, shared_bytes, stream, arguments, extra))
             }
         };
+        let state = &mut *lock(&self.state);
+        let outcome = match state.graph(driver) {
+            // SAFETY: as for a launch alone.
+            Some(graph) => unsafe { call!(driver, cuGraphLaunch(graph.executable.0, stream)) },
+            None => state.list.launches.iter().try_for_each(|launch| state.list.describe(launch, launch_alone)),
+        };
         state.list.clear();
-        self.launches.is_waiting.store(false, Ordering::Release);
+        self.is_waiting.store(false, Ordering::Release);
         outcome
     }
 }

@@ -1,22 +1,12 @@
-//! Names kernels, and launches them.
-#![allow(unsafe_code)]
+//! Names kernels.
 
-use crate::Gpu;
-use crate::arguments::{Argument, Words};
+pub use crate::arguments::{INDEX32_LIMIT, fit_32_bits};
+pub use crate::function::THREADS;
+
 use crate::codegen::Fused;
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
-use th::{DType, Result, View};
-
-/// The threads of every block, as in the prelude.
-pub const THREADS: usize = 256;
-
-/// 32-bit arithmetic is enough below this many elements, with room for a thread that steps past the end.
-pub const INDEX32_LIMIT: usize = 1 << 30;
-
-pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
-    views.into_iter().all(|view| view.len().max(view.extent()) < INDEX32_LIMIT)
-}
+use th::DType;
 
 /// The source of a family of kernels. It is a `static`, and is known by its identity. See [`module!`](crate::module).
 pub struct Module(pub &'static [&'static str]);
@@ -126,39 +116,5 @@ impl Template {
             program.map(Fused::text).unwrap_or_default(),
             check.unwrap_or_default(),
         )
-    }
-}
-
-impl Gpu {
-    /// Queues a grid of blocks of [`THREADS`] threads.
-    ///
-    /// # Safety
-    /// The kernel stays within the memory that the argument describes.
-    #[inline]
-    pub unsafe fn launch(&self, kernel: &Template, grid: [usize; 2], argument: &impl Argument) -> Result<()> {
-        let mut words = Words::new();
-        argument.append_to(&mut words);
-        let function = self.function(kernel, size_of_val(&*words), None)?;
-        // SAFETY: passed on from the caller.
-        unsafe { self.stream_in_use()?.launch(function, grid, [&words, &[]]) }
-    }
-
-    /// Like [`Self::launch`], for a kernel that runs a program.
-    ///
-    /// # Safety
-    /// As for [`Self::launch`]. The kernel gives the program only positions below its length, in vectors of at most
-    /// its lanes that start at a multiple of their size.
-    pub unsafe fn launch_with(
-        &self,
-        kernel: &Template,
-        grid: [usize; 2],
-        argument: &impl Argument,
-        program: &Fused,
-    ) -> Result<()> {
-        let mut words = Words::new();
-        argument.append_to(&mut words);
-        let function = self.function(kernel, size_of_val(&*words), Some(program))?;
-        // SAFETY: passed on from the caller.
-        unsafe { self.stream_in_use()?.launch(function, grid, [&words, program.words()]) }
     }
 }

@@ -11,10 +11,12 @@ mod disk_cache;
 pub mod doctor;
 mod driver;
 pub mod fault;
+mod function;
 mod gpu;
 mod graph;
 mod imitation;
 pub mod kernel;
+mod launch;
 pub mod library;
 mod loader;
 pub mod managed;
@@ -28,7 +30,7 @@ pub mod tensor_map;
 pub mod trace;
 mod transfer;
 
-pub use gpu::{Gpu, PROPERTIES, card, gpus};
+pub use gpu::{Gpu, PROPERTIES, card, current_card, gpus};
 
 /// A setting from the environment; an empty one counts as absent.
 pub fn setting(name: &str) -> Option<String> {

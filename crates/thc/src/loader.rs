@@ -8,11 +8,12 @@
 use crate::codegen::{Fused, Signature};
 use crate::compiler::{self, Job};
 use crate::driver::{OUT_OF_MEMORY, call};
+use crate::function::Function;
+use crate::gpu::PerCard;
 use crate::kernel::Template;
 use crate::library::Handle;
 use crate::{Gpu, disk_cache};
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-use cudarc::driver::sys::CUfunc_st;
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
@@ -23,16 +24,6 @@ use th::{Error, Result, lock};
 const MOST_KERNELS: usize = 1 << 13;
 /// A fused kernel over this many elements is worth compiling though it has yet to repeat.
 const LONG: usize = 1 << 20;
-
-/// A loaded kernel.
-pub struct Function {
-    pub handle: Handle<CUfunc_st>,
-    pub shared_bytes: u32,
-    /// Whether it may start before the kernel ahead of it has ended, because it waits for that itself.
-    pub awaits_earlier: bool,
-    /// What profiles call it.
-    pub name: String,
-}
 
 #[derive(Default)]
 struct Slot {
@@ -48,8 +39,7 @@ struct Entry {
     is_ordered: bool,
 }
 
-#[derive(Default)]
-pub struct Kernels(Mutex<Known>);
+static KERNELS: PerCard<Mutex<Known>> = PerCard::new();
 
 #[derive(Default)]
 struct Known {
@@ -86,7 +76,7 @@ impl Gpu {
         bytes: usize,
         program: Option<&Fused>,
     ) -> Result<&'static Function> {
-        let found = lock(&self.kernels.0)
+        let found = lock(KERNELS.of(self))
             .with_entry(kernel, program, |entry| entry.slot.function.get().copied().ok_or_else(|| entry.slot.clone()));
         found.or_else(|slot| self.fill(&slot, &self.order(kernel, bytes, program)?))
     }
@@ -94,7 +84,7 @@ impl Gpu {
     /// Whether to launch a kernel with an `A`, which holds no `Layout`, now. If the program is of several ops and is
     /// not loaded, the answer is no, and its compilation may begin.
     pub fn is_ready<A>(&self, kernel: &Template, program: &Fused) -> Result<bool> {
-        let mut known = lock(&self.kernels.0);
+        let mut known = lock(KERNELS.of(self));
         if program.is_one_op() {
             return Ok(true);
         } else if known.count >= MOST_KERNELS {
@@ -125,7 +115,7 @@ impl Gpu {
         if spare_cores() < 3 || disk_cache::has(disk_cache::folder().as_deref(), &order.job) {
             return Ok(());
         }
-        let slot = lock(&self.kernels.0).with_entry(kernel, program, |entry| entry.slot.clone());
+        let slot = lock(KERNELS.of(self)).with_entry(kernel, program, |entry| entry.slot.clone());
         self.fill_later(slot, order)
     }
 

@@ -1,8 +1,8 @@
 //! Direct access between cards.
 #![allow(unsafe_code)]
 
-use crate::Gpu;
 use crate::driver::call;
+use crate::gpu::{Gpu, PerCard};
 use cudarc::driver::sys::CUresult;
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -12,9 +12,8 @@ use th::{Result, ensure, lock};
 const ALREADY_ENABLED: c_int = CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED as c_int;
 const NOT_ENABLED: c_int = CUresult::CUDA_ERROR_PEER_ACCESS_NOT_ENABLED as c_int;
 
-/// Whether this card may reach another's memory, for each that was ever asked about.
-#[derive(Default)]
-pub struct Peers(Mutex<BTreeMap<usize, bool>>);
+/// Whether a card may reach another's memory, for each that was ever asked about.
+static PEERS: PerCard<Mutex<BTreeMap<usize, bool>>> = PerCard::new();
 
 impl Gpu {
     fn can_reach(&self, other: &Self) -> Result<bool> {
@@ -26,7 +25,7 @@ impl Gpu {
 
     /// Whether this card reaches the other's memory directly. It does where it can, unless that was turned off.
     pub fn reaches(&self, other: &Self) -> Result<bool> {
-        let known = lock(&self.peers.0).get(&other.index).copied();
+        let known = lock(PEERS.of(self)).get(&other.index).copied();
         match known {
             _ if self.index == other.index => Ok(true),
             Some(reaches) => Ok(reaches),
@@ -38,7 +37,7 @@ impl Gpu {
     }
 
     pub fn set_reach(&self, other: &Self, wanted: bool) -> Result<()> {
-        let mut peers = lock(&self.peers.0);
+        let mut peers = lock(PEERS.of(self));
         if self.index != other.index && wanted != peers.get(&other.index).is_some_and(|&reaches| reaches) {
             ensure!(self.can_reach(other)?, "GPU {} has no direct path to GPU {}", self.index + 1, other.index + 1);
             let context = other.context()?;

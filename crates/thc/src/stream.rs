@@ -2,8 +2,8 @@
 //! and each thread has a current one. The numbering needs no driver, so the stand-in shares it.
 #![allow(unsafe_code)]
 
-use crate::Gpu;
 use crate::driver::{Driver, call};
+use crate::gpu::{Gpu, PerCard};
 use crate::graph::Launches;
 use crate::library::Handle;
 use cudarc::cublas::sys::cublasContext;
@@ -75,7 +75,9 @@ pub struct Stream {
 }
 
 /// A card's streams, each made at first use.
-pub struct Streams(Vec<OnceLock<Box<Stream>>>);
+struct Streams(Vec<OnceLock<Box<Stream>>>);
+
+static STREAMS: PerCard<Streams> = PerCard::new();
 
 impl Default for Streams {
     fn default() -> Self {
@@ -101,7 +103,7 @@ impl Gpu {
 
     #[inline]
     pub fn stream(&self, number: usize) -> Result<&Stream> {
-        match self.streams.0.get(number).and_then(OnceLock::get) {
+        match STREAMS.of(self).0.get(number).and_then(OnceLock::get) {
             Some(stream) => Ok(stream),
             None => self.make_stream(number),
         }
@@ -118,13 +120,13 @@ impl Gpu {
             unsafe { call!(self.driver, cuStreamCreate(&mut raw, flags)) }?;
         }
         let (gpu, (last_used, launches, blas, solver)) = (self.forever()?, Default::default());
-        Ok(self.streams.0[number]
+        Ok(STREAMS.of(self).0[number]
             .get_or_init(|| Box::new(Stream { gpu, number, raw: Handle(raw), last_used, launches, blas, solver })))
     }
 
     /// The streams that were given work at or after a [`tick`].
     pub(crate) fn streams_used_since(&self, time: u64) -> impl Iterator<Item = &Stream> {
-        let made = self.streams.0[..=count()].iter().filter_map(OnceLock::get);
+        let made = STREAMS.of(self).0[..=count()].iter().filter_map(OnceLock::get);
         made.map(Box::as_ref).filter(move |stream| stream.last_used.load(Ordering::Relaxed) >= time)
     }
 
@@ -172,7 +174,7 @@ impl Stream {
     /// Prepares for a call to CUDA about this stream.
     #[inline]
     pub(crate) fn ready(&self) -> Result<()> {
-        self.gpu.bind().and_then(|()| self.submit())
+        self.gpu.bind().and_then(|()| self.launches.submit(self.gpu.driver, self.raw()))
     }
 
     fn mark(&self, flags: CUevent_flags) -> Result<Event> {

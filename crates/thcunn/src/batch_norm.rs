@@ -115,8 +115,7 @@ impl Layers {
         let slices = wanted.min(items.div_ceil(THREADS / per_block * ITEMS_PER_THREAD)).max(1);
 
         // A `Sums` is two words.
-        let partials =
-            (slices > 1).then(|| ViewMut::scratch(self.gpu, DType::Long, &[channels, slices, 2])).transpose()?;
+        let partials = (slices > 1).then(|| self.gpu.scratch(DType::Long, &[channels, slices, 2])).transpose()?;
         let argument = job(Columns {
             channels,
             count: extents.count(),

@@ -32,11 +32,11 @@ pub struct Layers {
     products: sparse::Products,
 }
 
-/// The layer kernels of the card that has this index.
-pub fn on(index: usize) -> Result<&'static Layers> {
+/// The layer kernels of a card.
+pub fn on(gpu: &Gpu) -> Result<&'static Layers> {
     static LAYERS: OnceLock<Vec<Layers>> = OnceLock::new();
     if let Some(layers) = LAYERS.get() {
-        return Ok(&layers[index]);
+        return Ok(&layers[gpu.index]);
     }
     let layers = |gpu| {
         Ok(Layers {
@@ -48,7 +48,7 @@ pub fn on(index: usize) -> Result<&'static Layers> {
         })
     };
     let all = thc::gpus()?.iter().map(layers).collect::<Result<_>>()?;
-    Ok(&LAYERS.get_or_init(|| all)[index])
+    Ok(&LAYERS.get_or_init(|| all)[gpu.index])
 }
 
 impl Kernels for Layers {

@@ -62,7 +62,7 @@ impl Labels {
 impl Likelihood for Layers {
     fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &likelihood::Labels) -> Result<()> {
         let blocks = labels.scores.lines().div_ceil(SHARE).min(MOST_BLOCKS);
-        let partials = (blocks > 1).then(|| ViewMut::scratch(self.gpu, DType::Double, &[blocks, 2])).transpose()?;
+        let partials = (blocks > 1).then(|| self.gpu.scratch(DType::Double, &[blocks, 2])).transpose()?;
         let argument = Loss {
             labels: Labels::new(self.gpu, input, labels)?,
             scores: Ptr::to(input),

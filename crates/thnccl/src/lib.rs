@@ -33,8 +33,7 @@ pub fn across_devices(collective: Collective, inputs: &[Tensor], outputs: &[Tens
         ensure!(!places.contains(&place), "expected each tensor on a device of its own, got two on {place}");
         places.push(place);
     }
-    let Some(cards) = inputs.iter().map(|tensor| Ok(tensor.device()?.card())).collect::<Result<Option<Vec<_>>>>()?
-    else {
+    let Some(cards) = inputs.iter().map(card_of).collect::<Result<Option<Vec<_>>>>()? else {
         let all = inputs.iter().map(collective::widened).collect::<Result<Vec<_>>>()?;
         return outputs.iter().enumerate().try_for_each(|(rank, output)| collective.compose(&all, rank, output));
     };
@@ -43,6 +42,11 @@ pub fn across_devices(collective: Collective, inputs: &[Tensor], outputs: &[Tens
         cliques.insert(cards.clone(), Communicators::clique(&cards)?);
     }
     cliques[&cards].run(collective, inputs, outputs)
+}
+
+/// The index of a tensor's card, if it is on a real one.
+fn card_of(tensor: &Tensor) -> Result<Option<usize>> {
+    Ok(thc::Gpu::of(tensor.device()?).map(|gpu| gpu.index))
 }
 
 /// This process's place among several, each with one device.
@@ -70,7 +74,7 @@ impl Group {
     pub fn run(&mut self, collective: Collective, input: &Tensor, output: &Tensor) -> Result<()> {
         let (rank, ranks) = (self.rendezvous.rank, self.rendezvous.ranks);
         collective.check(ranks, input, output)?;
-        let card = input.device()?.card();
+        let card = card_of(input)?;
         let side = if card.is_some() { "a card" } else { "the host" };
         self.agree(&format!("{collective:?} of {} on {side}", collective::describe(input)))?;
         let Some(card) = card else {

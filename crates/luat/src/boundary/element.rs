@@ -3,9 +3,10 @@
 //! It takes only a valid position from 1. For anything else, errors included, it leaves the stack
 //! as it was and gives `None`, and the call goes to its signatures.
 
+use super::binding::binding;
 use super::numbers::Numbers;
+use super::push;
 use super::read::Slot;
-use super::{binding, push};
 use mlua::ffi::{self, lua_State};
 use signature::Object;
 use th::{Storage, Tensor};

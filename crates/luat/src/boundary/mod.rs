@@ -11,6 +11,7 @@
 //! and any Lua allocation can run finalizers; the phases keep both away from Rust's frames.
 #![allow(unsafe_code)]
 
+mod binding;
 mod element;
 mod numbers;
 mod pacing;
@@ -23,6 +24,7 @@ mod tracing;
 pub use state::{Class, run_in_new_state};
 pub use tracing::tracer_setter;
 
+use binding::{Binding, binding};
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Lua, Table};
 use numbers::Numbers;
@@ -37,14 +39,6 @@ pub const FUNCTION: CallForm = CallForm { method: false, lenient: false, ffi: fa
 pub const METHOD: CallForm = CallForm { method: true, ..FUNCTION };
 pub const LENIENT: CallForm = CallForm { lenient: true, ..FUNCTION };
 pub const FFI: CallForm = CallForm { ffi: true, ..FUNCTION };
-
-/// The upvalue of each of our closures.
-#[derive(Clone, Copy)]
-struct Binding {
-    builtin: &'static Builtin,
-    form: CallForm,
-    state: &'static State,
-}
 
 /// The functions of a library, each made once for any number of tables.
 pub struct Exports(Vec<(&'static Builtin, Function)>);
@@ -135,14 +129,6 @@ unsafe extern "C-unwind" fn index(stack: *mut lua_State) -> c_int {
 unsafe extern "C-unwind" fn newindex(stack: *mut lua_State) -> c_int {
     // SAFETY: as for `index`.
     unsafe { element::set(stack).map_or_else(|| enter(stack), |()| 0) }
-}
-
-/// # Safety
-/// The running function is one that [`Exports::new`] made.
-#[inline]
-unsafe fn binding(stack: *mut lua_State) -> Binding {
-    // SAFETY: passed on from the caller.
-    unsafe { *ffi::lua_touserdata(stack, ffi::lua_upvalueindex(1)).cast() }
 }
 
 unsafe extern "C-unwind" fn enter(stack: *mut lua_State) -> c_int {

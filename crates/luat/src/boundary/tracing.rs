@@ -2,9 +2,10 @@
 //!
 //! Replacing the functions in their tables would miss those that a script has copied into locals.
 
+use super::binding::Binding;
 use super::numbers::Numbers;
 use super::state::State;
-use super::{Binding, push, read};
+use super::{push, read};
 use mlua::ffi::{self, lua_State};
 use mlua::{Function, Lua};
 use std::ffi::{CStr, c_int};

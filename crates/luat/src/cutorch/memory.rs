@@ -1,13 +1,12 @@
 //! How much memory is in use, and the two kinds of host memory that a GPU shares: pinned and managed.
 
-use super::{card, current_card};
 use signature::{Library, Output, Shared, args::*, define};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use th::cpu::HOST;
 use th::{Allocator, Family, Memory, Result, Tensor, device, ensure, lock};
-use thc::Gpu;
 use thc::memory::Statistics;
+use thc::{Gpu, card, current_card};
 
 pub fn define(library: &mut Library) {
     define! { library, Family::All;

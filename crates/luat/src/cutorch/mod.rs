@@ -83,12 +83,12 @@ fn init() -> Result<bool> {
 
 fn set_precision(devices: &[Device], mode: &str) -> Result<()> {
     let precision = Precision::named(mode)?;
-    for index in devices.iter().filter_map(|device| device.card()).filter(|_| precision == Precision::Bf16) {
-        let capability @ (major, minor) = thc::gpus()?[index].capability()?;
+    for gpu in devices.iter().copied().filter_map(Gpu::of).filter(|_| precision == Precision::Bf16) {
+        let capability @ (major, minor) = gpu.capability()?;
         ensure!(
             capability >= (8, 0),
             "bf16 needs compute capability 8.0, and GPU {} has {major}.{minor}: use 'fp16'",
-            index + 1
+            gpu.index + 1
         );
     }
     precision.make_current();
@@ -99,10 +99,6 @@ fn gpus() -> Result<Vec<Device>> {
     let advice = "To run CUDA scripts on the CPU instead, set CUTORCH_DEVICE=cpu.";
     let gpus = thc::gpus().map_err(|error| Error::Device(format!("no usable GPU: {error}\n{advice}")))?;
     Ok(gpus.iter().map(|gpu| gpu as Device).collect())
-}
-
-fn current_card() -> Result<Option<&'static Gpu>> {
-    card(device::current())
 }
 
 fn properties(card: Option<&Gpu>) -> Result<Output> {

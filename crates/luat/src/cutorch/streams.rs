@@ -1,9 +1,9 @@
 //! Streams and events. The stand-in finishes each op as it is launched, so there they are only checked.
 
-use super::{card, current_card};
 use signature::{Instance, Library, Shared, args::*, define};
 use th::{Family, Result, device};
 use thc::stream::{self, Stream};
+use thc::{card, current_card};
 
 pub struct Event(Option<stream::Event>);
 

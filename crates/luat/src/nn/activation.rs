@@ -1,6 +1,6 @@
 //! Pointwise layers.
 
-use super::names;
+use super::support::names;
 use signature::{Library, args::*, define};
 use th::Family;
 use th::ops::formulas::{CLAMP, SIGMOID, TANH};

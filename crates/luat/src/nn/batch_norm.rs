@@ -1,6 +1,6 @@
 //! Batch normalisation. Its vectors may be floats where the input is of halves.
 
-use super::kernels;
+use super::support::kernels;
 use signature::{Library, args::*, define};
 use th::Family;
 use thnn::batch_norm::BatchNorm;

@@ -1,6 +1,6 @@
 //! Convolutions.
 
-use super::{Scratch, kernels, names};
+use super::support::{Scratch, kernels, names};
 use signature::{Library, args::*, define};
 use th::{DType, Family, Result, Tensor, ensure};
 use thnn::convolution::variants::{ConvolutionLayer, FramesFirst, Gradients, Parts, Rewired, Split, Widened, Wiring};

@@ -1,6 +1,6 @@
 //! Layers whose weight is one matrix: linear maps and lookup tables.
 
-use super::{Scratch, kernels};
+use super::support::{Scratch, kernels};
 use signature::{Library, args::*, define};
 use th::{Family, ensure, ops};
 use thnn::linear;

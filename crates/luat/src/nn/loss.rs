@@ -1,6 +1,6 @@
 //! Criteria.
 
-use super::{Scratch, kernels, names};
+use super::support::{Scratch, kernels, names};
 use signature::{Library, args::*, define};
 use th::Family;
 use th::ops::{self, formulas::ABS, formulas::SIGN};

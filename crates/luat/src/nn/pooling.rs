@@ -1,6 +1,6 @@
 //! Pooling, unpooling and subsampling.
 
-use super::{kernels, names};
+use super::support::{kernels, names};
 use signature::{Library, args::*, define};
 use th::device::Store;
 use th::{Family, Result, Tensor, ensure};

@@ -1,6 +1,6 @@
 //! Upsampling, padding and sampling on a grid.
 
-use super::{kernels, names};
+use super::support::{kernels, names};
 use signature::{Library, args::*, define};
 use th::{Family, Result, Tensor, ensure};
 use thnn::window::resampling::Nearest;

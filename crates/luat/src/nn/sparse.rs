@@ -1,6 +1,6 @@
 //! Linear layers with sparse inputs.
 
-use super::{Scratch, kernels};
+use super::support::{Scratch, kernels};
 use signature::{Library, Value, args::*, define};
 use th::{Family, Result, Tensor};
 use thnn::sparse::pairs::{self, Parameters};

@@ -1,6 +1,6 @@
 //! Activations that no convolution absorbs, softmax, and gates.
 
-use super::{Scratch, kernels, names};
+use super::support::{Scratch, kernels, names};
 use signature::{Library, args::*, define};
 use th::Family;
 use th::ops::{self, formulas::ABS};

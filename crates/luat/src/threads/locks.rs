@@ -1,6 +1,7 @@
 //! Mutexes and conditions. One takes memory only while it is held or waited for, so none has to be freed.
 
-use super::{Ids, Monitor};
+use super::ids::Ids;
+use super::monitor::Monitor;
 use signature::{Library, define};
 use std::collections::BTreeMap;
 use std::thread::{self, ThreadId};

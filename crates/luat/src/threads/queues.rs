@@ -1,6 +1,7 @@
 //! Bounded queues of serialised values. A message is for one reader, or for any; each address has its own bound.
 
-use super::{Ids, Monitor};
+use super::ids::Ids;
+use super::monitor::Monitor;
 use signature::{Library, Output, args::*, define};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -97,7 +98,7 @@ pub fn define(library: &mut Library) {
         }));
         "release"(id: usize) => release(id);
         "close"(id: usize) => find(id).map(|queue| queue.change(Queue::close));
-        "count"(id: usize, address: usize = ANYONE) => find(id).map(|queue| lock(&queue.value).count(address));
+        "count"(id: usize, address: usize = ANYONE) => find(id).map(|queue| queue.lock().count(address));
         "post"(id: usize, body: AnyStorage, label: f64 = 0.0, address: usize = ANYONE) =>
             post(id, Message { address, label, body: body.clone() });
         "take"(id: usize, reader: usize = ANYONE) => take(id, reader);

@@ -1,12 +1,14 @@
 //! Starts threads, each with a Lua state of its own, and collects their outcomes.
 
-use super::{Ids, Monitor, exit, locks};
+use super::ids::Ids;
+use super::monitor::Monitor;
+use super::{exit, locks};
 use crate::boundary;
 use signature::{Library, Output, args::*, define};
 use std::collections::BTreeMap;
 use std::thread::{self, ThreadId};
 use th::cpu::threads;
-use th::{Family, Result, lock};
+use th::{Family, Result};
 
 /// As much as a main thread usually has, which scripts and C libraries count on.
 const STACK_BYTES: usize = 8 << 20;
@@ -24,7 +26,7 @@ static CHILDREN: Monitor<BTreeMap<usize, Child>> = Monitor::new(BTreeMap::new())
 fn spawn(code: Vec<u8>) -> Result<usize> {
     let (id, parent, cores) = (IDS.issue(), thread::current().id(), threads::count());
     exit::attend();
-    lock(&CHILDREN.value).insert(id, Child { parent, ended: false, failure: None });
+    CHILDREN.lock().insert(id, Child { parent, ended: false, failure: None });
     thread::Builder::new().name("lua".into()).stack_size(STACK_BYTES).spawn(move || {
         exit::attend();
         threads::set_count(cores);
@@ -40,7 +42,7 @@ fn spawn(code: Vec<u8>) -> Result<usize> {
 /// The error of a thread that this one started. Each is told once.
 fn take_failure() -> Option<Vec<u8>> {
     let me = thread::current().id();
-    lock(&CHILDREN.value).values_mut().filter(|child| child.parent == me).find_map(|child| child.failure.take())
+    CHILDREN.lock().values_mut().filter(|child| child.parent == me).find_map(|child| child.failure.take())
 }
 
 pub fn define(library: &mut Library) {
@@ -51,7 +53,7 @@ pub fn define(library: &mut Library) {
             let failure = CHILDREN.change_when(has_ended, |children| children.remove(&id)?.failure);
             Ok((failure.is_some(), failure.flatten().map(Output::Text)))
         };
-        "detach"(id: usize) => { lock(&CHILDREN.value).remove(&id); Ok(()) };
+        "detach"(id: usize) => { CHILDREN.lock().remove(&id); Ok(()) };
         "failAtExit"() => { exit::fail(); Ok(()) };
         "failure"() => Ok(take_failure().map(Output::Text));
     }

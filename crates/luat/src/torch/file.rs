@@ -1,6 +1,6 @@
 //! The file classes.
 
-use super::records;
+use super::records::{self, Open};
 use crate::boundary::{self, Class, Exports, LENIENT};
 use mlua::{Lua, Table};
 use signature::{Library, Output, Shared, args::*, define, library};
@@ -9,7 +9,6 @@ use std::sync::LazyLock;
 use th::file::{Access, File};
 use th::{DType, Element, Family, Kind, Result, Tensor, cpu, ensure, invalid, with_dtype};
 
-pub(super) type Open = Obj<File>;
 type Chained = Chain<Open>;
 type Setter = fn(&mut File);
 type Question = fn(&File) -> bool;

@@ -1,12 +1,13 @@
 //! The records that `torch/objects.lua` builds objects from, and the files that it reads and writes them in.
 
-use super::file::Open;
 use super::storage::longs;
 use signature::{Library, Output, Shared, Value, args::*, define, library};
 use std::sync::{Arc, LazyLock};
 use th::file::{Access, File};
 use th::t7::{self, Header, Record};
 use th::{Family, Layout, Result, Tensor, ensure, invalid};
+
+pub type Open = Obj<File>;
 
 pub static FUNCTIONS: LazyLock<Library> = library!(define_sources, define_records);
 

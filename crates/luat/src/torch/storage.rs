@@ -1,9 +1,8 @@
 //! The storage classes. A storage is worked on as the vector that covers it.
 
-use super::tensor::device_number;
 use signature::{Library, Output, Shared, Value, args::*, define};
 use std::sync::Arc;
-use th::{Allocator, DType, Family, Kind, Layout, Result, Sharing, Tensor, ensure, invalid, ops};
+use th::{Allocator, DType, Family, Kind, Layout, Place, Result, Sharing, Tensor, ensure, invalid, ops};
 
 pub fn define_allocator(library: &mut Library) {
     define! { library, Family::All; "new"() => Ok(Shared::new(Allocator(|bytes| th::cpu::HOST.allocate(bytes)))); }
@@ -84,4 +83,9 @@ pub fn numbers_into(items: &[Value], values: &mut Vec<f64>) -> Result<()> {
             .push(item.number().ok_or_else(|| invalid!("expected a number in the table, got a {}", item.type_name()))?);
     }
     Ok(())
+}
+
+/// A GPU's number in Lua, or 0 for the host.
+pub fn device_number(storage: &th::Storage) -> usize {
+    if let Place::Cuda(index) = storage.device().place() { index + 1 } else { 0 }
 }

@@ -1,9 +1,9 @@
 //! Making tensors, asking about their layout, and viewing them.
 
-use super::storage::{longs, numbers_into};
+use super::storage::{device_number, longs, numbers_into};
 use signature::{Instance, Library, Output, Shared, Value, args::*, define};
 use std::sync::Arc;
-use th::{Dims, Family, Kind, Layout, Place, Result, Tensor, ensure, invalid, ops};
+use th::{Dims, Family, Kind, Layout, Result, Tensor, ensure, invalid, ops};
 
 /// The longest array that LuaJIT's tables hold.
 const MAX_TABLE_LEN: usize = 1 << 27;
@@ -104,11 +104,6 @@ pub fn define_views(library: &mut Library) {
         "totable"(storage: Storage) => totable(&Tensor::whole(storage)?);
         "numel"(x: In) => Ok(x.len());
     }
-}
-
-/// A GPU's number in Lua, or 0 for the host.
-pub fn device_number(storage: &th::Storage) -> usize {
-    if let Place::Cuda(index) = storage.device().place() { index + 1 } else { 0 }
 }
 
 fn replace(x: &mut Tensor, with: Result<Tensor>) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Direct correlation, a stretch of one output row at a time. Layers have their own, which is implicit GEMM.
 
-use super::simd::vectorised;
 use super::threads;
+use crate::simd::vectorised;
 use crate::{Layout, Number, Result, View, ViewMut, with_dtype};
 use std::cell::Cell;
 use std::ops::Range;

@@ -1,6 +1,6 @@
 //! One-pass loops over contiguous host tensors, for ops that other devices compose from several primitives.
 
-use super::{threads, with_width};
+use super::{threads, width::with_width};
 use crate::{Element, Result, View, ViewMut, with_dtype};
 use std::cell::Cell;
 use std::ops::Range;

@@ -1,8 +1,8 @@
 //! Gather and scatter. Every position is checked before anything is written.
 
-use super::simd::vectorised;
-use super::{threads, with_width};
+use super::{threads, width::with_width};
 use crate::device::Store;
+use crate::simd::vectorised;
 use crate::{Cursor, Element, Layout, Number, Result, View, ViewMut, invalid, with_dtype};
 use std::cell::Cell;
 use std::ops::Range;

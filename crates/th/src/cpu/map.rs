@@ -2,7 +2,7 @@
 //! through a small buffer, moved by code that knows just its width.
 #![allow(unsafe_code)]
 
-use super::{threads, with_width};
+use super::{threads, width::with_width};
 use crate::formula::{Formula, Loop, MAX_INPUTS, Run};
 use crate::{Cursor, DType, Element, Result, View, ViewMut, with_dtype};
 use smallvec::SmallVec;

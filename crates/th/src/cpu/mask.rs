@@ -1,6 +1,6 @@
 //! Moving the elements that a mask picks to and from a list of them.
 
-use super::with_width;
+use super::width::with_width;
 use crate::{Cursor, Element, View, ViewMut};
 use std::cell::Cell;
 

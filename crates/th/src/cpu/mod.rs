@@ -10,10 +10,10 @@ mod memory;
 mod order;
 pub mod philox;
 mod reduce;
-pub mod simd;
 mod stand_in;
 pub mod threads;
 mod transpose;
+mod width;
 
 pub use map::evaluate;
 pub(crate) use reduce::dot;
@@ -22,20 +22,6 @@ pub use stand_in::{evaluate_program, narrowing, stand_ins, widened};
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::Formula;
 use crate::{Backend, Device, Memory, Place, Result, View, ViewMut};
-
-/// Evaluates `$body` with `$T` standing for an integer as wide as `$dtype`, for ops that only move elements.
-macro_rules! with_width {
-    ($dtype:expr, $T:ident => $body:expr) => {
-        with_width!(@ $dtype, $T => $body, 1 u8, 2 i16, 4 i32)
-    };
-    (@ $dtype:expr, $T:ident => $body:expr, $($width:literal $type:ty),+) => {
-        match $dtype.width() {
-            $($width => { type $T = $type; $body })+
-            _ => { type $T = i64; $body }
-        }
-    };
-}
-pub(crate) use with_width;
 
 pub struct Cpu(Place);
 

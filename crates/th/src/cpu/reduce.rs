@@ -1,8 +1,8 @@
 //! Reductions. Sums are kept in 64 bits, and grouped in a way that does not depend on the thread count.
 
-use super::simd::vectorised;
 use super::threads;
 use crate::device::Reduction;
+use crate::simd::vectorised;
 use crate::{Cursor, DType, Element, Layout, Number, Result, View, ViewMut, lock, with_dtype};
 use std::cell::Cell;
 use std::hint::select_unpredictable;

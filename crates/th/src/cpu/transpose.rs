@@ -3,8 +3,8 @@
 //! In row-major order one side would touch a new cache line with each element. Here a square tile
 //! is read along the source's lines and written along the output's.
 
-use super::simd::Lane;
 use super::{gemm, threads};
+use crate::simd::Lane;
 use crate::{Cursor, Element, Layout, View, ViewMut};
 use std::cell::Cell;
 

@@ -1,30 +1,15 @@
 //! What a device supplies.
 
+mod allocate;
 mod registry;
 
 pub use registry::*;
 
 use crate::formula::Formula;
 use crate::program::Program;
-use crate::{DType, Error, Memory, Result, View, ViewMut, invalid};
-use std::fmt;
+use crate::{DType, Error, Memory, Place, Result, View, ViewMut, invalid};
+use std::any::Any;
 use thlinalg::Triangle;
-
-/// Where a device's memory is, as Lua sees it. The CPU stand-in claims to be `Cuda`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    Host,
-    Cuda(usize),
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Host => f.write_str("the host"),
-            Self::Cuda(index) => write!(f, "GPU {}", index + 1),
-        }
-    }
-}
 
 /// How a group of elements becomes one.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,16 +54,11 @@ pub enum Store {
 /// # Safety
 /// If the device [is addressable](Self::is_addressable), what it allocates is initialised host memory.
 #[allow(unsafe_code)]
-pub unsafe trait Backend: Send + Sync {
+pub unsafe trait Backend: Any + Send + Sync {
     fn place(&self) -> Place;
 
     /// Whether the host can read and write this device's addresses.
     fn is_addressable(&self) -> bool;
-
-    /// The index of the real GPU behind this device: `None` for the host and the stand-in.
-    fn card(&self) -> Option<usize> {
-        None
-    }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>>;
 

@@ -1,7 +1,7 @@
 //! The devices behind the Cuda classes: which is current, and which may touch each other's memory.
 
-use super::{Device, Place};
-use crate::{Result, context, invalid};
+use super::Device;
+use crate::{Place, Result, context, invalid};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 

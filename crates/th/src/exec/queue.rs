@@ -7,7 +7,7 @@
 use super::launch::{Launcher, copy_of};
 use super::op::Entry;
 use super::value::Value;
-use crate::view::Span;
+use crate::buffer::Span;
 use crate::{Device, Error, Result, context};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

@@ -5,8 +5,7 @@
 
 use super::format::{Format, Region};
 use super::op::Op;
-use crate::buffer::Buffer;
-use crate::view::Span;
+use crate::buffer::{Buffer, Span};
 use crate::{Device, Result, View, lock};
 use smallvec::SmallVec;
 use std::cell::Cell;

@@ -3,6 +3,7 @@
 //! A failed read or write sets the file's error flag. It is then an error that gives the file's
 //! name and offset, unless the file is quiet, in which case the count that is returned falls short.
 
+mod access;
 mod ascii;
 mod disk;
 mod draft;
@@ -11,6 +12,7 @@ pub mod raw;
 mod replace;
 mod stream;
 
+pub use access::Access;
 pub use disk::flush_all;
 pub use replace::Replacement;
 
@@ -25,22 +27,6 @@ use stream::{Medium, Stream};
 
 /// Elements that are converted at a time on their way out.
 const BATCH: usize = 4096;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Access {
-    pub read: bool,
-    pub write: bool,
-}
-
-impl Access {
-    pub const READ: Self = Self { read: true, write: false };
-    pub const WRITE: Self = Self { read: false, write: true };
-
-    pub fn named(mode: &str) -> Result<Self> {
-        ensure!(matches!(mode, "r" | "w" | "rw"), "invalid file mode '{mode}', expected 'r', 'w' or 'rw'");
-        Ok(Self { read: mode != "w", write: mode != "r" })
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use crate::Tensor;
+use crate::buffer::Span;
 use crate::formula::{Formula, MAX_INPUTS, Run};
-use crate::view::Span;
 use std::sync::Arc;
 
 /// A longer op gains nothing, and may be worth threads.

@@ -1,22 +1,14 @@
 //! Multinomial sampling of classes, counted from 1. A class of weight zero is never drawn.
 
-use super::{Generator, assign, cuda};
+use super::distribution::{check_classes, check_weight};
+use super::sample::assign;
+use super::{Generator, cuda};
 use crate::{DType, Element, Result, Tensor, ViewMut, cpu, ensure, ops, with_dtype};
 use std::cell::Cell;
 
 /// A packed copy, in doubles, that may be changed.
 fn doubles(tensor: &Tensor) -> Result<ViewMut> {
     tensor.converted(DType::Double, cpu::HOST)?.write()
-}
-
-pub(super) fn check_weight(weight: f64) -> Result<()> {
-    ensure!(weight.is_finite() && weight >= 0.0, "invalid multinomial distribution: a weight is {weight}");
-    Ok(())
-}
-
-pub(super) fn check_classes(needed: usize, possible: usize) -> Result<()> {
-    ensure!(needed <= possible, "cannot draw {needed} samples without replacement from {possible} possible classes");
-    Ok(())
 }
 
 /// Checks that `needed` different classes can be drawn, and returns the sum of the weights.

@@ -1,7 +1,8 @@
 //! Distributions for the Cuda types: formulas of a device's uniform samples. Their parameters mean what
 //! they did in cutorch, so `geometric` takes the chance of stopping, not of going on.
 
-use super::{Distribution, Philox, uniform_limit};
+use super::Philox;
+use super::distribution::{Distribution, check_classes, check_weight, uniform_limit};
 use crate::device::{Reduction, Scan};
 use crate::formula::Formula;
 use crate::ops::formulas::{ADD, CLT, CMUL, EXP, GT, MIN};
@@ -72,14 +73,14 @@ pub fn permutation(out: &mut Tensor, len: usize) -> Result<()> {
 /// Checks, with a few numbers brought to the host, that each row allows `needed` different classes.
 fn check_weights(weights: &Tensor, needed: usize) -> Result<()> {
     for how in [Reduction::Min, Reduction::Max] {
-        super::categorical::check_weight(ops::extreme(how, weights)?)?;
+        check_weight(ops::extreme(how, weights)?)?;
     }
     let positive = mapped(&GT, &[weights], &[0.0])?.converted(DType::Long, weights.device()?)?;
     let mut counts = Tensor::empty(positive.kind());
     ops::sum_dim(&mut counts, &positive, weights.rank() - 1)?;
     let possible = ops::extreme(Reduction::Min, &counts)?;
     ensure!(possible > 0.0, "invalid multinomial distribution: the weights add up to 0");
-    super::categorical::check_classes(needed, possible as usize)
+    check_classes(needed, possible as usize)
 }
 
 pub fn multinomial(out: &mut Tensor, weights: &Tensor, count: usize, replace: bool) -> Result<()> {

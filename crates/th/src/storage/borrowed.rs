@@ -1,9 +1,9 @@
 //! Storages over memory that was not allocated for them: a mapped file, or an address that a script vouches for.
 #![allow(unsafe_code)]
 
-use super::{Source, Storage};
-use crate::buffer::{Buffer, Memory};
-use crate::view::{Span, bytes_in};
+use super::{Allocate, Source, Storage};
+use crate::buffer::{Buffer, Memory, Span};
+use crate::view::bytes_in;
 use crate::{DType, Device, Result, cpu, ensure, invalid};
 use memmap2::{MmapMut, MmapOptions};
 use std::fs::File;
@@ -90,11 +90,9 @@ unsafe impl Memory for Foreign {
     }
 }
 
-pub(super) type Allocate = Box<dyn Fn(usize) -> Result<Box<dyn Memory>> + Send + Sync>;
-
 /// The size of the elements, if they could be at this address.
 fn bytes_at(address: usize, dtype: DType, len: usize) -> Result<usize> {
-    let bytes = crate::view::bytes_in(dtype, len)?;
+    let bytes = bytes_in(dtype, len)?;
     let fits = address.checked_add(bytes).is_some();
     let plausible = fits && address >= LOWEST_ADDRESS && address.is_multiple_of(dtype.width());
     ensure!(len == 0 || plausible, "{address} cannot be the address of {len} {dtype:?} elements");

@@ -3,8 +3,8 @@
 //! A tensor that has shrunk overwrites only the start of its storage. So the contents are a stack of values, each
 //! shorter than the one beneath, whose rest shows. An access that reaches past the top merges them.
 
+use crate::buffer::Span;
 use crate::exec::{self, Entry, Format, History, Kind, Operand, Region, Target, Value, Views};
-use crate::view::Span;
 use crate::{DType, Device, Layout, Result};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;

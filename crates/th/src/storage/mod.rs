@@ -12,8 +12,8 @@ pub use borrowed::Sharing;
 pub(crate) use contents::Contents;
 pub use mirror::Mirror;
 
-use crate::buffer::{Buffer, Memory};
-use crate::view::{Span, bytes_in};
+use crate::buffer::{Buffer, Memory, Span};
+use crate::view::bytes_in;
 use crate::{DType, Device, Kind, Layout, Place, Result, ViewMut, context, ensure, lock};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -22,12 +22,14 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 #[derive(Clone, Copy)]
 pub struct Allocator(pub fn(usize) -> Result<Box<dyn Memory>>);
 
+type Allocate = Box<dyn Fn(usize) -> Result<Box<dyn Memory>> + Send + Sync>;
+
 /// Where a storage's elements come from. Only the first three kinds can be resized.
 enum Source {
     Device,
     Allocator(Allocator),
     /// An allocator of C's.
-    Foreign(borrowed::Allocate),
+    Foreign(Allocate),
     /// A mapped file, or memory that is not ours.
     Borrowed,
     /// Part of another storage, which is no window itself. Each access goes through that one's accessor.

@@ -1,9 +1,10 @@
 //! The way from a tensor to its memory, for code that launches its own work. It first launches the queue's.
 #![allow(unsafe_code)]
 
+use crate::buffer::Span;
 use crate::exec::Format;
-use crate::view::{Span, check_bounds};
-use crate::{Element, Packing, Result, Storage, Tensor, View, ViewMut, invalid, with_dtype};
+use crate::view::check_bounds;
+use crate::{Element, Packing, Place, Result, Storage, Tensor, View, ViewMut, cpu, device, invalid, with_dtype};
 use std::sync::Arc;
 
 /// One element at a time, for `x[i]`. Each gives `None` if there is no such element on the host.
@@ -36,7 +37,11 @@ impl Storage {
 /// A tensor for an op that is being launched, whose own ops then run at once.
 impl From<&View> for Tensor {
     fn from(view: &View) -> Self {
-        Self::over(Storage::of_span(view.dtype(), view.device(), view.span()), 0, (**view).clone())
+        let device = match view.place() {
+            Place::Host => cpu::HOST,
+            Place::Cuda(index) => device::accelerators()[index],
+        };
+        Self::over(Storage::of_span(view.dtype(), device, view.span()), 0, (**view).clone())
     }
 }
 
@@ -92,9 +97,11 @@ impl Tensor {
         let Some(cache) = view.buffer.as_ref().map(|buffer| &buffer.packed).filter(|cache| cache.is_enabled()) else {
             return pack();
         };
-        let key = (packing, view.address(), self.layout.clone());
+        let (device, key) = (self.device()?, (packing, view.address(), self.layout.clone()));
         let is_repeated = match cache.get(&key) {
-            Some(Some(known)) => return Ok(Self::from(&known)),
+            Some(Some((span, dtype, layout))) => {
+                return Ok(Self::over(Storage::of_span(dtype, device, span), 0, layout));
+            }
             entry => entry.is_some(),
         };
         let packed = pack()?;
@@ -102,9 +109,9 @@ impl Tensor {
         if let Some(buffer) = kept.as_ref().and_then(|kept| kept.buffer.as_ref()) {
             buffer.packed.reset(true);
             // The next use may be on another stream.
-            view.device().fence()?;
+            device.fence()?;
         }
-        cache.insert(key, kept);
+        cache.insert(key, kept.map(|kept| (kept.span(), kept.dtype(), (*kept).clone())));
         Ok(packed)
     }
 

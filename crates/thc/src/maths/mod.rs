@@ -12,6 +12,7 @@ mod sort;
 mod transpose;
 
 use crate::{Gpu, compiler, loader, stream};
+use small_gemm::sizes;
 use th::device::{Reduction, Scan, Solver, Store};
 use th::formula::{Formula, IDENTITY};
 use th::program::Program;
@@ -26,10 +27,6 @@ unsafe impl Backend for Gpu {
 
     fn is_addressable(&self) -> bool {
         false
-    }
-
-    fn card(&self) -> Option<usize> {
-        Some(self.index)
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
@@ -141,11 +138,6 @@ unsafe impl Backend for Gpu {
     fn solver(&self) -> Option<&dyn Solver> {
         Some(self)
     }
-}
-
-/// The batch, the rows, the columns and the depth of a product.
-fn sizes(a: &View, b: &View) -> [usize; 4] {
-    [a.sizes()[0], a.sizes()[1], b.sizes()[2], a.sizes()[2]]
 }
 
 impl Gpu {

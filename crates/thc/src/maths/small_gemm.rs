@@ -37,6 +37,11 @@ arguments! {
     }
 }
 
+/// The batch, the rows, the columns and the depth of a product.
+pub fn sizes(a: &View, b: &View) -> [usize; 4] {
+    [a.sizes()[0], a.sizes()[1], b.sizes()[2], a.sizes()[2]]
+}
+
 fn tiles(rows: usize, columns: usize) -> usize {
     rows.div_ceil(SIDE) * columns.div_ceil(SIDE)
 }
@@ -59,7 +64,7 @@ pub fn accumulate(gpu: &Gpu, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: 
 
 /// `false` if the epilogue is a fused one whose kernel is not ready.
 pub fn launch(gpu: &Gpu, alpha: f64, a: &View, b: &View, epilogue: &Program) -> Result<bool> {
-    let [batch, rows, columns, depth] = super::sizes(a, b);
+    let [batch, rows, columns, depth] = sizes(a, b);
     let (kernel, fused) = (template!(MODULE, "SmallGemm", DType::Float), Fused::new(epilogue, 1, columns));
     if !gpu.is_ready::<SmallGemm>(&kernel, &fused)? {
         return Ok(false);

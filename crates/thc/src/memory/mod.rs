@@ -12,6 +12,7 @@ mod heap;
 mod tests;
 
 use crate::driver::{OUT_OF_MEMORY, call};
+use crate::gpu::PerCard;
 use crate::stream::{self, Event};
 use crate::{Gpu, gpus};
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE};
@@ -40,8 +41,9 @@ struct Heaps {
 }
 
 #[derive(Default)]
-pub struct Pool(Mutex<Heaps>);
+struct Pool(Mutex<Heaps>);
 
+static POOLS: PerCard<Pool> = PerCard::new();
 static PINNED: LazyLock<Pool> = LazyLock::new(Pool::default);
 
 /// Bytes of one card's memory.
@@ -153,7 +155,7 @@ fn drain_all() -> Result<()> {
 // A pool is never locked while a stream is touched, since launching what waits there may allocate or free.
 impl Gpu {
     fn pool_of(&self, owner: Owner) -> &Pool {
-        if owner.is_some() { &self.pool } else { &PINNED }
+        if owner.is_some() { POOLS.of(self) } else { &PINNED }
     }
 
     #[inline]
@@ -193,7 +195,7 @@ impl Gpu {
 
     /// Notes what the card has left, and tells whether a segment for a block of this size would leave it short.
     fn survey(&self, owner: Owner, size: usize) -> Result<bool> {
-        let ((free, total), mut heaps) = (self.driver_memory()?, lock(&self.pool.0));
+        let ((free, total), mut heaps) = (self.driver_memory()?, lock(&POOLS.of(self).0));
         let reserve = total / RESERVED_PART;
         let ceiling = (heaps.held() + free).saturating_sub(reserve);
         heaps.ceiling = Some(ceiling);
@@ -276,13 +278,13 @@ impl Gpu {
     }
 
     pub fn statistics(&self) -> Statistics {
-        let heaps = lock(&self.pool.0);
+        let heaps = lock(&POOLS.of(self).0);
         Statistics { allocated: heaps.allocated, peak: heaps.peak, cached: heaps.held() - heaps.allocated }
     }
 
     /// Starts the peak of [`Self::statistics`] again from what is allocated now.
     pub fn reset_peak(&self) {
-        let mut heaps = lock(&self.pool.0);
+        let mut heaps = lock(&POOLS.of(self).0);
         heaps.peak = heaps.allocated;
     }
 
@@ -292,7 +294,7 @@ impl Gpu {
         self.bind()?;
         // SAFETY: the call writes only to its arguments.
         unsafe { call!(self.driver, cuMemGetInfo_v2(&mut free, &mut total)) }?;
-        Ok(self.imitated.map_or((free, total), |model| model.memory(lock(&self.pool.0).held(), free)))
+        Ok(self.imitated.map_or((free, total), |model| model.memory(lock(&POOLS.of(self).0).held(), free)))
     }
 
     /// Free and total bytes. Cached blocks count as free.

@@ -4,8 +4,8 @@ use super::{BatchNormKernels, Extents, Scaling, Statistics, Totals};
 use crate::Cpu;
 use std::cell::Cell;
 use std::sync::Mutex;
-use th::cpu::simd::vectorised;
 use th::cpu::{narrowing, threads, widened};
+use th::simd::vectorised;
 use th::{Element, Float, Result, View, ViewMut, lock, with_dtype};
 
 /// Sums that run side by side, so that none waits for its last addition.

@@ -11,8 +11,8 @@ use patch::{Span, Tiling, evenly};
 use std::slice::Chunks;
 use sweep::Sweep;
 use th::cpu::gemm::{self, COLUMNS, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room, pitch_for, scatter};
-use th::cpu::simd::{Lane, MOST_LANES, vectorised};
 use th::cpu::threads;
+use th::simd::{Lane, MOST_LANES, vectorised};
 use th::{Result, Tensor, View, ViewMut, ops, with_dtype};
 
 /// On contiguous floats or doubles. `bias` has a number for each channel of the result.

@@ -7,7 +7,7 @@
 use super::sweep::{Sweep, Tap};
 use std::ops::Range;
 use th::cpu::gemm::{Runs, pitch_for};
-use th::cpu::simd::{Lane, MOST_LANES};
+use th::simd::{Lane, MOST_LANES};
 
 /// The copies along one axis.
 struct Copies {

@@ -5,8 +5,8 @@ use crate::Cpu;
 use std::array::from_fn;
 use std::cell::Cell;
 use std::ops::Range;
-use th::cpu::simd::vectorised;
 use th::cpu::{narrowing, threads, widened};
+use th::simd::vectorised;
 use th::{Float, Result, View, ViewMut, with_dtype};
 
 const LANES: usize = 16;

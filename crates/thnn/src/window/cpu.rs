@@ -6,8 +6,8 @@ use std::cell::Cell;
 use std::hint::select_unpredictable;
 use std::iter::repeat_n;
 use std::ops::Range;
-use th::cpu::simd::vectorised;
 use th::cpu::{narrowing, threads, widened};
+use th::simd::vectorised;
 use th::{Float, Result, View, ViewMut, with_dtype};
 
 /// An input that an output looks at.

@@ -7,10 +7,10 @@
 //! of the terms' magnitudes however many there are: see [`MOST_CHAINS`], beyond which sums go on in doubles.
 #![allow(unsafe_code)]
 
-use super::kernel::{Band, CHAIN, MOST_CHAINS, Term};
-use super::{Registers, Runs, pitch_for};
-use crate::cpu::simd::{Lane, MOST_LANES, vectorised};
+use super::kernel::{Band, CHAIN, MOST_CHAINS, Registers, Term};
+use super::pack::{Runs, pitch_for};
 use crate::cpu::threads;
+use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;

@@ -3,7 +3,7 @@
 #![allow(clippy::needless_range_loop)] // These loops are unrolled, and their arrays become registers.
 
 use crate::Number;
-use crate::cpu::simd::{Kernel, Lane, Vector, prefetch_far};
+use crate::simd::{Kernel, Lane, Vector, prefetch_far};
 
 /// The most terms that a register sums, and the most such chains that are added in their own type. A term thus meets at most 128 + 32 roundings,
 /// which in floats is 9.6e-6 of its magnitude.

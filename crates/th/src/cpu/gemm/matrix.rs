@@ -1,51 +1,16 @@
 //! The product of two matrices of floats or doubles.
 
-use super::{Block, MULTIPLIES_PER_OP, Runs, Terms, for_each_block, panel_room, pitch_for, transpose, vector};
-use crate::cpu::simd::{Lane, MOST_LANES, vectorised};
+use super::block::{Block, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+use super::operands::Product;
+use super::pack::{Runs, pitch_for, transpose};
+use super::vector;
 use crate::cpu::threads;
-use crate::{Element, View};
+use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::cell::Cell;
 use std::ops::Range;
 
 /// The columns of a panel. Fewer, and `a` is read too often; more, and a strip leaves the first-level cache.
 pub const COLUMNS: Range<usize> = 240..960;
-
-/// One matrix of a batch.
-#[derive(Clone, Copy)]
-pub(super) struct Matrix<'a> {
-    view: &'a View,
-    start: usize,
-    pub sizes: [usize; 2],
-    pub strides: [usize; 2],
-}
-
-impl<'a> Matrix<'a> {
-    pub fn of(view: &'a View, index: usize) -> Self {
-        let sizes = [view.sizes()[1], view.sizes()[2]];
-        let strides = [0, 1].map(|dim| if sizes[dim] == 1 { 1 } else { view.strides()[dim + 1] });
-        Self { view, start: index * view.strides()[0], sizes, strides }
-    }
-
-    pub fn transposed(self) -> Self {
-        Self { sizes: [self.sizes[1], self.sizes[0]], strides: [self.strides[1], self.strides[0]], ..self }
-    }
-
-    /// The memory from an element on.
-    #[inline(always)]
-    pub fn at<T: Element>(&self, row: usize, column: usize) -> &'a [Cell<T>] {
-        &self.view.cells()[self.start + row * self.strides[0] + column * self.strides[1]..]
-    }
-}
-
-/// `c = beta c + alpha a b`. A `beta` of 0 ignores what `c` held.
-#[derive(Clone, Copy)]
-pub(super) struct Product<'a, T> {
-    pub c: Matrix<'a>,
-    pub beta: T,
-    pub alpha: T,
-    pub a: Matrix<'a>,
-    pub b: Matrix<'a>,
-}
 
 impl<T: Lane> Product<'_, T> {
     fn transposed(self) -> Self {

@@ -5,6 +5,7 @@
 mod block;
 mod kernel;
 mod matrix;
+mod operands;
 mod pack;
 mod vector;
 
@@ -14,8 +15,7 @@ pub use pack::{Runs, pitch_for, transpose};
 
 use super::threads;
 use crate::{DType, Element, Number, Result, View, ViewMut, with_dtype};
-use kernel::Registers;
-use matrix::{Matrix, Product};
+use operands::{Matrix, Product};
 
 pub(super) fn gemm(out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
     let (&[batch, m, n], &[_, _, k]) = (out.sizes(), a.sizes()) else { unreachable!("the views are 3-D") };

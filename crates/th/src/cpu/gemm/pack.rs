@@ -1,9 +1,9 @@
 //! Copies operands into buffers that suit the microkernel, a vector at a time.
 #![allow(unsafe_code)]
 
-use super::Registers;
+use super::kernel::Registers;
 use crate::Number;
-use crate::cpu::simd::{Kernel, Lane, MOST_LANES, Vector, prefetch_far};
+use crate::simd::{Kernel, Lane, MOST_LANES, Vector, prefetch_far};
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;

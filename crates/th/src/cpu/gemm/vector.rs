@@ -4,10 +4,10 @@
 #![allow(clippy::needless_range_loop)] // These loops are unrolled, and their arrays become registers.
 
 use super::kernel::CHAIN;
-use super::matrix::{Matrix, Product};
+use super::operands::{Matrix, Product};
 use crate::Number;
-use crate::cpu::simd::{Kernel, Lane, MOST_LANES, Vector};
 use crate::cpu::threads;
+use crate::simd::{Kernel, Lane, MOST_LANES, Vector};
 use std::ops::Range;
 
 /// Results that are summed together, and stay in the first-level cache.

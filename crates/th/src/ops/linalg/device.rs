@@ -1,10 +1,11 @@
 //! The factorisations that cutorch had, for a device with a [`Solver`] of its own. Sizes have been checked.
 
-use super::{Triangle, store};
+use super::results::store;
 use crate::device::Solver;
 use crate::ops::{self, Product, copy, diagonal, triangle};
 use crate::{Result, Tensor};
 use thlinalg::Error::{self, Indefinite, NoConvergence, Singular};
+use thlinalg::Triangle;
 
 /// Turns LAPACK's `info` into the error that it stands for.
 fn check_info(info: Result<usize>, failure: impl FnOnce(usize) -> Error) -> Result<()> {

@@ -3,10 +3,12 @@
 //! Matrices come back column-major, as they did from LAPACK. A vector on the right of an equation counts as one column.
 
 mod device;
+mod results;
 
 use super::copy;
-use crate::{Device, Element, Error, Family, Layout, Result, Tensor, cpu, ensure, invalid, with_dtype};
+use crate::{Element, Error, Family, Layout, Result, Tensor, cpu, ensure, invalid, with_dtype};
 use device::OnDevice;
+use results::{fit, store};
 use thlinalg::{Matrix, Real, Reflections};
 pub use thlinalg::{Triangle, Triangular};
 
@@ -80,16 +82,6 @@ fn reflections<T: Real + Element>(packed: &Tensor, scales: &Tensor) -> Result<Re
         scales.shape()
     );
     Ok(Reflections { packed: matrix(packed)?, scales: scales.to_vec()? })
-}
-
-/// Gives `out` the sizes of `layout`, and its strides too unless `out` is a strided view that fits.
-fn fit(out: &mut Tensor, device: Device, layout: Layout) -> Result<()> {
-    if out.sizes() != layout.sizes() || out.is_contiguous() { out.place(device, layout) } else { Ok(()) }
-}
-
-fn store(out: &mut Tensor, values: &Tensor) -> Result<()> {
-    let device = if out.kind() == values.kind() { values.device() } else { out.device() };
-    fit(out, device?, values.layout().clone()).and_then(|()| copy(out, values))
 }
 
 fn store_vector<T: Element>(out: &mut Tensor, values: &[T]) -> Result<()> {

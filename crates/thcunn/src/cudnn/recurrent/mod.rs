@@ -82,12 +82,12 @@ impl Plan {
     /// For inputs like `x`, whose steps have `batch_sizes` rows.
     pub fn new(x: &Tensor, stack: Stack, batch_sizes: &[usize]) -> Result<Self> {
         let (device, api) = (x.device()?, api()?);
-        let (Some(index), &[rows, inputs]) = (device.card(), x.sizes()) else {
+        let (Some(gpu), &[rows, inputs]) = (Gpu::of(device), x.sizes()) else {
             return Err(invalid!("expected a matrix on a GPU, got a {}Tensor of {}", x.kind(), x.shape()));
         };
         let given = batch_sizes.iter().fold(0usize, |total, &rows| total.saturating_add(rows));
         ensure!(given == rows, "the steps have {given} rows in all, and the input has {rows}");
-        let (gpu, lengths) = (&thc::gpus()?[index], sequence_lengths(batch_sizes)?);
+        let lengths = sequence_lengths(batch_sizes)?;
         let (steps, batch) = (lengths[0], narrow(lengths.len())?);
         let (dtype, arithmetic, maths) = match x.dtype() {
             DType::Double => (CUDNN_DATA_DOUBLE, CUDNN_DATA_DOUBLE, CUDNN_DEFAULT_MATH),

@@ -115,6 +115,15 @@ pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     f32::dispatch(Closure(work))
 }
 
+/// Only AMD's processors have SSE4a.
+#[inline(always)]
+pub fn is_amd() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("sse4a");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// Asks for the cache line at an address, which need not exist.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {
