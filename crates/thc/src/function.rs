@@ -5,6 +5,7 @@ use cudarc::driver::sys::CUfunc_st;
 
 /// The threads of every block, as in the prelude.
 pub const THREADS: usize = 256;
+pub const WARP: usize = 32;
 
 /// A loaded kernel.
 pub struct Function {

@@ -49,9 +49,10 @@ pub struct Gpu {
 }
 
 /// A module's own state for each card. It is a `static`.
-pub(crate) struct PerCard<T>(OnceLock<Vec<T>>);
+pub struct PerCard<T>(OnceLock<Vec<T>>);
 
 impl<T: Default> PerCard<T> {
+    #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self(OnceLock::new())
     }

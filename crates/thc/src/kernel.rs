@@ -1,7 +1,7 @@
 //! Names kernels.
 
 pub use crate::arguments::{INDEX32_LIMIT, fit_32_bits};
-pub use crate::function::THREADS;
+pub use crate::function::{THREADS, WARP};
 
 use crate::codegen::Fused;
 use smallvec::SmallVec;

@@ -30,7 +30,7 @@ pub mod tensor_map;
 pub mod trace;
 mod transfer;
 
-pub use gpu::{Gpu, PROPERTIES, card, current_card, gpus};
+pub use gpu::{Gpu, PROPERTIES, PerCard, card, current_card, gpus};
 
 /// A setting from the environment; an empty one counts as absent.
 pub fn setting(name: &str) -> Option<String> {

@@ -5,13 +5,12 @@ use crate::Layers;
 use crate::vectors;
 use th::{DType, Result, View, ViewMut};
 use thc::arguments::{Argument, FastDivmod, Operand, Pointer, Ptr, PtrMut};
-use thc::kernel::{Module, THREADS, fit_32_bits};
+use thc::kernel::{Module, THREADS, WARP, fit_32_bits};
 use thc::{arguments, module, template};
 use thnn::batch_norm::{self, BatchNormKernels, Extents, Statistics, Totals};
 
 static MODULE: Module = module!("thcunn/batch_norm.cuh");
 
-const WARP: usize = 32;
 /// What a block that sums reads of each row, when channels are adjacent: one line of the cache. More would leave
 /// more partial sums. It has at most `MOST_CHANNELS`.
 const LINE_BYTES: usize = 128;

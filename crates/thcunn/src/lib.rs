@@ -19,7 +19,7 @@ use std::sync::{Once, OnceLock};
 use th::context::Precision;
 use th::program::Program;
 use th::{DType, Result, Tensor, View, ViewMut};
-use thc::Gpu;
+use thc::{Gpu, PerCard};
 use thnn::Kernels;
 use thnn::convolution::{Geometry, Pass, Piece, Problem};
 
@@ -33,22 +33,13 @@ pub struct Layers {
 }
 
 /// The layer kernels of a card.
-pub fn on(gpu: &Gpu) -> Result<&'static Layers> {
-    static LAYERS: OnceLock<Vec<Layers>> = OnceLock::new();
-    if let Some(layers) = LAYERS.get() {
-        return Ok(&layers[gpu.index]);
+pub fn on(gpu: &'static Gpu) -> Result<&'static Layers> {
+    static LAYERS: PerCard<OnceLock<Layers>> = PerCard::new();
+    if let Some(layers) = LAYERS.of(gpu).get() {
+        return Ok(layers);
     }
-    let layers = |gpu| {
-        Ok(Layers {
-            gpu,
-            card: card::Card::of(gpu)?,
-            first_convolution: Once::new(),
-            algorithms: Default::default(),
-            products: Default::default(),
-        })
-    };
-    let all = thc::gpus()?.iter().map(layers).collect::<Result<_>>()?;
-    Ok(&LAYERS.get_or_init(|| all)[gpu.index])
+    let (card, algorithms, products) = (card::Card::of(gpu)?, Default::default(), Default::default());
+    Ok(LAYERS.of(gpu).get_or_init(|| Layers { gpu, card, algorithms, first_convolution: Once::new(), products }))
 }
 
 impl Kernels for Layers {

@@ -4,12 +4,11 @@
 use crate::Layers;
 use th::{Result, View, ViewMut};
 use thc::arguments::{Ptr, PtrMut};
-use thc::kernel::{Module, THREADS, fit_32_bits};
+use thc::kernel::{Module, THREADS, WARP, fit_32_bits};
 use thc::{arguments, module, template};
 use thnn::softmax::{self, Scores};
 
 static MODULE: Module = module!("thcunn/softmax.cuh");
-const WARP: usize = 32;
 
 arguments! {
     struct Softmax {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::arguments::{Ptr, PtrMut};
-use crate::kernel::{Module, THREADS, fit_32_bits};
+use crate::kernel::{Module, THREADS, WARP, fit_32_bits};
 use crate::{Gpu, arguments, module, template};
 use th::device::Reduction;
 use th::{DType, Layout, Result, View, ViewMut};
@@ -56,7 +56,7 @@ impl Plan {
     fn new(groups: usize, len: usize, side_by_side: bool) -> Self {
         // Side by side, a warp is kept for neighbouring groups, whose elements are neighbours in memory.
         let (least, most) =
-            if side_by_side { (1, THREADS / groups.next_power_of_two().min(32)) } else { (len.min(16), THREADS) };
+            if side_by_side { (1, THREADS / groups.next_power_of_two().min(WARP)) } else { (len.min(16), THREADS) };
         let team = (len / ELEMENTS_PER_THREAD).max(least).next_power_of_two().min(most);
         Self { groups, len, team, side_by_side }
     }

@@ -2,12 +2,11 @@
 
 use crate::cudnn::Cudnn;
 use cudarc::cudnn::sys::*;
-use std::collections::{BTreeMap, btree_map::Entry};
 use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use th::{Result, lock};
-use thc::Gpu;
 use thc::library::{Once, Owned};
+use thc::{Gpu, PerCard};
 
 /// Any of the descriptors here.
 pub type Raw = *mut c_void;
@@ -75,12 +74,12 @@ pub(super) use call;
 
 /// Lends the card's handle for recurrent layers, set to the current stream.
 pub fn with_handle<T>(gpu: &'static Gpu, work: impl FnOnce(cudnnHandle_t) -> Result<T>) -> Result<T> {
-    static HANDLES: Mutex<BTreeMap<usize, &'static Mutex<Cudnn>>> = Mutex::new(BTreeMap::new());
-    let cudnn = match lock(&HANDLES).entry(std::ptr::from_ref(gpu).addr()) {
-        Entry::Occupied(entry) => *entry.get(),
-        Entry::Vacant(entry) => *entry.insert(Box::leak(Box::new(Mutex::new(Cudnn::new(gpu)?)))),
+    static HANDLES: PerCard<Mutex<Option<Cudnn>>> = PerCard::new();
+    let mut handle = lock(HANDLES.of(gpu));
+    let cudnn = match &mut *handle {
+        Some(cudnn) => cudnn,
+        unmade => unmade.insert(Cudnn::new(gpu)?),
     };
-    let cudnn = lock(cudnn);
     cudnn.enter().and_then(|()| work(cudnn.handle.0))
 }
 
