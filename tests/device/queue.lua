@@ -2,13 +2,13 @@
 local t = ...
 require 'cunn'
 
-local SEEDS = 24
+local SEEDS, MEMORY = 24, 8 * 2 ^ 20
 
 -- What the random programs observe in a tensor class, under some settings of the environment.
 local function observe(class, settings)
    local path = t.temporary('observed.t7')
-   local output, status = t.shell(('CUTORCH_DETERMINISTIC=1 %s %s %s 1 %d %s %s'):format(
-      settings, t.interpreter(), t.quote(t.root .. '/tests/lib/programs.lua'), SEEDS, class, t.quote(path)))
+   local output, status = t.shell(('CUTORCH_DETERMINISTIC=1 CUTORCH_TEST_MEMORY=%d %s %s %s 1 %d %s %s'):format(
+      MEMORY, settings, t.interpreter(), t.quote(t.root .. '/tests/lib/programs.lua'), SEEDS, class, t.quote(path)))
    assert(status == 0, output)
    return torch.load(path)
 end

@@ -7,6 +7,48 @@ local hasFFI, ffi = pcall(require, 'ffi')
 local class = arg[3]
 local Tensor, Storage = torch.getconstructortable(class), torch.getconstructortable((class:gsub('Tensor', 'Storage')))
 
+local STEM = class:match('%.(.*)')
+local MEMORY = cutorch.isStandIn() and class == 'torch.CudaTensor' and tonumber(os.getenv('CUTORCH_TEST_MEMORY') or '')
+
+-- Calls a function of TH or THC on a tensor, as an extension would.
+local function callC(name, x, ...)
+   local call, address = ffi.C[('TH%s_%s'):format(STEM, name)], ffi.cast('void*', torch.pointer(x))
+   local arguments = name == 'mul' and {address, address, ...} or {address, ...}
+   if STEM == 'CudaTensor' then table.insert(arguments, 1, cutorch.getState()) end
+   return call(unpack(arguments))
+end
+
+if hasFFI then
+   ffi.cdef [[
+      void THFloatTensor_mul(void*, void*, float); float* THFloatTensor_data(void*);
+      void THCudaTensor_mul(void*, void*, void*, float); float* THCudaTensor_data(void*, void*);
+   ]]
+end
+
+-- Runs steps while memory is all but full. One that runs out must have changed nothing, and gets more for its next try.
+local function inShortage(steps)
+   local ballast, slack = {}, 512 * torch.random(0, 8)
+   if MEMORY then
+      collectgarbage()
+      -- Each piece is a third of what is left, and the last are given back first.
+      local free = MEMORY - cutorch.memoryStats().allocated - slack
+      while free > 1024 do
+         ballast[#ballast + 1] = torch.CudaByteStorage(math.floor(free / 3))
+         free = free - ballast[#ballast]:size()
+      end
+   end
+   for _, step in ipairs(steps) do
+      repeat
+         local isDone, problem = pcall(step)
+         if not isDone then
+            assert(#ballast > 0 and problem:find('out of memory'), problem)
+            table.remove(ballast):resize(0)
+         end
+      until isDone
+   end
+   for _, piece in ipairs(ballast) do piece:resize(0) end
+end
+
 local function pick(list) return list[torch.random(#list)] end
 local function random(...) return torch.FloatTensor(...):uniform(-1, 1):type(class) end
 local function chain(...)
@@ -114,6 +156,48 @@ local function run(seed, note)
       alias:mul(-1)
    end
 
+   -- Reads and edits an output through an address that was taken a pass earlier.
+   local function throughAddress(addressOf)
+      net:forward(input)
+      local storage = someLayer('output').output:storage()
+      local whole = Tensor(storage):fill(0.25)
+      local alias = Tensor(Storage(storage:size(), tonumber(ffi.cast('intptr_t', addressOf(whole)))))
+      net:forward(input:mul(-1))
+      observe(alias)
+      alias:mul(0.5)
+      observe(whole)
+   end
+   -- A layer fails, with those before it in the queue.
+   local function failMidway()
+      local layer, method = pick(net:listModules()), pick{'updateOutput', 'updateGradInput', 'accGradParameters'}
+      local gradOutput = random(net:forward(input):size())
+      layer[method] = function() input:add(random(3)) end
+      pcall(function() net:forward(input:mul(-1)) net:backward(input, gradOutput) end)
+      layer[method] = nil
+      observe(someResult())
+   end
+   local function runOutOfMemory()
+      local x, sum, steps = someResult():clone(), random(input:size()), {}
+      for i = 1, 12 do
+         local late, factor = someResult(), torch.uniform(0.5, 1)
+         steps[i] = pick{
+            function() net:forward(input) end,
+            function() input:mul(-factor) end,
+            function() sum:add(factor, input) end,
+            function() sum:select(2, 1):mul(factor) end,
+            function() x = x:clone():mul(factor) end,
+            function() observe(late) end,
+            function() observe(sum) end,
+         }
+      end
+      -- A pass that is tried again must not move batch norm's statistics twice.
+      net:evaluate()
+      inShortage(steps)
+      net:training()
+      observe(x)
+      observe(sum)
+   end
+
    -- Steps that nobody looks into, so that the queue learns which results it may drop.
    local function optimise()
       local values, gradients = net:getParameters()
@@ -142,7 +226,7 @@ local function run(seed, note)
    end
 
    local ACTIONS = {
-      optimise, optimise, infer, infer, inThread,
+      optimise, optimise, infer, infer, inThread, failMidway, runOutOfMemory, function() infer() runOutOfMemory() end,
       function() observe(someResult()) observe(someResult()) end,
       function() input:resize(newInput():size()):copy(random(input:size())) infer() train() end,
       function() between(function() assert(not pcall(Tensor, 2 ^ 45)) end) end,
@@ -180,7 +264,12 @@ local function run(seed, note)
       function() someLayer('weight').weight:storage()[2] = 0.3 end,
       function() net:getParameters():mul(0.9) end,
       function() if hasFFI then throughPointer(someLayer('weight').weight) end end,
+      function() if hasFFI then throughAddress(input.data) end end,
+      function() if hasFFI then throughAddress(function(x) return callC('data', x) end) end end,
+      function() if hasFFI then local x = someResult() callC('mul', x, 0.5) observe(x) end end,
+      function() if hasFFI then between(function(layer) callC('mul', layer.weight, -1) end) end end,
       function() if hasFFI then someResult():data() end end,
+      function() if hasFFI then someResult():cdata() infer() end end,
       function() net = torch.deserialize(torch.serialize(net)) observe(net.output) end,
       function() net:double():type(class) train() end,
       function() net:clearState() train() end,

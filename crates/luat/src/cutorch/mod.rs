@@ -65,12 +65,12 @@ fn init() -> Result<bool> {
     }
     let devices = match setting("CUTORCH_DEVICE").as_deref() {
         None | Some("gpu") => gpus()?,
-        Some("cpu") => th::cpu::stand_ins(1),
+        Some("cpu") => stand_ins(1)?,
         Some(other) => {
             let count = other.strip_prefix("cpu:").and_then(|count| count.parse().ok());
             let forms = format!("'gpu', 'cpu', or 'cpu:N' with N from 1 to {MAX_STAND_INS}");
             let count = count.filter(|count| (1..=MAX_STAND_INS).contains(count));
-            th::cpu::stand_ins(count.ok_or_else(|| invalid!("CUTORCH_DEVICE is '{other}', expected {forms}"))?)
+            stand_ins(count.ok_or_else(|| invalid!("CUTORCH_DEVICE is '{other}', expected {forms}"))?)?
         }
     };
     if let Some(mode) = setting("CUTORCH_PRECISION") {
@@ -99,6 +99,11 @@ fn gpus() -> Result<Vec<Device>> {
     let advice = "To run CUDA scripts on the CPU instead, set CUTORCH_DEVICE=cpu.";
     let gpus = thc::gpus().map_err(|error| Error::Device(format!("no usable GPU: {error}\n{advice}")))?;
     Ok(gpus.iter().map(|gpu| gpu as Device).collect())
+}
+
+fn stand_ins(count: usize) -> Result<Vec<Device>> {
+    let parse = |text: String| text.parse().map_err(|_| invalid!("CUTORCH_TEST_MEMORY is '{text}', expected bytes"));
+    Ok(th::cpu::stand_ins(count, setting("CUTORCH_TEST_MEMORY").map_or(Ok(usize::MAX), parse)?))
 }
 
 fn properties(card: Option<&Gpu>) -> Result<Output> {

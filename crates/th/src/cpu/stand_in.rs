@@ -5,12 +5,16 @@ use super::{Cpu, HOST};
 use crate::device::{Reduction, Scan, Store};
 use crate::formula::{Formula, IDENTITY};
 use crate::program::{Input, Program};
-use crate::{Backend, DType, Device, Memory, Place, Result, View, ViewMut};
+use crate::{Backend, DType, Device, Error, Memory, Place, Result, View, ViewMut, live_bytes};
 
-struct StandIn(Cpu);
+struct StandIn {
+    cpu: Cpu,
+    memory: usize,
+}
 
-pub fn stand_ins(count: usize) -> Vec<Device> {
-    (0..count).map(|index| Box::leak(Box::new(StandIn(Cpu(Place::Cuda(index))))) as Device).collect()
+/// All Cuda storages together may take `memory` bytes.
+pub fn stand_ins(count: usize, memory: usize) -> Vec<Device> {
+    (0..count).map(|index| Box::leak(Box::new(StandIn { cpu: Cpu(Place::Cuda(index)), memory })) as Device).collect()
 }
 
 /// The view itself, or a copy in floats if it has 16 bits.
@@ -63,7 +67,7 @@ pub fn evaluate_program(program: &Program, sums: Option<&View>) -> Result<()> {
 macro_rules! forward {
     ($($method:ident($($name:ident: $type:ty),*) -> $result:ty;)+) => {$(
         fn $method(&self, $($name: $type),*) -> $result {
-            self.0.$method($($name),*)
+            self.cpu.$method($($name),*)
         }
     )+};
 }
@@ -74,7 +78,6 @@ unsafe impl Backend for StandIn {
     forward! {
         place() -> Place;
         is_addressable() -> bool;
-        allocate(bytes: usize) -> Result<Box<dyn Memory>>;
         synchronize() -> Result<()>;
         transfer(out: &ViewMut, source: &View) -> Result<()>;
         copy(out: &ViewMut, source: &View) -> Result<()>;
@@ -83,6 +86,14 @@ unsafe impl Backend for StandIn {
         gather(out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()>;
         arange(out: &ViewMut, first: f64, step: f64) -> Result<()>;
         uniform(out: &ViewMut, seed: u64, counter: u64) -> Result<()>;
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Memory>> {
+        let free = self.memory.saturating_sub(live_bytes(true));
+        if bytes > free {
+            return Err(Error::OutOfMemory { place: self.place(), wanted: bytes, free: Some(free) });
+        }
+        self.cpu.allocate(bytes)
     }
 
     fn map(&self, formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Result<()> {
@@ -114,22 +125,22 @@ unsafe impl Backend for StandIn {
         source: &View,
         kept: usize,
     ) -> Result<()> {
-        narrowing(out, |out| self.0.reduce(how, out, positions, &widened(source)?, kept))
+        narrowing(out, |out| self.cpu.reduce(how, out, positions, &widened(source)?, kept))
     }
 
     fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        narrowing(out, |out| self.0.gemm(out, beta, alpha, &widened(a)?, &widened(b)?))
+        narrowing(out, |out| self.cpu.gemm(out, beta, alpha, &widened(a)?, &widened(b)?))
     }
 
     fn scan(&self, how: Scan, out: &ViewMut, source: &View) -> Result<()> {
-        narrowing(out, |out| self.0.scan(how, out, &widened(source)?))
+        narrowing(out, |out| self.cpu.scan(how, out, &widened(source)?))
     }
 
     fn sort(&self, values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, descending: bool) -> Result<()> {
-        narrowing(values, |values| self.0.sort(values, positions, &widened(source)?, skip, descending))
+        narrowing(values, |values| self.cpu.sort(values, positions, &widened(source)?, skip, descending))
     }
 
     fn scatter(&self, out: &ViewMut, dim: usize, positions: &View, source: &View, how: Store) -> Result<()> {
-        narrowing(out, |out| self.0.scatter(out, dim, positions, &widened(source)?, how))
+        narrowing(out, |out| self.cpu.scatter(out, dim, positions, &widened(source)?, how))
     }
 }

@@ -3,6 +3,9 @@
 //! A group is the queue's first op and the pointwise ops that run in its kernel, each over as many elements. A result
 //! is stored only if something after the group will read it, or if Lua could and it cannot be computed again.
 
+#[cfg(test)]
+mod tests;
+
 use super::format::Region;
 use super::op::{Entry, Kind, Op, Target};
 use super::value::Value;
