@@ -223,6 +223,24 @@ end
 
 -- A cuDNN that fails --------------------------------------------------------------------------------------------------
 
+local CONVOLVE = [[
+   local layer, x = nn.SpatialConvolution(32, 32, 3, 3):cuda(), torch.CudaTensor(8, 32, 34, 34)
+   for _ = 1, 3 do layer:forward(x) cutorch.synchronize() end]]
+
+for failing, tries in pairs{nothing = 3, cudnnCreate = 0, cudnnBackendFinalize = 0, cudnnBackendExecute = 1} do
+   t.test(('a deterministic convolution goes on when %s fails'):format(failing), function()
+      local output = run('FAKE_CARD=86 CUTORCH_DETERMINISTIC=1 FAKE_FAILING=' .. failing, CONVOLVE)
+      t.equal(count(output, 'cuDNN convolves'), tries)
+   end)
+end
+
+t.test('without it, a card for graphics times our kernel against im2col', function()
+   for _, setting in ipairs{'CUTORCH_CUDNN=off', 'FAKE_FAILING=cudnnBackendExecute'} do
+      local times = run('FAKE_CARD=86 CUTORCH_LOG=1 ' .. setting, CONVOLVE):match('ms:[^\n]*')
+      t.equal((times:gsub(' [%d.]+', ',')), 'ms: implicit GEMM, im2col,')
+   end
+end)
+
 t.test('a recurrent layer goes on without a cuDNN that does not start', function()
    local output = run('CUTORCH_LOG=1 FAKE_FAILING=cudnnCreate', [[
       require 'cudnn'

@@ -52,6 +52,14 @@ int cudnnGetProperty(int which, int *value) {
 }
 const char *cudnnGetErrorString(void) { return "CUDNN_STATUS_EXECUTION_FAILED"; }
 int cudnnCreate(void) { return fake_status(__func__); }
+int cudnnBackendFinalize(void) { return fake_status(__func__); }
+int cudnnBackendExecute(void) { return puts("cuDNN convolves"), fake_status(__func__); }
+// It suggests one engine, which has no notes and needs no workspace.
+int cudnnBackendGetAttribute(void *descriptor, int name, int type, long room, long *count) {
+    const int BACKEND_DESCRIPTOR = 15;
+    *count = type == BACKEND_DESCRIPTOR;
+    return 0;
+}
 #endif
 
 #ifdef NCCL
