@@ -18,7 +18,7 @@ Version = tuple[int, int]
 
 ROOT = Path(__file__).resolve().parent.parent
 OLDEST_DRIVER: Version = (11, 0)
-HEADERS = "nvidia-cuda-runtime-cu12==12.0.107"
+HEADERS = "nvidia-cuda-runtime-cu12==12.9.79"
 
 # By the prefix of its functions: a library's file name, and its wheels by their version of CUDA or of cuDNN.
 LIBRARIES: dict[str, tuple[str, dict[Version, str]]] = {
@@ -56,7 +56,11 @@ LIBRARIES: dict[str, tuple[str, dict[Version, str]]] = {
     ),
     "cuda": (
         "libcudart",
-        {(11, 7): "nvidia-cuda-runtime-cu11==11.7.99", (12, 0): HEADERS, (13, 0): "nvidia-cuda-runtime==13.0.48"},
+        {
+            (11, 7): "nvidia-cuda-runtime-cu11==11.7.99",
+            (12, 0): "nvidia-cuda-runtime-cu12==12.0.107",
+            (13, 0): "nvidia-cuda-runtime==13.0.48",
+        },
     ),
     "cudnn": ("libcudnn", {(8, 5): "nvidia-cudnn-cu11==8.5.0.96", (9, 0): "nvidia-cudnn-cu12==9.0.0.312"}),
     "nccl": ("libnccl", {(2, 14): "nvidia-nccl-cu11==2.14.3"}),
