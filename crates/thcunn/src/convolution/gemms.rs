@@ -200,7 +200,7 @@ mod tests {
         let kinds = [[1, 1, 0, 1], [3, 1, 1, 1], [4, 2, 3, 1], [1, 2, 0, 1], [3, 2, 2, 2], [4, 3, 1, 2], [2, 9, 0, 1]];
         let mixed = (0..kinds.len()).map(|turn| [0, 1, 3].map(|dim| axis(kinds[(turn + dim) % kinds.len()])));
         for axes in mixed.chain([[axis(kinds[0]); 3], [axis(kinds[2]); 3]]) {
-            let input = [4, 6, 7];
+            let input = [6, 6, 7];
             let output = [0, 1, 2].map(|dim| {
                 let Axis { taps, stride, pad, dilation } = axes[dim];
                 (input[dim] + 2 * pad - (taps - 1) * dilation - 1) / stride + 1
