@@ -5,7 +5,7 @@
 // in L1. A warp fetches the units of its own rows. Of each four, a thread then takes one as its fragment for two steps:
 // the weights are packed in the order that makes it so.
 
-// The columns of a matrix take turns, so that a thread ends up with 16 bytes' worth of neighbouring channels.
+// The columns of a matrix are interleaved, so that a thread ends up with 16 bytes' worth of neighbouring channels.
 template <class T> constexpr int ADJACENT = 16 / sizeof(T);
 
 // Packs weights as [phase][block of columns][step][part][matrix]. A thread takes four units of one column, and a warp

@@ -2,10 +2,10 @@
 // Each warp has all columns of a few 16-row tiles, and holds its A in registers. B is in shared memory.
 //
 // With two PARTS, floats keep their accuracy. A factor x is `high`, its nearest TF32, plus `low`. Then
-//   a * b = a.high * b.high + (a.low * b + a * b.low),
-// and the bracket needs only bfloat16: it is one more product, over pairs. Both types have a float's exponent, so no
-// element is scaled by another, and each term is within 6e-6 of itself. Tensor cores round their sums towards zero,
-// so they keep a sum for only STEPS_PER_SUM steps, after which it is added in float.
+//   a * b = a.high * b.high + (a.low * b + a * b.low) - a.low * b.low,
+// whose last product is negligible. The bracket needs only bfloat16: it is one more product, over pairs. Both types
+// have a float's exponent, so no element is scaled by another, and each term is within 6e-6 of itself. Tensor cores
+// round their sums towards zero, so they keep a sum for only STEPS_PER_SUM steps, after which it is added in float.
 
 // A step is 32 bytes of k. B has a matrix of core matrices for each.
 constexpr int STEP_BYTES = 32, STEPS_PER_SUM = 16;
@@ -123,9 +123,10 @@ struct Walk {
     }
 };
 
-// A pixel or a tap. The sum of the offsets of one of each is where a run of channels starts in the source, unless they
-// have a bit in common. There is a bit for each tap of each axis: a tap has its own, and a pixel those of the taps that
-// fall outside. All pixels have the top bit, which marks a tap that does not exist.
+// A pixel or a tap, as an offset and a bounds mask. Their offsets add up to where a run of channels starts in the
+// source. The mask has a bit for each tap of each axis: a tap sets its own, and a pixel those of the taps that fall in
+// the padding, so a pair is in bounds if their masks are disjoint.
+// All pixels have the top bit, which marks a tap that does not exist.
 struct alignas(8) Site {
     int offset;
     unsigned bits;

@@ -14,8 +14,10 @@ __device__ unsigned shared_address(const void* shared) { return __cvta_generic_t
 // cp.async: starts a copy to shared memory, which is of zeros unless it is to `read`. REUSED keeps it in L1.
 template <bool REUSED> __device__ void start_copy(Words* shared, const void* global, bool read = true) {
     const unsigned to = shared_address(shared), bytes = read ? 16 : 0;
-    if constexpr (REUSED) PTX("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
-    else PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
+    if constexpr (REUSED)
+        PTX("cp.async.ca.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
+    else
+        PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(global), "r"(bytes) : "memory");
 }
 
 __device__ void commit_copies() { PTX("cp.async.commit_group;" ::: "memory"); }
@@ -42,7 +44,7 @@ __device__ unsigned bfloat16_pair(float first, float second) {
     return pair;
 }
 
-// d += a * b, with 16 rows, 8 columns and 32 bytes of k. Floats are TF32. By words, the fragments of all types are alike.
+// d += a * b, with 16 rows, 8 columns and 32 bytes of k. Floats are TF32. By words, all types' fragments are alike.
 template <class T> __device__ void mma_sync(float* d, const Words& a, unsigned b0, unsigned b1) {
 #define MMA(shape)                                                                                            \
     PTX("mma.sync.aligned." shape " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"                      \
@@ -90,7 +92,8 @@ __device__ void settle(Words& a) { PTX("" : "+r"(a.lane[0]), "+r"(a.lane[1]), "+
 constexpr bool HAS_WGMMA = true;
 
 __device__ void Barrier::init(unsigned arrivals) const {
-    PTX("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;" ::"r"(address), "r"(arrivals) : "memory");
+    PTX("mbarrier.init.shared::cta.b64 [%0], %1; fence.proxy.async.shared::cta;"
+        ::"r"(address), "r"(arrivals) : "memory");
 }
 
 __device__ void Barrier::arrive() const { PTX("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory"); }
@@ -110,7 +113,8 @@ __device__ void Barrier::copy(unsigned to, const void* from, unsigned bytes) con
 }
 
 __device__ void Barrier::copy_box(unsigned to, const void* map, int channel, int x, int y, int sample) const {
-    PTX("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4, %5}], [%6];"
+    PTX("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4, %5}], [%6];"
         ::"r"(to), "l"(map), "r"(channel), "r"(x), "r"(y), "r"(sample), "r"(address) : "memory");
 }
 
@@ -130,13 +134,14 @@ template <int N> __device__ void wgmma_wait(float (&d)[N]) {
 #define NAMES32 NAMES16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define NAMES64 NAMES32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
                         ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+#define M64N "wgmma.mma_async.sync.aligned.m64n"
 // `transposes` are the flags that only the types of 16 bits have.
-#define WGMMA(columns, operands, transposes, ...)                                                                     \
-    if constexpr (is_half<T>)                                                                                         \
-        PTX("wgmma.mma_async.sync.aligned.m64n" columns "k16.f32.f16.f16 " operands ", 1, 1, 1" transposes : __VA_ARGS__);   \
-    else if constexpr (is_narrow<T>)                                                                                  \
-        PTX("wgmma.mma_async.sync.aligned.m64n" columns "k16.f32.bf16.bf16 " operands ", 1, 1, 1" transposes : __VA_ARGS__); \
-    else PTX("wgmma.mma_async.sync.aligned.m64n" columns "k8.f32.tf32.tf32 " operands ", 1, 1, 1;" : __VA_ARGS__)
+#define WGMMA(columns, operands, transposes, ...)                                             \
+    if constexpr (is_half<T>)                                                                 \
+        PTX(M64N columns "k16.f32.f16.f16 " operands ", 1, 1, 1" transposes : __VA_ARGS__);   \
+    else if constexpr (is_narrow<T>)                                                          \
+        PTX(M64N columns "k16.f32.bf16.bf16 " operands ", 1, 1, 1" transposes : __VA_ARGS__); \
+    else PTX(M64N columns "k8.f32.tf32.tf32 " operands ", 1, 1, 1;" : __VA_ARGS__)
 
 template <class T, int N> __device__ void wgmma(float (&d)[N], const Words& a, Long b) {
 #define A_AND_B "r"(a.lane[0]), "r"(a.lane[1]), "r"(a.lane[2]), "r"(a.lane[3]), "l"(b)

@@ -73,7 +73,7 @@ impl TmaStages {
         choices.find(fits).filter(|boxes| boxes.is_worthwhile(gemms.columns))
     }
 
-    /// Items may stick out of the result. Where it is under a third of them, the narrower kernels waste less.
+    /// Tiles overhang the result's edges. If it fills less than a third of them, the implicit GEMM wastes less.
     fn is_worthwhile(&self, columns: usize) -> bool {
         let tiled = self.down.tiles() * self.across.tiles() * TILE * TILE * columns.next_multiple_of(COLUMNS);
         3 * self.down.walk.pixels * self.across.walk.pixels * columns >= tiled
