@@ -4,9 +4,10 @@ use crate::{Result, ensure, invalid};
 use smallvec::SmallVec;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
-const INLINE: usize = 5;
-pub type Dims = SmallVec<[usize; INLINE]>;
+const INLINE: usize = 4;
+pub type Dims = SmallVec<[usize; 5]>;
 
 /// The most dimensions that a layout is given. It bounds all that is sized by a rank, recursion included.
 pub const MAX_RANK: usize = 256;
@@ -24,17 +25,32 @@ impl fmt::Display for Shape<'_> {
 
 /// Every size is at least 1, and a layout with no dimensions has no elements.
 /// Its element count and its extent fit in an `isize`.
-#[derive(Debug, Default, Eq)]
+///
+/// A call from Lua copies and measures layouts dozens of times, so one never changes, and keeps its measures.
+#[derive(Clone, Debug, Eq)]
 pub struct Layout {
-    pub(crate) sizes: Dims,
-    pub(crate) strides: Dims,
+    rank: u32,
+    is_contiguous: bool,
+    len: usize,
+    extent: usize,
+    /// The sizes and the strides, and then zeros. A higher rank has them in `spilled`.
+    inline: [[usize; INLINE]; 2],
+    spilled: Option<Arc<[Vec<usize>; 2]>>,
+}
+
+impl Default for Layout {
+    #[inline]
+    fn default() -> Self {
+        Self { rank: 0, is_contiguous: true, len: 0, extent: 0, inline: [[0; _]; _], spilled: None }
+    }
 }
 
 impl PartialEq for Layout {
-    // For so few numbers, a loop is faster than the call of `memcmp` that slices make.
+    // For so few numbers, this is faster than the call of `memcmp` that arrays make.
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        self.rank() == other.rank() && self.dims().zip(other.dims()).all(|(own, other)| own == other)
+        let pairs = self.inline.as_flattened().iter().zip(other.inline.as_flattened());
+        pairs.fold(0, |differences, (own, other)| differences | own ^ other) == 0 && self.spilled == other.spilled
     }
 }
 
@@ -44,45 +60,46 @@ impl Hash for Layout {
     }
 }
 
-impl Clone for Layout {
-    // Every call from Lua clones several, and SmallVec's own clone goes element by element.
-    #[inline]
-    #[allow(unsafe_code)]
-    fn clone(&self) -> Self {
-        if self.sizes.spilled() || self.strides.spilled() {
-            return Self { sizes: Dims::from_slice(&self.sizes), strides: Dims::from_slice(&self.strides) };
-        }
-        // SAFETY: vectors of numbers that have not spilled own nothing, so their bits are a copy.
-        unsafe { std::ptr::read(self) }
-    }
-}
-
 impl Layout {
     /// Sizes end at the first zero, as in Torch7. A stride that is `None` packs its dimension
     /// around the next one.
     pub fn new(sizes: &[usize], stride: impl Fn(usize) -> Option<usize>) -> Result<Self> {
         let sizes = &sizes[..sizes.iter().position(|&size| size == 0).unwrap_or(sizes.len())];
         ensure!(sizes.len() <= MAX_RANK, "expected at most {MAX_RANK} dimensions, got {}", sizes.len());
-        let mut layout = Self::of_rank(sizes.len());
-        let (own, strides) = (&mut *layout.sizes, &mut *layout.strides);
-        let (mut packed, mut count, mut last) = (1, 1usize, 0usize);
-        for (dim, &size) in sizes.iter().enumerate().rev() {
-            (own[dim], strides[dim]) = (size, stride(dim).unwrap_or(packed));
-            packed = strides[dim].saturating_mul(size);
-            count = count.saturating_mul(size);
-            last = last.saturating_add(strides[dim].saturating_mul(size - 1));
-        }
-        if count.max(last) >= isize::MAX as usize {
+        let mut packed = 1;
+        let layout = Self::from_fn(sizes.len(), |dim| {
+            let stride = stride(dim).unwrap_or(packed);
+            packed = stride.saturating_mul(sizes[dim]);
+            (sizes[dim], stride)
+        });
+        if layout.len >= isize::MAX as usize || layout.extent > isize::MAX as usize {
             return Err(invalid!("a size of {} is too large", Shape(sizes)));
         }
         Ok(layout)
     }
 
-    /// To be filled in.
-    #[inline]
-    fn of_rank(rank: usize) -> Self {
-        let dims = || if rank <= INLINE { Dims::from_buf_and_len([1; _], rank) } else { Dims::from_elem(1, rank) };
-        Self { sizes: dims(), strides: dims() }
+    /// Asks for the size and the stride of each dimension, from the last to the first.
+    #[inline(always)]
+    pub(crate) fn from_fn(rank: usize, mut each: impl FnMut(usize) -> (usize, usize)) -> Self {
+        let (mut len, mut extent, mut is_contiguous) = (usize::from(rank > 0), usize::from(rank > 0), true);
+        let mut measured = |dim| {
+            let (size, stride) = each(dim);
+            is_contiguous &= size == 1 || stride == len;
+            (len, extent) = (len.saturating_mul(size), extent.saturating_add(stride.saturating_mul(size - 1)));
+            (size, stride)
+        };
+        let mut inline = [[0; INLINE]; 2];
+        let spilled = (rank > INLINE).then(|| Self::spill(rank, &mut measured));
+        for dim in (0..rank).rev().take_while(|_| rank <= INLINE) {
+            (inline[0][dim], inline[1][dim]) = measured(dim);
+        }
+        Self { rank: rank as u32, is_contiguous, len, extent, inline, spilled }
+    }
+
+    #[cold]
+    fn spill(rank: usize, each: impl FnMut(usize) -> (usize, usize)) -> Arc<[Vec<usize>; 2]> {
+        let backwards: Vec<_> = (0..rank).rev().map(each).collect();
+        Arc::new(<(Vec<_>, Vec<_>)>::into(backwards.into_iter().rev().unzip()))
     }
 
     pub fn contiguous(sizes: &[usize]) -> Result<Self> {
@@ -92,64 +109,82 @@ impl Layout {
     /// `len` adjacent elements, at least one.
     #[inline]
     pub(crate) fn vector(len: usize) -> Self {
-        Self { sizes: Dims::from_buf_and_len([len; _], 1), strides: Dims::from_buf_and_len([1; _], 1) }
+        Self::from_fn(1, |_| (len, 1))
     }
 
     pub fn strided(sizes: &[usize], strides: &[usize]) -> Result<Self> {
         Self::new(sizes, |dim| Some(strides[dim]))
     }
 
+    #[inline(always)]
+    fn row(&self, which: usize) -> &[usize] {
+        match self.inline[which].get(..self.rank()) {
+            Some(row) => row,
+            None => self.spilled.as_ref().map_or(&[], |spilled| &spilled[which]),
+        }
+    }
+
     #[inline]
     pub fn sizes(&self) -> &[usize] {
-        &self.sizes
+        self.row(0)
     }
 
     #[inline]
     pub fn strides(&self) -> &[usize] {
-        &self.strides
+        self.row(1)
     }
 
     pub fn shape(&self) -> Shape<'_> {
-        Shape(&self.sizes)
+        Shape(self.sizes())
     }
 
     #[inline]
     pub fn rank(&self) -> usize {
-        self.sizes.len()
+        self.rank as usize
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.sizes.is_empty()
+        self.rank == 0
     }
 
     #[inline]
     pub fn len(&self) -> usize {
-        if self.is_empty() { 0 } else { self.sizes.iter().product() }
+        self.len
     }
 
-    /// `(size, stride)` of each dimension.
+    /// `(size, stride)` of a dimension.
+    #[inline]
+    pub(crate) fn dim(&self, dim: usize) -> (usize, usize) {
+        (self.sizes()[dim], self.strides()[dim])
+    }
+
+    /// Those of each dimension.
     #[inline]
     pub fn dims(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + '_ {
-        self.sizes.iter().copied().zip(self.strides.iter().copied())
+        self.sizes().iter().copied().zip(self.strides().iter().copied())
     }
 
     /// The length of the stretch of storage from the first element to the last.
     #[inline]
     pub fn extent(&self) -> usize {
-        self.dims().map(|(size, stride)| (size - 1) * stride).sum::<usize>() + usize::from(!self.is_empty())
+        self.extent
     }
 
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.packed_len().is_some()
+        self.is_contiguous
     }
 
     /// The product of the sizes, if the layout is contiguous.
     #[inline]
     pub(crate) fn packed_len(&self) -> Option<usize> {
-        let packs = |packed, (size, stride)| (size == 1 || stride == packed).then_some(packed * size);
-        self.dims().rev().try_fold(1, packs)
+        self.is_contiguous.then_some(self.len.max(1))
+    }
+
+    #[inline]
+    pub(crate) fn has_sizes(&self, sizes: &[usize]) -> bool {
+        self.rank() == sizes.len() && self.sizes().iter().zip(sizes).all(|(own, other)| own == other)
     }
 
     /// Whether two positions may name one element, as in an expanded or unfolded tensor.
@@ -186,15 +221,14 @@ impl Layout {
 
     /// The same elements in the same order, in the fewest dimensions. Never empty: no dimensions give one element.
     pub fn merge(dims: impl Iterator<Item = (usize, usize)>) -> Self {
-        let (mut merged, (mut len, mut step)) = (Self::default(), (1, 1));
+        let (mut merged, (mut len, mut step)) = (SmallVec::<[_; INLINE]>::new(), (1, 1));
         for (size, stride) in dims.filter(|&(size, _)| size > 1) {
             if len > 1 && step != size * stride {
-                merged.push(std::mem::replace(&mut len, 1), step);
+                merged.push((std::mem::replace(&mut len, 1), step));
             }
             (len, step) = (len * size, stride);
         }
-        merged.push(len, step);
-        merged
+        Self::from_fn(merged.len() + 1, |dim| merged.get(dim).copied().unwrap_or((len, step)))
     }
 
     #[inline]
@@ -204,10 +238,7 @@ impl Layout {
 
     /// Dimension `i` of the result is dimension `order[i]` of this.
     pub(crate) fn permuted(&self, order: &[usize]) -> Self {
-        let mut permuted = Self::of_rank(order.len());
-        let places = permuted.sizes.iter_mut().zip(&mut *permuted.strides);
-        places.zip(self.dims_in(order)).for_each(|((size, stride), dim)| (*size, *stride) = dim);
-        permuted
+        Self::from_fn(order.len(), |dim| self.dim(order[dim]))
     }
 
     #[inline]
@@ -219,10 +250,10 @@ impl Layout {
     /// The first `count` dimensions from the largest stride to the smallest, and then the others. `None` if they are so.
     pub(crate) fn memory_order(&self, count: usize) -> Option<Dims> {
         let steps = || self.dims().take(count).filter(|&(size, _)| size > 1).map(|(_, stride)| stride);
-        (!steps().is_sorted_by(|outer, inner| outer >= inner)).then(|| {
-            let mut order = self.clone().sizes;
+        (!self.is_contiguous && !steps().is_sorted_by(|outer, inner| outer >= inner)).then(|| {
+            let mut order = Dims::from_slice(self.sizes());
             order.iter_mut().enumerate().for_each(|(dim, place)| *place = dim);
-            order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides[dim]));
+            order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides()[dim]));
             order
         })
     }
@@ -231,18 +262,14 @@ impl Layout {
     /// is short, a warp still uses all of the memory that it fetches, and that does not count.
     pub(crate) fn is_transposed(&self) -> bool {
         let mut dims = self.dims().rev().filter(|&(size, _)| size > 1);
-        dims.next().is_some_and(|(size, stride)| size > 32 && stride > 1) && dims.any(|(_, stride)| stride == 1)
+        self.rank > 1
+            && dims.next().is_some_and(|(size, stride)| size > 32 && stride > 1)
+            && dims.any(|(_, stride)| stride == 1)
     }
 
     /// The first `count` dimensions and the rest, each merged.
     pub fn split(&self, count: usize) -> (Self, Self) {
         (Self::merge(self.dims().take(count)), Self::merge(self.dims().skip(count)))
-    }
-
-    #[inline]
-    pub(crate) fn push(&mut self, size: usize, stride: usize) {
-        self.sizes.push(size);
-        self.strides.push(stride);
     }
 
     /// Where each element lies, in row-major order.
@@ -292,7 +319,8 @@ impl Cursor {
     #[inline]
     pub fn run(&self) -> (usize, usize) {
         let last = self.index.len() - 1;
-        (self.layout.sizes[last] - self.index[last], self.layout.strides[last])
+        let (size, stride) = self.layout.dim(last);
+        (size - self.index[last], stride)
     }
 
     /// Moves on by at most the current run.
@@ -331,6 +359,16 @@ mod tests {
         assert_eq!(layout.merged(), Layout::strided(&[2, 6], &[20, 1]).unwrap());
         assert_eq!(layout.offsets().collect::<Vec<_>>(), [0, 1, 2, 3, 4, 5, 20, 21, 22, 23, 24, 25]);
         assert_eq!(Cursor::new(&layout, 8).run(), (4, 1));
+    }
+
+    #[test]
+    fn a_layout_of_any_rank_knows_its_measures() {
+        for rank in 1..=INLINE + 2 {
+            let (packed, spread) = (Layout::contiguous(&vec![2; rank]), Layout::new(&vec![2; rank], |_| Some(3)));
+            let measures = |layout: Layout| (layout.len(), layout.extent(), layout.is_contiguous(), layout.dim(0));
+            assert_eq!(measures(packed.unwrap()), (1 << rank, 1 << rank, true, (2, 1 << (rank - 1))));
+            assert_eq!(measures(spread.unwrap()), (1 << rank, 3 * rank + 1, false, (2, 3)));
+        }
     }
 
     #[test]

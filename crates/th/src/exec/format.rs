@@ -1,4 +1,4 @@
-//! Memory formats. A value may hold NCHW floats as NHWC, and in 16 bits, while its tensors go on describing NCHW floats.
+//! Memory formats. A value may be NHWC, and have 16 bits, while its tensors go on describing NCHW floats.
 
 use crate::{DType, Layout};
 
@@ -37,13 +37,14 @@ impl Planes {
             _ => [offset / sample, offset % sample / positions, offset % positions],
         };
         let join = |[n, c, p]: [usize; 3]| n * sample + p * channels + c;
-        let (mut last, mut region) = (split(offset), Region { offset: join(split(offset)), layout: layout.clone() });
-        for (&size, stride) in layout.sizes().iter().zip(&mut *region.layout.strides) {
-            let step = split(if size == 1 { 0 } else { *stride });
+        let (mut last, offset) = (split(offset), join(split(offset)));
+        let layout = Layout::from_fn(layout.rank(), |dim| {
+            let (size, stride) = layout.dim(dim);
+            let step = split(if size == 1 { 0 } else { stride });
             last = [0, 1, 2].map(|axis| last[axis] + (size - 1) * step[axis]);
-            *stride = join(step);
-        }
-        (last[0] < self.batch && last[1] < channels && last[2] < positions).then_some(region)
+            (size, join(step))
+        });
+        (last[0] < self.batch && last[1] < channels && last[2] < positions).then_some(Region { offset, layout })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Copies between any two types, layouts and devices.
 
-use super::{Recorder, format};
+use super::Recorder;
+use super::format::{self, Output};
 use crate::exec::Views;
 use crate::formula::IDENTITY;
 use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, View, ViewMut, ensure};
@@ -39,7 +40,7 @@ fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, so
     if to.place() == from.place() {
         let source = source.apart_from(out)?;
         if out.kind().cuda {
-            return format::pointwise(to, &IDENTITY, out, &[&source], &[]);
+            return format::pointwise(to, &IDENTITY, Output::Whole(out), &[&source], &[]);
         }
         return to.copy(&out.write()?, &source.read()?);
     }
@@ -87,13 +88,20 @@ pub fn cat(out: &mut Tensor, parts: &[Tensor], dim: Option<usize>) -> Result<()>
     }
     out.resize_on(parts[0].device_with(parts.iter().copied())?, &sizes)?;
     let parts = parts.iter().map(|part| part.apart_from(out)).collect::<Result<Vec<_>>>()?;
-    if out.is_private() && !parts.iter().any(|part| part.shares_storage(out)) {
+    let device = out.device()?;
+    let is_at_home = |part: &Cow<Tensor>| part.device().is_ok_and(|own| own.place() == device.place());
+    let is_discarded = out.is_private() && parts.iter().all(|part| is_at_home(part) && !part.shares_storage(out));
+    if is_discarded {
         out.discard(&parts.iter().map(|part| &**part).filter(|part| part.rank() == out.rank()).collect::<Vec<_>>())?;
     }
     let mut start = 0;
     for part in parts {
         let len = part.size(dim).unwrap_or(1);
-        copy(&out.narrow(dim, start, len)?, &part)?;
+        let piece = out.narrow(dim, start, len)?;
+        match is_discarded {
+            true => format::pointwise(device, &IDENTITY, Output::Piece(&piece), &[&part], &[])?,
+            false => copy(&piece, &part)?,
+        }
         start += len;
     }
     Ok(())

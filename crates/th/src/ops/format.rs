@@ -79,13 +79,14 @@ impl Tensor {
 /// The format of a pointwise result that overwrites `out`: that of an input, where one is NHWC.
 fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     let stored = || op.reads.iter().map(|(located, _)| (located.format, &located.region.layout));
-    let mut channel_dims =
-        stored().filter(|(format, layout)| format.nhwc.is_some() && layout.sizes().iter().eq(out.sizes()));
+    let mut channel_dims = stored().filter(|(format, layout)| format.nhwc.is_some() && layout.has_sizes(out.sizes()));
     let inherited =
         channel_dims.find_map(|(_, layout)| layout.dims().position(|(size, stride)| size > 1 && stride == 1));
-    // What the next layer has rearranged before, it would have to again.
+    // A copy or a fill keeps the NHWC that `out` had, or the layer that reads it would convert it at every step.
     let is_source = op.reads.is_empty() || std::ptr::eq(formula, &IDENTITY);
-    let dim = inherited.or_else(|| out.channel_dim(out.format()).filter(|_| is_source));
+    let Some(dim) = inherited.or_else(|| is_source.then(|| out.channel_dim(out.format()))?) else {
+        return Format::plain(out.dtype());
+    };
 
     // A running total gets its 32 bits after a few steps.
     let narrow = Precision::current().activations();
@@ -97,31 +98,43 @@ fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     let is_broadcast = |layout: &Layout| layout.dims().any(|(size, stride)| size > 1 && stride == 0);
     let stays_narrow = || stored().all(|(format, layout)| format.dtype == narrow || is_broadcast(layout));
     let is_narrow = inherited.is_some() && formula.suits_16_bits && is_shallow && stays_narrow();
-    dim.and_then(|dim| out.nhwc(dim, if is_narrow { narrow } else { DType::Float }))
-        .unwrap_or(Format::plain(out.dtype()))
+    out.nhwc(dim, if is_narrow { narrow } else { DType::Float }).unwrap_or(Format::plain(out.dtype()))
+}
+
+pub(super) enum Output<'a> {
+    /// It may get a value of its own.
+    Whole(&'a Tensor),
+    /// A piece of a tensor that was [discarded](Tensor::discard), whose format it keeps.
+    Piece(&'a Tensor),
 }
 
 /// `out = formula(inputs; scalars)` on a Cuda device, in the order of `out`'s memory. An input is `out` or clear of it.
 pub(super) fn pointwise(
     device: Device,
     formula: &'static Formula,
-    out: &Tensor,
+    output: Output,
     inputs: &[&Tensor],
     scalars: &[f64],
 ) -> Result<()> {
+    let (Output::Whole(out) | Output::Piece(out)) = output;
     let (mut op, is_copy) = (Recorder::new(device), std::ptr::eq(formula, &IDENTITY));
     inputs.iter().try_for_each(|input| op.read_stored(input).map(drop))?;
-    if op.try_overwrite(out, result_format(&op, formula, out))?.is_none() {
+    if matches!(output, Output::Piece(_)) || op.try_overwrite(out, result_format(&op, formula, out))?.is_none() {
         // Part of a value of 16 bits takes only what fits it exactly.
         out.widen_storage(if is_copy { op.reads[0].0.format.dtype } else { out.dtype() });
         op.update_stored(out, true)?;
+    }
+    // The usual case, which needs no order worked out.
+    if op.layouts().all(|layout| layout.is_contiguous()) {
+        op.layouts().for_each(|layout| *layout = Layout::vector(out.len()));
+        return op.map(formula, scalars);
     }
     let alone = |op: &mut Recorder| {
         let scalars = scalars.to_vec();
         op.run(0, move |views: &Views| device.map(formula, &views.writes[0], &views.reads, &scalars))
     };
     let written = &op.writes[0].0.region.layout;
-    let is_alike = inputs.iter().all(|input| input.sizes().iter().eq(out.sizes()));
+    let is_alike = inputs.iter().all(|input| input.has_sizes(out.sizes()));
     let order = written.memory_order(out.rank()).filter(|_| is_alike);
     let merged =
         |layout: &Layout| order.as_ref().map_or_else(|| layout.merged(), |order| Layout::merge(layout.dims_in(order)));

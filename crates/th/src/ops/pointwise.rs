@@ -1,5 +1,6 @@
 //! Applies a formula to tensors.
 
+use super::format::Output;
 use super::formulas::*;
 use super::packed::map_packed;
 use super::{copy, extreme, format};
@@ -13,7 +14,7 @@ use smallvec::SmallVec;
 /// A comparison may also write its 0s and 1s to a tensor of the inputs' type.
 pub fn map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let first = inputs[0];
-    if out.sizes().iter().eq(first.sizes()) && map_packed(formula, out, inputs, scalars).is_some() {
+    if !out.kind().cuda && out.has_sizes(first.sizes()) && map_packed(formula, out, inputs, scalars).is_some() {
         return Ok(());
     }
     inputs[1..].iter().try_for_each(|input| first.pairs_with(input))?;
@@ -68,7 +69,7 @@ pub fn apply_mixed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], 
         inputs[nth] = &copy;
         return apply_mixed(formula, out, &inputs, scalars);
     } else if out.kind().cuda {
-        return format::pointwise(device, formula, out, inputs, scalars);
+        return format::pointwise(device, formula, Output::Whole(out), inputs, scalars);
     }
     let views = inputs.iter().map(|input| input.read()).collect::<Result<SmallVec<[_; 3]>>>()?;
     device.map(formula, &out.write()?, &views, scalars)

@@ -5,7 +5,7 @@ use crate::context::{self, Settings};
 use crate::exec::{self, Entry, Format, Kernel, Kind, Operand, ReadSlot, Region, Value, Views, WriteSlot};
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
-use crate::{Device, Result, Storage, Tensor, View, ViewMut};
+use crate::{Device, Layout, Result, Storage, Tensor, View, ViewMut};
 use smallvec::SmallVec;
 use std::sync::Arc;
 
@@ -105,6 +105,11 @@ impl Recorder {
         let region =
             contents.can_overwrite(len, format, self.is_in_place(storage)).then(|| format.locate(0, out)).flatten();
         Ok(region.map(|region| self.add_write(Located { storage: storage.clone(), format, region }, Some(len))))
+    }
+
+    pub(super) fn layouts(&mut self) -> impl Iterator<Item = &mut Layout> {
+        let reads = self.reads.iter_mut().map(|read| &mut read.0);
+        reads.chain(self.writes.iter_mut().map(|write| &mut write.0)).map(|located| &mut located.region.layout)
     }
 
     fn is_in_place(&self, storage: &Arc<Storage>) -> bool {

@@ -124,7 +124,7 @@ impl Tensor {
         if let Some(storage) = &self.storage {
             same_place(device, storage.device())?;
         }
-        if self.sizes() == sizes { Ok(()) } else { self.place(device, Layout::contiguous(sizes)?) }
+        if self.has_sizes(sizes) { Ok(()) } else { self.place(device, Layout::contiguous(sizes)?) }
     }
 
     /// Takes on a layout, growing the storage to hold it.

@@ -22,10 +22,9 @@ impl Tensor {
             start.wrapping_add(1) as isize,
             dim + 1
         );
-        let mut narrowed = self.clone();
-        narrowed.offset = self.offset.saturating_add(start * self.strides()[dim]);
-        narrowed.layout.sizes[dim] = len;
-        Ok(narrowed)
+        let stride = self.strides()[dim];
+        let layout = Layout::from_fn(self.rank(), |each| if each == dim { (len, stride) } else { self.dim(each) });
+        Ok(self.with_layout(self.offset.saturating_add(start * stride), layout))
     }
 
     /// One slice, without its dimension. A vector gives a vector of one element.
@@ -38,10 +37,8 @@ impl Tensor {
 
     pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
         self.size(a).and(self.size(b))?;
-        let mut transposed = self.clone();
-        transposed.layout.sizes.swap(a, b);
-        transposed.layout.strides.swap(a, b);
-        Ok(transposed)
+        let source = |dim| if dim == a || dim == b { a + b - dim } else { dim };
+        Ok(self.with_layout(self.offset, Layout::from_fn(self.rank(), |dim| self.dim(source(dim)))))
     }
 
     /// Dimension `i` of the result is dimension `order[i]` of this tensor.
@@ -72,8 +69,7 @@ impl Tensor {
     #[inline]
     fn drop_dim(&mut self, dim: usize) {
         if self.rank() > 1 {
-            self.layout.sizes.remove(dim);
-            self.layout.strides.remove(dim);
+            self.layout = Layout::from_fn(self.rank() - 1, |each| self.dim(each + usize::from(each >= dim)));
         }
     }
 
@@ -99,8 +95,8 @@ impl Tensor {
         let mut grown = self.clone();
         for &dim in dims {
             let stride = grown.dims().nth(dim).map_or(1, |(size, stride)| size.saturating_mul(stride));
-            grown.layout.sizes.insert(dim, 1);
-            grown.layout.strides.insert(dim, stride);
+            let source = |each| if each == dim { (1, stride) } else { grown.dim(each - usize::from(each > dim)) };
+            grown.layout = Layout::from_fn(grown.rank() + 1, source);
         }
         grown
     }
@@ -132,11 +128,9 @@ impl Tensor {
             (1..=size).contains(&len) && step > 0,
             "out of range: windows of {len} with step {step} in a dimension of size {size}"
         );
-        let mut layout = self.layout.clone();
-        layout.push(len, self.strides()[dim]);
-        layout.sizes[dim] = (size - len) / step + 1;
-        layout.strides[dim] = layout.strides[dim].saturating_mul(step);
-        self.restride(&layout.sizes, &layout.strides)
+        let (mut sizes, mut strides): (Dims, Dims) = self.dims().chain([(len, self.strides()[dim])]).unzip();
+        (sizes[dim], strides[dim]) = ((size - len) / step + 1, strides[dim].saturating_mul(step));
+        self.restride(&sizes, &strides)
     }
 
     /// The elements of a contiguous tensor under other sizes.
