@@ -75,3 +75,27 @@ t.test('as a 4 GB card, a network that takes half of it trains, and never collec
       assert(losses[30] < losses[1], 'the loss did not fall')]]
    assert(peak > 2 ^ 30, peak)
 end)
+
+t.test("Adam's steps hold no second copy of the weights, their gradients or their moments", function()
+   local _, peak = onSmallCard[[
+      require 'optim'
+      local net = nn.Sequential()
+      for _ = 1, 16 do net:add(nn.Linear(2048, 2048)):add(nn.ReLU(true)) end
+      local weights, gradients = net:cuda():getParameters()
+      local x, loss, state = torch.CudaTensor(64, 2048):normal(), nn.MSECriterion():cuda(), {}
+      local function evaluate()
+         gradients:zero()
+         local value = loss:forward(net:forward(x), x)
+         net:backward(x, loss:backward(net.output, x))
+         return value, gradients
+      end
+      for step = 1, 24 do
+         optim.adam(evaluate, weights, state)
+         if step % 4 == 0 and step <= 12 then
+            cutorch.synchronize() -- for the fused kernels
+            cutorch.resetPeakMemory()
+         end
+      end]]
+   local vectors = peak / (16 * 2048 * 2049 * 4)
+   assert(vectors < 4.5, ('the peak is %.1f times the weights'):format(vectors))
+end)

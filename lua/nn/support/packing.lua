@@ -2,6 +2,8 @@
 -- Tensors that overlap keep overlapping, so tied weights count once. Memory that lies between tensors is left out.
 local packing = {}
 
+local LARGE = 2 ^ 22 -- elements
+
 -- The stretch of its storage that each tensor covers, ordered by storage (as first met) and then by position.
 local function spansOf(tensors)
    local spans, ranks = {}, {}
@@ -40,6 +42,8 @@ function packing.apply(plan)
       local tensor = plan.tensors[index]
       tensor:set(flat.new(flat:storage(), offset, tensor:size(), tensor:stride()):copy(tensor))
    end
+   -- Lua's objects for the old storages would keep a second copy of the model through the first steps.
+   if plan.size >= LARGE then collectgarbage() end
    return flat
 end
 

@@ -3,7 +3,7 @@
 use super::format::Region;
 use super::op::{Entry, Kind, Op, Target, Views};
 use super::plan::{Destination, Group, plan};
-use super::tape::Tape;
+use super::recipes::Recipes;
 use super::value::Value;
 use crate::buffer::Buffer;
 use crate::formula::IDENTITY;
@@ -12,11 +12,11 @@ use crate::{Device, Error, Layout, Result, ViewMut};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 #[derive(Default)]
 pub struct Launcher {
-    pub tape: Tape,
+    pub recipes: Recipes,
     /// The device that has work yet to be submitted.
     busy: Option<Device>,
 }
@@ -55,18 +55,18 @@ impl Launcher {
         self.busy.take().map_or(Ok(()), |device| device.submit())
     }
 
-    /// Brings back the group's operands, and frees from their recipes the roots that it changes. Tells if it had
-    /// anything to do, for then the plan is stale.
+    /// Rematerialises an operand of the group that has no buffer, or unpins a root that the group writes in place.
+    /// Tells if it did either, for then the plan is stale.
     fn prepare(&mut self, group: &Group) -> Result<bool> {
         for Entry { op, targets } in group.entries() {
             if let Some(missing) =
                 op.operands().find(|value| !value.is_resident.get() && group.producer(value).is_none())
             {
-                return self.materialise(missing).map(|()| true);
+                return self.rematerialise(missing).map(|()| true);
             }
             for Target { previous, is_partial, .. } in targets.iter().filter(|_| !op.was_launched.get()) {
                 if let Some(root) = previous.as_ref().filter(|previous| previous.is_pinned())
-                    && (*is_partial || self.tape.is_too_large_to_pin(root))
+                    && (*is_partial || self.recipes.is_too_large_to_pin(root))
                     && self.detach(root)?
                 {
                     return Ok(true);
@@ -77,7 +77,7 @@ impl Launcher {
     }
 
     /// Gives a value its buffer, by running its recipe and those of the operands that lack theirs.
-    pub fn materialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
+    pub fn rematerialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
         let recipe =
             |value: &Value| (!value.is_resident.get()).then(|| value.recipe().expect("it has one or the other"));
         let Some(last) = recipe(wanted) else { return Ok(()) };
@@ -99,26 +99,29 @@ impl Launcher {
         outcome.and_then(|()| wanted.device.fence())
     }
 
-    /// Makes roots of the tape's values, from the oldest on, for as long as `is_needed`. Tells if it made any.
-    pub fn cut(&mut self, mut is_needed: impl FnMut() -> bool) -> Result<bool> {
-        let mut has_cut = false;
+    /// Stores values and drops their recipes, from the oldest on, for as long as `is_needed`. Tells if it made any.
+    pub fn checkpoint(&mut self, mut is_needed: impl FnMut() -> bool) -> Result<bool> {
+        let (mut has_made, mut replaced) = (false, Vec::new());
         while is_needed()
-            && let Some(value) = self.tape.oldest_current()
+            && let Some(value) = self.recipes.oldest_current(&mut replaced)
         {
             if !value.is_resident.get() {
-                self.materialise(&value)?;
+                self.rematerialise(&value)?;
                 // As a read that was not foreseen, so that the storage's next values keep their buffers.
                 value.reads.add(1);
             }
             value.set_recipe(None);
-            has_cut = true;
+            has_made = true;
         }
-        Ok(has_cut)
+        // A waiting op may hold a replaced value just for its buffer, which needs no recipe.
+        let is_unread = |value: &Arc<Value>| value.pending.get() == 0 && value.dependents.get() == 0;
+        replaced.iter().rev().filter_map(Weak::upgrade).filter(is_unread).for_each(|value| value.set_recipe(None));
+        Ok(has_made)
     }
 
     /// Does away with the recipes that need a root, which is about to be changed in place.
     pub fn detach(&mut self, value: &Value) -> Result<bool> {
-        self.cut(|| value.is_pinned())
+        self.checkpoint(|| value.is_pinned())
     }
 
     /// `false` if the group's kernel is not to be had, and nothing was done.
@@ -149,12 +152,12 @@ impl Launcher {
             op.operands().for_each(|operand| operand.pending.add(-1));
             if !op.was_launched.get() {
                 op.was_launched.set(true);
-                self.tape.record(op, targets, member.is_recipe);
+                self.recipes.record(op, targets, member.is_recipe);
             }
         }
         donors.iter().for_each(|donor| drop(donor.set_buffer(None)));
         for Entry { op, targets } in group.entries() {
-            op.operands().for_each(|operand| self.tape.release(operand, op));
+            op.operands().for_each(|operand| self.recipes.release(operand, op));
             for Target { value, previous, .. } in targets {
                 previous.iter().chain([value]).filter(|value| !value.is_current.get()).for_each(|value| value.retire());
             }

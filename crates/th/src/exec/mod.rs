@@ -1,4 +1,4 @@
-//! The op queue: an op on Cuda tensors is checked when Lua calls it, and launched when someone could tell.
+//! The op queue: an op on Cuda tensors is checked when Lua calls it, and launched before its result is observed.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -7,7 +7,7 @@
 //! | [`queue`] | each thread's waiting ops, and the one place that decides when they are launched |
 //! | [`plan`] | pure: which ops fuse, which results are stored, and which buffers are reused |
 //! | [`launch`] | carries out a plan |
-//! | [`tape`] | drops the buffers that nobody is expected to read, and bounds what their recipes hold |
+//! | [`recipes`] | drops the buffers that nobody is expected to read, and bounds what their recipes hold |
 //!
 //! Only private storages hold values. No other thread can reach those, so all that is here happens on one thread.
 
@@ -16,7 +16,7 @@ mod launch;
 mod op;
 mod plan;
 mod queue;
-mod tape;
+mod recipes;
 mod value;
 
 pub(crate) use format::Region;

@@ -41,7 +41,8 @@ impl Index<WriteSlot> for Views {
     }
 }
 
-/// The work of an op that is not pointwise. It may run more than once, and gives the same bits each time.
+/// The work of an op that is not pointwise. It may run more than once, and gives the same bits each time, unless a
+/// convolution has had to change its algorithm meanwhile.
 pub trait Kernel: Send + Sync + 'static {
     fn launch(&self, views: &Views) -> Result<()>;
 

@@ -141,9 +141,11 @@ impl<'a> Group<'a> {
         let is_state = |target: &Target| {
             target.value.depth > MOST_DEPTH || target.value.depth > 0 && target.previous.as_ref().is_none_or(is_root)
         };
-        // The recipe would hold as much as it saves, or a buffer that is about to change.
+        // A recipe keeps its operands alive. That is no saving if one is as large as the results and would have been
+        // freed, and it forces a copy if a later op writes one in place. An optimiser's moments read such a gradient.
         let is_burden = |value: &Arc<Value>| {
-            !value.is_current.get() && (value.bytes() >= bytes || value.is_base.get()) && is_root(value)
+            let is_leaving = !value.is_current.get() || targets[0].value.depth > 0 && value.depth > MOST_DEPTH;
+            is_leaving && (value.bytes() >= bytes || value.is_base.get()) && is_root(value)
         };
         !targets.iter().any(is_state) && !op.reads.iter().any(|read| is_burden(&read.value))
     }
@@ -214,7 +216,7 @@ impl<'a> Group<'a> {
         }
         let fits = match &target.previous {
             Some(base) if target.is_partial => !self.clashes(op, base, written),
-            // A long op gains nothing beside one whose result it only replaces.
+            // A long op that overwrites a member's result without reading it would only add a buffer to the kernel.
             Some(previous) => follows || op.len < LONG || self.producer(previous).is_none(),
             None => true,
         };

@@ -1,8 +1,8 @@
 //! A thread's waiting ops, in the order of their calls.
 //!
-//! They are launched when someone could tell: before any access to a private storage's memory, a synchronisation, or a
-//! change of stream. They are also launched once there are enough to keep a card busy, but for the last few, which may
-//! yet be joined by others. The queue never holds more than [`MOST_OPS`].
+//! They are launched before their effects can be observed: at any access to a private storage's memory, a
+//! synchronisation, or a change of stream. They are also launched once there are enough to keep a card busy, but for
+//! the last few, which may yet be joined by others. The queue never holds more than [`MOST_OPS`].
 
 use super::launch::{Launcher, copy_of};
 use super::op::Entry;
@@ -30,8 +30,8 @@ struct Added {
 }
 
 impl Added {
-    /// Once there is enough, the cut waits a while for an op that costs as much as any before it. So the cuts of a loop
-    /// settle on the same ops in each turn, and its launches repeat.
+    /// Once there is enough work, the launch comes at the next op that is the costliest so far, or at twice the work.
+    /// So a loop launches at the same ops in each turn, and its lists of kernels repeat, as graphs need.
     fn is_enough_with(&mut self, cost: usize) -> bool {
         (self.count, self.cost) = (self.count + 1, self.cost.saturating_add(cost));
         self.highest_cost = self.highest_cost.max(cost);
@@ -66,9 +66,9 @@ impl Queue {
         self.added = Added::default();
         IS_DUE.set(false);
         self.with_launcher(|launcher, entries| {
-            if launcher.tape.is_due_for_review() {
-                while let mut excess @ 1.. = launcher.tape.review() {
-                    launcher.cut(|| excess.checked_sub(1).map(|rest| excess = rest).is_some())?;
+            if launcher.recipes.is_due_for_review() {
+                while let mut excess @ 1.. = launcher.recipes.review() {
+                    launcher.checkpoint(|| excess.checked_sub(1).map(|rest| excess = rest).is_some())?;
                 }
             }
             launcher.run(entries, is_done)
@@ -141,7 +141,7 @@ pub(crate) fn for_reading(value: &Arc<Value>) -> Result<Span> {
     value.pending.add(1);
     let outcome = flush().and_then(|()| match value.is_resident.get() {
         true => Ok(()),
-        false => QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.materialise(value))),
+        false => QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.rematerialise(value))),
     });
     value.pending.add(-1);
     outcome.map(|()| Span { buffer: value.buffer(), start: 0, len: value.len })

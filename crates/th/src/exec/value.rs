@@ -99,7 +99,7 @@ pub struct Value {
 }
 
 thread_local! {
-    /// The bytes of roots that recipes have kept past their storage's next write, since the tape last looked.
+    /// The bytes of roots that recipes have kept past their storage's next write, since the last review.
     pub(super) static NEWLY_PINNED: Cell<usize> = const { Cell::new(0) };
 }
 

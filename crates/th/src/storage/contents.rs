@@ -171,7 +171,10 @@ impl Contents {
         }
         let value = Arc::new(Value::new(self.device, format, len, &self.history));
         self.values.push(value.clone());
-        let previous = previous.filter(|old: &Arc<Value>| !old.is_undefined || old.bytes() < LARGE_BYTES);
+        // One that has no buffer to pass on is let go, and with it what its recipe holds.
+        let is_unstored = |old: &Value| old.is_recomputable.get() && !old.is_resident.get() && old.pending.get() == 0;
+        let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
+        let previous = previous.filter(|old: &Arc<Value>| !is_unstored(old) && !is_large_and_fresh(old));
         Target { value, previous, is_partial: false }
     }
 

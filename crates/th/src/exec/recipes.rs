@@ -1,8 +1,8 @@
 //! The values that have recipes, oldest first.
 //!
 //! A value loses its buffer once it has been read as often as its storage's last one was. A recipe holds its operands,
-//! so it can pin a root that has been replaced, such as the last batch or the last weights. The tape is bounded by
-//! [`MOST_RECIPES`], and pins at most [`LEAST_ALLOWANCE`] or half of the bytes that it saves.
+//! so it can pin a root that has been replaced, such as the last batch or the last weights. There are at most
+//! [`MOST_RECIPES`], which pin at most [`LEAST_ALLOWANCE`] or half of the bytes that they save.
 
 use super::op::{Op, Target};
 use super::value::{NEWLY_PINNED, Value};
@@ -12,13 +12,13 @@ use std::sync::{Arc, Weak};
 
 const MOST_RECIPES: usize = 1 << 14;
 const LEAST_ALLOWANCE: usize = 64 << 20;
-/// The tape is reviewed after this many entries. A value that is still resident at its second review becomes a root.
+/// They are reviewed after this many new ones. A value that is still resident at its second review becomes a root.
 const REVIEW_PERIOD: usize = 1 << 12;
-/// With no history, a value stays until this many times the largest such value has been read after it.
+/// Values with no history keep their buffers in a least-recently-used cache, this many times the largest one's size.
 const PROBATION: usize = 3;
 
 #[derive(Default)]
-pub struct Tape {
+pub struct Recipes {
     values: VecDeque<Weak<Value>>,
     /// How many of those the last review saw, and how many were added since.
     reviewed: usize,
@@ -29,7 +29,7 @@ pub struct Tape {
     probation: VecDeque<(Weak<Value>, usize)>,
 }
 
-impl Tape {
+impl Recipes {
     /// Takes note of an op's first launch.
     pub fn record(&mut self, op: &Op, targets: &[Target], is_recipe: bool) {
         if !is_recipe {
@@ -78,12 +78,13 @@ impl Tape {
         }
     }
 
-    /// The oldest value that a storage holds and that has a recipe. Older ones go with the recipes that need them.
-    pub fn oldest_current(&mut self) -> Option<Arc<Value>> {
+    /// The oldest value that a storage holds and that has a recipe. Older ones go with the recipes that need them,
+    /// and are added to `replaced`.
+    pub fn oldest_current(&mut self, replaced: &mut Vec<Weak<Value>>) -> Option<Arc<Value>> {
         loop {
             match self.values.front()?.upgrade() {
                 Some(value) if value.is_current.get() && value.is_recomputable.get() => return Some(value),
-                _ => self.values.pop_front(),
+                _ => replaced.extend(self.values.pop_front()),
             };
             self.reviewed = self.reviewed.saturating_sub(1);
         }
