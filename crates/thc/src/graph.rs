@@ -1,22 +1,27 @@
 //! Gathers the launches that the op queue makes, and replays the lists that repeat as CUDA graphs.
 //!
-//! A list is submitted before anything else is done with its stream, so it keeps its place in the stream's order. Graphs
-//! are keyed by their kernels; grids and arguments are patched. A stream has at most [`MOST_GRAPHS`], seen or built;
-//! one more, and all are forgotten.
+//! A list is submitted before anything else is done with its stream, so it keeps its place in the stream's order. A
+//! list that comes back unchanged gets a graph of its own. Others share the graph of their kernels, whose grids and
+//! arguments are patched. A stream has at most [`MOST_GRAPHS`] and [`MOST_SIGHTED`] lists; one more, and all are
+//! forgotten.
 #![allow(unsafe_code)]
 
 use crate::driver::{Driver, KernelNode, call};
 use crate::function::{Function, THREADS};
 use crate::library::Handle;
 use cudarc::driver::sys::{CUgraph_st, CUgraphExec_st, CUgraphNode_st, CUstream};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::ffi::c_void;
+use std::hash::BuildHasher;
 use std::ptr::{null, null_mut};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use th::{Result, lock};
 
-const MOST_GRAPHS: usize = 512;
+const MOST_GRAPHS: usize = 1024;
+const MOST_SIGHTED: usize = 4096;
+/// Past so many graphs, lists only share, so that a long loop does not keep building them anew.
+const MOST_FOR_OWN: usize = 768;
 /// Shorter lists gain nothing. Building a graph costs about as much as launching it twice, kernel by kernel.
 const LEAST_LAUNCHES: usize = 4;
 const LEAST_SIGHTINGS: usize = 3;
@@ -140,30 +145,35 @@ pub struct Launches {
 #[derive(Default)]
 struct State {
     list: List,
-    /// How often each list of kernels was submitted, and its graph.
-    graphs: FxHashMap<Vec<usize>, (usize, Option<Graph>)>,
+    /// Both are by the hash of a list's kernels, with their arguments or without.
+    graphs: FxHashMap<u64, Graph>,
+    sightings: FxHashMap<u64, usize>,
 }
 
 impl State {
     /// The graph for the list, if it is worth one and can have one.
     fn graph(&mut self, driver: &'static Driver) -> Option<&Graph> {
-        let Self { list, graphs } = self;
+        let Self { list, graphs, sightings } = self;
         (list.launches.len() >= LEAST_LAUNCHES && !th::plain()).then_some(())?;
-        if !graphs.contains_key(&list.key) {
-            if graphs.len() >= MOST_GRAPHS {
-                graphs.clear();
-            }
-            graphs.insert(list.key.clone(), (0, None));
+        if sightings.len() > MOST_SIGHTED || graphs.len() > MOST_GRAPHS {
+            sightings.clear();
         }
-        let (sightings, graph) = graphs.get_mut(&list.key)?;
-        *sightings += 1;
-        let outcome = match graph.take() {
-            Some(mut known) => known.update(list).map(|()| known),
-            None if *sightings == LEAST_SIGHTINGS => Graph::new(driver, list),
-            None => return None,
+        if graphs.len() > MOST_GRAPHS {
+            graphs.clear();
+        }
+        let shared = FxBuildHasher.hash_one(&list.key);
+        let own = FxBuildHasher.hash_one((shared, &list.words));
+        let is_due = |&key: &u64| {
+            let mut sight = || *sightings.entry(key).and_modify(|count| *count += 1).or_insert(1);
+            graphs.contains_key(&key) || (key == shared || graphs.len() < MOST_FOR_OWN) && sight() == LEAST_SIGHTINGS
         };
-        *graph = outcome.inspect_err(|error| crate::log!("launching without a graph: {error}")).ok();
-        graph.as_ref()
+        let key = [own, shared].into_iter().find(is_due);
+        let outcome = match graphs.remove(&key?).filter(|known| known.list.key == list.key) {
+            Some(mut known) => known.update(list).map(|()| known),
+            None => Graph::new(driver, list),
+        };
+        let graph = outcome.inspect_err(|error| crate::log!("launching without a graph: {error}")).ok()?;
+        Some(graphs.entry(key?).or_insert(graph))
     }
 }
 
