@@ -13,14 +13,28 @@ struct Factors {
     const float* first;
     Long matrix_step, line_step, step;
 
-    // What lies past `lines` or `depth` is zero. Neighbouring threads read neighbours in memory.
-    __device__ void fetch(Panel& into, Long line, Long lines, Long start, Long depth) const {
-        const float* corner = first + blockIdx.y * matrix_step + line * line_step + start * step;
+    // A thread's elements of a panel. Neighbouring threads have neighbours in memory.
+    using Share = Vec<float, SIDE * DEPTH / THREADS>;
+
+    template <class F> __device__ void each(F visit) const {
 #pragma unroll
         for (int nth = threadIdx.x, turn = 0; turn < SIDE * DEPTH / THREADS; nth += THREADS, ++turn) {
-            const int i = step == 1 ? nth / DEPTH : nth % SIDE, k = step == 1 ? nth % DEPTH : nth / SIDE;
-            into.at[i][k] = line + i < lines && start + k < depth ? corner[i * line_step + k * step] : 0;
+            visit(turn, step == 1 ? nth / DEPTH : nth % SIDE, step == 1 ? nth % DEPTH : nth / SIDE);
         }
+    }
+
+    // What lies past `lines` or `depth` is zero.
+    __device__ Share fetch(Long line, Long lines, Long start, Long depth) const {
+        const float* corner = first + blockIdx.y * matrix_step + line * line_step + start * step;
+        Share share;
+        each([&](int turn, int i, int k) {
+            share.lane[turn] = line + i < lines && start + k < depth ? corner[i * line_step + k * step] : 0;
+        });
+        return share;
+    }
+
+    __device__ void put(Panel& into, const Share& share) const {
+        each([&](int turn, int i, int k) { into.at[i][k] = share.lane[turn]; });
     }
 };
 
@@ -35,10 +49,21 @@ template <class T> struct SmallGemm {
         const Long row = blockIdx.x / across * SIDE, column = blockIdx.x % across * SIDE;
         const int i = threadIdx.x / SIDE, j = threadIdx.x % SIDE;
         T sums[LANES] = {};
+        // The epilogue's operands, and each next panel, are on their way while the products are made.
+        using Index = typename Program::Index;
+        const bool exists = row + i < rows && column + j < columns;
+        const Index position = exists ? (blockIdx.y * rows + row + i) * columns + column + j : 0;
+        auto of_a = a.fetch(row, rows, 0, depth), of_b = b.fetch(column, columns, 0, depth);
+        const auto of_column = program.template of_column<1>(exists ? Index(column + j) : 0);
+        const auto loaded = program.template load<1>(position);
         for (Long start = 0; start < depth; start += DEPTH) {
-            a.fetch(left, row, rows, start, depth);
-            b.fetch(right, column, columns, start, depth);
+            a.put(left, of_a);
+            b.put(right, of_b);
             __syncthreads();
+            if (start + DEPTH < depth) {
+                of_a = a.fetch(row, rows, start + DEPTH, depth);
+                of_b = b.fetch(column, columns, start + DEPTH, depth);
+            }
             const int terms = min(depth - start, Long(DEPTH));
 #pragma unroll 4
             for (int k = 0; k < terms; k += LANES) {
@@ -49,11 +74,9 @@ template <class T> struct SmallGemm {
             }
             __syncthreads();
         }
-        if (row + i >= rows || column + j >= columns) return;
+        if (!exists) return;
         float sum = 0;
         for (float part : sums) sum += part;
-        using Index = typename Program::Index;
-        const Index position = (blockIdx.y * rows + row + i) * columns + column + j;
-        run_program<1>(program, position, Index(column + j), {float(alpha) * sum});
+        program.finish(of_column, loaded, position, {float(alpha) * sum});
     }
 };

@@ -1,5 +1,5 @@
 // Adds up the sums that a thin convolution made for each tap, and gives the totals to a program of program.cuh. A
-// thread takes one element of the result. Reference: crates/thcunn/src/convolution/thin.rs.
+// thread takes one pixel of the result. Reference: crates/thcunn/src/convolution/thin.rs.
 
 // A pixel has the sums of a tap at `(start + pixel * step + tap * gap) / divisor`, if that is whole and below `extent`.
 struct FoldedAxis {
@@ -12,29 +12,33 @@ struct FoldedAxis {
     }
 };
 
-template <class T> struct Fold {
-    const T* sums;  // [plane][y][x][tap][channel], with `columns` for each pixel
-    Long columns, len;
-    FastDivmod channels;
+template <int CHANNELS> struct Fold {
+    const float* sums;  // [plane][y][x][tap][channel], with `columns` for each pixel
+    Long columns, pixels;
     FoldedAxis down, across;
 
     template <class Program> __device__ void run(const Program& program) const {
         using Index = typename Program::Index;
-        const unsigned position = thread_number<unsigned>();
-        if (position >= unsigned(len)) return;
-        unsigned plane = position;
-        const unsigned channel = channels.split(plane), x = across.pixels.split(plane), y = down.pixels.split(plane);
-        float total = 0;
+        const unsigned own = thread_number<unsigned>();
+        if (own >= unsigned(pixels)) return;
+        unsigned plane = own;
+        const unsigned x = across.pixels.split(plane), y = down.pixels.split(plane);
+        float totals[CHANNELS] = {};
         for (int tap_y = 0; tap_y < int(down.taps); ++tap_y) {
             unsigned line, pixel;
             if (!down.finds(y, tap_y, line)) continue;
-            const T* first = sums + ((plane * down.extent + line) * across.extent * columns + channel);
+            const float* first = sums + (plane * down.extent + line) * across.extent * columns;
 #pragma unroll 4
             for (int tap_x = 0; tap_x < int(across.taps); ++tap_x) {
-                const unsigned column = (tap_y * int(across.taps) + tap_x) * unsigned(channels.size);
-                if (across.finds(x, tap_x, pixel)) total += first[pixel * unsigned(columns) + column];
+                const bool exists = across.finds(x, tap_x, pixel);
+                const unsigned at = pixel * unsigned(columns) + (tap_y * int(across.taps) + tap_x) * CHANNELS;
+#pragma unroll
+                for (int i = 0; i < CHANNELS; ++i) totals[i] += exists ? first[at + i] : 0;
             }
         }
-        run_program<1>(program, Index(position), Index(channel), {total});
+#pragma unroll
+        for (int channel = 0; channel < CHANNELS; ++channel) {
+            run_program<1>(program, Index(own) * CHANNELS + channel, Index(channel), {totals[channel]});
+        }
     }
 };

@@ -9,7 +9,7 @@ constexpr int TILE = 16, COLUMNS = 64;
 // An instruction takes a run of 32 bytes of k, for which the weights are a matrix.
 constexpr int RUN = 32, MATRIX = COLUMNS * RUN;
 
-// The rows of a matrix take turns, so that a thread ends up with two neighbouring columns.
+// The rows of a matrix are interleaved, so that a thread ends up with two neighbouring columns.
 __device__ unsigned column_of(unsigned row) { return row / 16 * 16 + row % 8 * 2 + row / 8 % 2; }
 
 // Lays out the weights as [block of columns][box][chunk of channels][shift][run], and each matrix as the instruction
@@ -116,27 +116,34 @@ template <class T, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> struct TmaConvo
         wgmma_wait(sums);
     }
 
-    template <class Program> __device__ void store(const Program& program, const Sums& sums, Item at, unsigned half) const {
+    template <class Program>
+    __device__ void store(const Program& program, const Sums& sums, Item at, unsigned half) const {
         using Index = typename Program::Index;
-        constexpr int LINES = 4;  // whose loads are in flight together
+        // The lines whose loads are in flight together. There are registers for more if it loads only one tensor.
+        constexpr int LINES = sizeof(typename Program::template Loaded<2>) > 2 * sizeof(T) ? 4 : 32 / sizeof(T);
         const unsigned column = at.column_block * COLUMNS + threadIdx.x % 128 / 4 * 2;
         const unsigned left = at.x * TILE + half * (TILE / 2) + threadIdx.x % 4 * 2, top = at.y * TILE;
         if (column >= columns) return;
         const auto of_column = program.template of_column<2>(column);
         const Index lower = down.position_step, further = across.position_step;
         const Index corner = first_position + at.sample * sample_step + top * lower + left * further + column;
-        const auto exists = [&](int y, int x) { return top + y < unsigned(down.pixels) && left + x < unsigned(across.pixels); };
+        const auto exists = [&](int y, int x) {
+            return top + y < unsigned(down.pixels) && left + x < unsigned(across.pixels);
+        };
+        const auto position = [&](int y, int x) { return corner + y * lower + x * further; };
 #pragma unroll
         for (int first = 0; first < TILE; first += LINES) {
             typename Program::template Loaded<2> loaded[2 * LINES];
 #pragma unroll
             for (int i = 0; i < 2 * LINES; ++i) {
-                if (exists(first + i / 2, i % 2)) loaded[i] = program.template load<2>(corner + (first + i / 2) * lower + i % 2 * further);
+                const int y = first + i / 2, x = i % 2;
+                if (exists(y, x)) loaded[i] = program.template load<2>(position(y, x));
             }
 #pragma unroll
             for (int i = 0; i < 2 * LINES; ++i) {
                 const int y = first + i / 2, x = i % 2;
-                if (exists(y, x)) program.finish(of_column, loaded[i], corner + y * lower + x * further, {sums[4 * y + x], sums[4 * y + 2 + x]});
+                const Vec<float, 2> pair = {sums[4 * y + x], sums[4 * y + 2 + x]};
+                if (exists(y, x)) program.finish(of_column, loaded[i], position(y, x), pair);
             }
         }
     }

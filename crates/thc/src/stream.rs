@@ -154,11 +154,13 @@ impl Gpu {
         others().try_for_each(|other| other.wait_for(&event))
     }
 
-    /// The milliseconds that the card takes for what `work` launches.
-    pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f32> {
+    /// The milliseconds that the card takes for what `work` launches, in the fastest of some runs. The others may have
+    /// waited for the host to load a kernel or to allocate.
+    pub fn time(&self, runs: usize, work: impl Fn() -> Result<()>) -> Result<f32> {
         let stream = self.enter()?;
-        let [start, end] = stream.bracket(work)?;
-        stream.drain().and_then(|()| end.since(&start))
+        let brackets = (0..runs).map(|_| stream.bracket(&work)).collect::<Result<Vec<_>>>()?;
+        stream.drain()?;
+        brackets.iter().try_fold(f32::INFINITY, |least, [start, end]| Ok(least.min(end.since(start)?)))
     }
 }
 

@@ -32,7 +32,7 @@ const LAUNCH_BOUND: usize = 1 << 23;
 const HOST_BOUND: usize = 3 << 28;
 /// How many of cuDNN's suggestions are timed, and how many runs of each.
 const CANDIDATES: usize = 8;
-const RUNS: usize = 3;
+const RUNS: usize = 6;
 /// How near to im2col's a plan's wgrad must be at fp32: half of that mode's bound.
 const AGREEMENT: f64 = 5e-6;
 
@@ -221,12 +221,10 @@ impl<'a> Job<'a> {
         let job = Job { reads: [self.reads[0], &weights], ..*self };
         let time = |algorithm: &Algorithm| {
             let needs_pass = has_epilogue && matches!(algorithm, Algorithm::Cudnn(_) | Algorithm::Im2col);
-            let run = || {
-                job.run(algorithm, &result)
-                    .and_then(|()| if needs_pass { ops::apply_mixed(&NEG, &result, &[&result], &[]) } else { Ok(()) })
-            };
-            run()?;
-            Ok(self.layers.gpu.time(|| (0..RUNS).try_for_each(|_| run()))? / RUNS as f32)
+            self.layers.gpu.time(RUNS, || {
+                job.run(algorithm, &result)?;
+                if needs_pass { ops::apply_mixed(&NEG, &result, &[&result], &[]) } else { Ok(()) }
+            })
         };
         // A candidate that fails, as one that needs too much memory does, is passed over.
         let timed = |each| time(&each).inspect_err(|error: &Error| thc::log!("{each}: {error}")).ok().zip(Some(each));

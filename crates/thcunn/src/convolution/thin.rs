@@ -38,8 +38,7 @@ arguments! {
     struct Fold {
         sums: Ptr,
         columns: usize,
-        len: usize,
-        channels: FastDivmod,
+        pixels: usize,
         axes: [FoldedAxis; 2],
     }
 }
@@ -109,17 +108,17 @@ impl Thin {
         epilogue: &Program,
     ) -> Result<bool> {
         let (gpu, channels) = (layers.gpu, self.whole.result_sizes(self.pass)[1]);
-        let (kernel, epilogue) = (template!(MODULE, "Fold", DType::Float), Fused::new(epilogue, 1, channels));
+        let (kernel, epilogue) = (template!(MODULE, "Fold", channels), Fused::new(epilogue, 1, channels));
         if !gpu.is_ready::<Fold>(&kernel, &epilogue)? {
             return Ok(false);
         }
         let gemms = Gemms::new(self.pass, &self.inner, &self.weights(w)?, true)?;
         let sums = gpu.scratch(DType::Float, &[gemms.len()])?;
         implicit_gemm::run(layers, &gemms, source, arithmetic, &Program::storing(&sums))?;
-        let (len, axes) = (epilogue.len(), [1, 2].map(|dim| self.axis(dim)));
-        let argument = Fold { sums: Ptr::to(&sums), columns: gemms.columns, len, channels: channels.into(), axes };
+        let (pixels, axes) = (epilogue.len() / channels, [1, 2].map(|dim| self.axis(dim)));
+        let argument = Fold { sums: Ptr::to(&sums), columns: gemms.columns, pixels, axes };
         // SAFETY: the kernel reads only within the extents of the sums.
-        unsafe { gpu.launch_with(&kernel, [len.div_ceil(THREADS), 1], &argument, &epilogue) }.map(|()| true)
+        unsafe { gpu.launch_with(&kernel, [pixels.div_ceil(THREADS), 1], &argument, &epilogue) }.map(|()| true)
     }
 }
 
@@ -127,6 +126,6 @@ impl Thin {
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let epilogue = super::sample_epilogue(DType::Float);
-    let kernel = template!(MODULE, "Fold", DType::Float);
+    let kernel = template!(MODULE, "Fold", 3usize);
     thc::compiler::assert_compiles([kernel.text(Some(size_of::<Fold>()), Some(&Fused::new(&epilogue, 1, 32)))]);
 }
