@@ -6,6 +6,7 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 use th::context::Settings;
 use th::{Result, lock};
 
@@ -15,6 +16,9 @@ pub type Origin = (u32, &'static str, &'static str);
 /// Launches and milliseconds.
 pub type Totals = BTreeMap<Origin, (usize, f64)>;
 
+/// A call that takes longer than this has been loading a library's kernels, while the card stood idle.
+const LOADING: Duration = Duration::from_millis(2);
+
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static TRACE: Mutex<Trace> = Mutex::new(Trace { running: VecDeque::new(), totals: Totals::new() });
 
@@ -23,18 +27,20 @@ thread_local! {
 }
 
 struct Trace {
-    running: VecDeque<(Origin, [Event; 2])>,
+    /// Each with the milliseconds that it spent loading.
+    running: VecDeque<(Origin, [Event; 2], f64)>,
     totals: Totals,
 }
 
 impl Trace {
     /// Adds up the launches that have ended.
     fn collect(&mut self) -> Result<()> {
-        while self.running.front().is_some_and(|(_, [_, end])| !end.is_pending())
-            && let Some((origin, [start, end])) = self.running.pop_front()
+        while self.running.front().is_some_and(|(_, [_, end], _)| !end.is_pending())
+            && let Some((origin, [start, end], loading)) = self.running.pop_front()
         {
             let (launches, milliseconds) = self.totals.entry(origin).or_default();
-            (*launches, *milliseconds) = (*launches + 1, *milliseconds + f64::from(end.since(&start)?));
+            *launches += 1;
+            *milliseconds += (f64::from(end.since(&start)?) - loading).max(0.0);
         }
         Ok(())
     }
@@ -64,9 +70,11 @@ impl Stream {
         if !IS_ON.load(Ordering::Relaxed) || IS_PAUSED.get() {
             return launch();
         }
-        let (Settings { label, function, .. }, events) = (Settings::current(), self.bracket(launch)?);
+        let (Settings { label, function, .. }, began) = (Settings::current(), Instant::now());
+        let (events, took) = (self.bracket(launch)?, began.elapsed());
+        let loading = if took > LOADING { took.as_secs_f64() * 1000.0 } else { 0.0 };
         let mut trace = lock(&TRACE);
-        trace.running.push_back(((label, function, name), events));
+        trace.running.push_back(((label, function, name), events, loading));
         trace.collect()
     }
 }
