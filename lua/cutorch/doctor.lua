@@ -16,7 +16,7 @@ end
 
 local function inMiB(bytes) return math.floor(bytes / 2 ^ 20) end
 
--- Each makes a tensor of 42s. The last two are large enough for cuBLAS and cuDNN.
+-- Each makes a tensor of 42s. The last two are large enough for cuBLAS, and for cuDNN on cards that use it at fp32.
 local TRIALS = {
    {'a kernel', function() return torch.CudaByteTensor(1):fill(42) end},
    {'a product', function() return torch.CudaTensor(1024, 672):fill(0.25) * torch.CudaTensor(672, 1024):fill(0.25) end},

@@ -15,7 +15,7 @@ Usage: th-upscale -i INPUT -o OUTPUT [options]
   -x         TTA: the mean of eight mirrored and turned runs
   -f FORMAT  png, jpg or webp (default: the output's suffix, or png in a folder)
   -q QUALITY 0 to 100, for JPEG (default: 95), WebP (default: lossless) and video (default: 65)
-  -p MODE    a GPU's precision: fp32 (default), tf32 or fp16
+  -p MODE    a GPU's precision: fp32 (default), tf32, fp16 or bf16
   -v         name each file that is written
   -h         show this text
 ]]
@@ -41,7 +41,9 @@ local FLAGS = {
    ['-i'] = text 'input', ['-o'] = text 'output', ['-m'] = text 'model',
    ['-n'] = number 'noise', ['-s'] = number 'scale', ['-q'] = number 'quality',
    ['-f'] = function(value) return {format = value:lower()} end,
-   ['-p'] = function(value) return ({fp32 = true, tf32 = true, fp16 = true})[value] and {precision = value} end,
+   ['-p'] = function(value)
+      return ({fp32 = true, tf32 = true, fp16 = true, bf16 = true})[value] and {precision = value}
+   end,
    ['-t'] = function(value)
       local tiles = wholeNumbers(value, 0)
       return tiles and {tile = tiles}

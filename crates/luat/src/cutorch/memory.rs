@@ -13,7 +13,7 @@ pub fn define(library: &mut Library) {
         "getMemoryUsage"(device: Position = device::current()) => usage(card(device)?);
         "memoryStats"(device: Position = device::current()) => th::exec::flush().and(card(device)).map(statistics);
         "resetPeakMemory"(device: Position = device::current()) =>
-            { card(device)?.into_iter().for_each(Gpu::reset_peak); Ok(()) };
+            th::exec::flush().and(card(device)).map(|card| card.into_iter().for_each(Gpu::reset_peak));
         "emptyCache"() => th::exec::flush().and(current_card())?.map_or(Ok(()), Gpu::empty_cache);
         "isCachingAllocatorEnabled"() => Ok(card(0)?.is_some());
         "allocators"() => Ok((Shared::new(Allocator(pinned)), Shared::new(Allocator(managed))));
