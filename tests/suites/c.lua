@@ -14,6 +14,7 @@ local function collect()
 end
 
 local function tensorBytes()
+   if jit then jit.flush() end -- traces may hold tensors of earlier tests, and let them go at any time
    collect()
    return (require('torch7rs.system').tensorBytes(false))
 end
