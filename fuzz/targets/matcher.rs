@@ -40,7 +40,7 @@ const TYPES: &[(Param, Take)] = {
     }
 };
 
-static GPUS: LazyLock<Vec<Device>> = LazyLock::new(|| cpu::stand_ins(2));
+static GPUS: LazyLock<Vec<Device>> = LazyLock::new(|| cpu::stand_ins(2, usize::MAX));
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 struct AnyKind(u8);
