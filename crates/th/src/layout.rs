@@ -29,19 +29,22 @@ impl fmt::Display for Shape<'_> {
 /// A call from Lua copies and measures layouts dozens of times, so one never changes, and keeps its measures.
 #[derive(Clone, Debug, Eq)]
 pub struct Layout {
-    rank: u32,
-    is_contiguous: bool,
     len: usize,
     extent: usize,
-    /// The sizes and the strides, and then zeros. A higher rank has them in `spilled`.
-    inline: [[usize; INLINE]; 2],
-    spilled: Option<Arc<[Vec<usize>; 2]>>,
+    rows: Rows,
+}
+
+/// The sizes and then the strides. The other fields share a word with the tag, which keeps a view within 128 bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Rows {
+    Inline { is_contiguous: bool, rank: u8, rows: [[usize; INLINE]; 2] },
+    Spilled { is_contiguous: bool, rows: Arc<[usize]> },
 }
 
 impl Default for Layout {
     #[inline]
     fn default() -> Self {
-        Self { rank: 0, is_contiguous: true, len: 0, extent: 0, inline: [[0; _]; _], spilled: None }
+        Self::from_fn(0, |_| (1, 1))
     }
 }
 
@@ -49,8 +52,10 @@ impl PartialEq for Layout {
     // For so few numbers, this is faster than the call of `memcmp` that arrays make.
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        let pairs = self.inline.as_flattened().iter().zip(other.inline.as_flattened());
-        pairs.fold(0, |differences, (own, other)| differences | own ^ other) == 0 && self.spilled == other.spilled
+        let (Rows::Inline { rows: own, .. }, Rows::Inline { rows, .. }) = (&self.rows, &other.rows) else {
+            return self.rows == other.rows;
+        };
+        own.as_flattened().iter().zip(rows.as_flattened()).fold(0, |differences, (a, b)| differences | a ^ b) == 0
     }
 }
 
@@ -58,6 +63,23 @@ impl Hash for Layout {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.dims().for_each(|dim| dim.hash(state));
     }
+}
+
+/// Fills in the rows of a layout, and gives its length, its extent, and whether it is contiguous.
+#[inline(always)]
+fn measure(
+    sizes: &mut [usize],
+    strides: &mut [usize],
+    mut each: impl FnMut(usize) -> (usize, usize),
+) -> (usize, usize, bool) {
+    let (mut len, mut extent, mut is_contiguous) = (sizes.len().min(1), sizes.len().min(1), true);
+    for dim in (0..sizes.len()).rev() {
+        let (size, stride) = each(dim);
+        (sizes[dim], strides[dim]) = (size, stride);
+        is_contiguous &= size == 1 || stride == len;
+        (len, extent) = (len.saturating_mul(size), extent.saturating_add(stride.saturating_mul(size - 1)));
+    }
+    (len, extent, is_contiguous)
 }
 
 impl Layout {
@@ -80,26 +102,21 @@ impl Layout {
 
     /// Asks for the size and the stride of each dimension, from the last to the first.
     #[inline(always)]
-    pub(crate) fn from_fn(rank: usize, mut each: impl FnMut(usize) -> (usize, usize)) -> Self {
-        let (mut len, mut extent, mut is_contiguous) = (usize::from(rank > 0), usize::from(rank > 0), true);
-        let mut measured = |dim| {
-            let (size, stride) = each(dim);
-            is_contiguous &= size == 1 || stride == len;
-            (len, extent) = (len.saturating_mul(size), extent.saturating_add(stride.saturating_mul(size - 1)));
-            (size, stride)
-        };
-        let mut inline = [[0; INLINE]; 2];
-        let spilled = (rank > INLINE).then(|| Self::spill(rank, &mut measured));
-        for dim in (0..rank).rev().take_while(|_| rank <= INLINE) {
-            (inline[0][dim], inline[1][dim]) = measured(dim);
+    pub(crate) fn from_fn(rank: usize, each: impl FnMut(usize) -> (usize, usize)) -> Self {
+        if rank > INLINE {
+            return Self::spilled(rank, each);
         }
-        Self { rank: rank as u32, is_contiguous, len, extent, inline, spilled }
+        let [mut sizes, mut strides] = [[0; INLINE]; 2];
+        let (len, extent, is_contiguous) = measure(&mut sizes[..rank], &mut strides[..rank], each);
+        Self { len, extent, rows: Rows::Inline { is_contiguous, rank: rank as u8, rows: [sizes, strides] } }
     }
 
-    #[cold]
-    fn spill(rank: usize, each: impl FnMut(usize) -> (usize, usize)) -> Arc<[Vec<usize>; 2]> {
-        let backwards: Vec<_> = (0..rank).rev().map(each).collect();
-        Arc::new(<(Vec<_>, Vec<_>)>::into(backwards.into_iter().rev().unzip()))
+    #[inline(never)]
+    fn spilled(rank: usize, each: impl FnMut(usize) -> (usize, usize)) -> Self {
+        let mut rows: Arc<[usize]> = std::iter::repeat_n(0, 2 * rank).collect();
+        let (sizes, strides) = Arc::get_mut(&mut rows).expect("it is new").split_at_mut(rank);
+        let (len, extent, is_contiguous) = measure(sizes, strides, each);
+        Self { len, extent, rows: Rows::Spilled { is_contiguous, rows } }
     }
 
     pub fn contiguous(sizes: &[usize]) -> Result<Self> {
@@ -118,9 +135,9 @@ impl Layout {
 
     #[inline(always)]
     fn row(&self, which: usize) -> &[usize] {
-        match self.inline[which].get(..self.rank()) {
-            Some(row) => row,
-            None => self.spilled.as_ref().map_or(&[], |spilled| &spilled[which]),
+        match &self.rows {
+            Rows::Inline { rank, rows, .. } => &rows[which][..usize::from(*rank)],
+            Rows::Spilled { rows, .. } => &rows[which * rows.len() / 2..][..rows.len() / 2],
         }
     }
 
@@ -140,12 +157,12 @@ impl Layout {
 
     #[inline]
     pub fn rank(&self) -> usize {
-        self.rank as usize
+        self.sizes().len()
     }
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.rank == 0
+        self.len == 0
     }
 
     #[inline]
@@ -173,13 +190,14 @@ impl Layout {
 
     #[inline]
     pub fn is_contiguous(&self) -> bool {
-        self.is_contiguous
+        let (Rows::Inline { is_contiguous, .. } | Rows::Spilled { is_contiguous, .. }) = self.rows;
+        is_contiguous
     }
 
     /// The product of the sizes, if the layout is contiguous.
     #[inline]
     pub(crate) fn packed_len(&self) -> Option<usize> {
-        self.is_contiguous.then_some(self.len.max(1))
+        self.is_contiguous().then_some(self.len.max(1))
     }
 
     #[inline]
@@ -250,7 +268,7 @@ impl Layout {
     /// The first `count` dimensions from the largest stride to the smallest, and then the others. `None` if they are so.
     pub(crate) fn memory_order(&self, count: usize) -> Option<Dims> {
         let steps = || self.dims().take(count).filter(|&(size, _)| size > 1).map(|(_, stride)| stride);
-        (!self.is_contiguous && !steps().is_sorted_by(|outer, inner| outer >= inner)).then(|| {
+        (!self.is_contiguous() && !steps().is_sorted_by(|outer, inner| outer >= inner)).then(|| {
             let mut order = Dims::from_slice(self.sizes());
             order.iter_mut().enumerate().for_each(|(dim, place)| *place = dim);
             order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides()[dim]));
@@ -262,7 +280,7 @@ impl Layout {
     /// is short, a warp still uses all of the memory that it fetches, and that does not count.
     pub(crate) fn is_transposed(&self) -> bool {
         let mut dims = self.dims().rev().filter(|&(size, _)| size > 1);
-        self.rank > 1
+        self.rank() > 1
             && dims.next().is_some_and(|(size, stride)| size > 32 && stride > 1)
             && dims.any(|(_, stride)| stride == 1)
     }

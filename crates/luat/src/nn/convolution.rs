@@ -63,7 +63,8 @@ impl Settings {
             Some(numbers[run * rank + places.get(dim)?] as usize)
         };
         let axes = [0, 1, 2].map(|dim| Axis {
-            taps: get(Taps, dim).unwrap_or_else(|| weight.size((weight.rank() + dim).wrapping_sub(rank)).unwrap_or(1)),
+            taps: get(Taps, dim)
+                .unwrap_or_else(|| *weight.sizes().get((weight.rank() + dim).wrapping_sub(rank)).unwrap_or(&1)),
             stride: get(Stride, dim).unwrap_or(1),
             pad: get(Pad, dim).unwrap_or(0),
             dilation: get(Dilation, dim).unwrap_or(1),

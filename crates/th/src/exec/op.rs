@@ -175,6 +175,8 @@ impl Entry {
             len: 0,
         });
         let own = Arc::get_mut(&mut op).expect("it is new");
+        let reads = reads.into_iter();
+        own.reads.reserve_exact(reads.size_hint().0);
         for read in reads {
             read.value.reads.add(1);
             own.reads.push(read);

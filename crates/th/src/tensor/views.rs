@@ -92,13 +92,13 @@ impl Tensor {
     /// With a size of 1 put in at each of these dimensions in turn, which must be in range.
     #[inline]
     pub(crate) fn with_units(&self, dims: &[usize]) -> Self {
-        let mut grown = self.clone();
+        let mut grown = self.layout.clone();
         for &dim in dims {
             let stride = grown.dims().nth(dim).map_or(1, |(size, stride)| size.saturating_mul(stride));
             let source = |each| if each == dim { (1, stride) } else { grown.dim(each - usize::from(each > dim)) };
-            grown.layout = Layout::from_fn(grown.rank() + 1, source);
+            grown = Layout::from_fn(grown.rank() + 1, source);
         }
-        grown
+        self.with_layout(self.offset, grown)
     }
 
     /// Repeats dimensions of size 1, by a stride of 0.
