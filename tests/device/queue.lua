@@ -40,3 +40,21 @@ t.test('random programs observe what they do on the host', function()
       return got:dist(want) <= 1e-4 * math.max(want:norm(), 1)
    end)
 end)
+
+t.test('late reads of every gradient cost a few passes, also where layers share gradInput', function()
+   if not cutorch.isStandIn() then t.skip("it counts the processor's time") end
+   local net, shared = nn.Sequential(), {torch.CudaStorage(1), torch.CudaStorage(1)}
+   for _ = 1, 100 do net:add(nn.SpatialConvolution(16, 16, 3, 3, 1, 1, 1, 1)):add(nn.Tanh()) end
+   for i, layer in ipairs(net:cuda().modules) do layer.gradInput = torch.CudaTensor(shared[i % 2 + 1], 1, 0) end
+   local x, times = torch.randn(4, 16, 24, 24):cuda(), {}
+   for step = 1, 4 do
+      local started = os.clock()
+      net:zeroGradParameters()
+      net:backward(x, net:forward(x):clone())
+      net:updateParameters(1e-9)
+      for _, gradient in ipairs(step == 4 and select(2, net:parameters()) or {}) do gradient:norm() end
+      cutorch.synchronize()
+      times[step] = os.clock() - started
+   end
+   assert(times[4] < 7 * times[3], table.concat(times, ' '))
+end)

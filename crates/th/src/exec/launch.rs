@@ -19,6 +19,8 @@ pub struct Launcher {
     pub recipes: Recipes,
     /// The device that has work yet to be submitted.
     busy: Option<Device>,
+    /// How many recipes have been run that had been run again before.
+    repeats: usize,
 }
 
 /// The buffer of each stored result of a group, and the values whose buffers those were.
@@ -78,18 +80,19 @@ impl Launcher {
 
     /// Gives a value its buffer, by running its recipe and those of the operands that lack theirs.
     pub fn rematerialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
-        let recipe =
-            |value: &Value| (!value.is_resident.get()).then(|| value.recipe().expect("it has one or the other"));
-        let Some(last) = recipe(wanted) else { return Ok(()) };
-        let (mut queue, mut seen, mut stack) = (VecDeque::new(), FxHashSet::default(), vec![(last, false)]);
-        while let Some((op, is_ready)) = stack.pop() {
-            if is_ready {
-                queue.push_back(Entry::again(op));
-            } else if seen.insert(Arc::as_ptr(&op)) {
-                stack.push((op.clone(), true));
-                stack.extend(op.operands().filter_map(|operand| Some((recipe(operand)?, false))));
-            }
+        let mut ops = recipes_for([wanted.clone()]);
+        if ops.is_empty() {
+            return Ok(());
         }
+        // Replaced values never keep their buffers, so each miss runs their chain once more. Once that has cost about
+        // as much as bringing back all the evicted values, those come back in one pass, as unforeseen reads.
+        let repeats = ops.iter().filter(|op| op.was_repeated.get()).count();
+        self.repeats += repeats;
+        if repeats > 0 && self.repeats > self.recipes.evicted().count() {
+            self.repeats = 0;
+            ops = recipes_for(self.recipes.evicted().inspect(|value| value.reads.add(1)).chain([wanted.clone()]));
+        }
+        let mut queue: VecDeque<_> = ops.into_iter().map(Entry::again).collect();
         // Its operands may have been made on other streams, and others may read it.
         wanted.pending.add(1);
         let outcome = wanted.device.fence().and_then(|()| self.run(&mut queue, |_| false));
@@ -163,6 +166,24 @@ impl Launcher {
             }
         }
     }
+}
+
+/// The ops that give these values their buffers, each after those that it needs.
+fn recipes_for(values: impl IntoIterator<Item = Arc<Value>>) -> Vec<Arc<Op>> {
+    let recipe = |value: &Value| (!value.is_resident.get()).then(|| value.recipe().expect("it has one or the other"));
+    let (mut ops, mut seen, mut stack) = (Vec::new(), FxHashSet::default(), Vec::new());
+    for value in values {
+        stack.extend(recipe(&value).map(|op| (op, false)));
+        while let Some((op, is_ready)) = stack.pop() {
+            if is_ready {
+                ops.push(op);
+            } else if seen.insert(Arc::as_ptr(&op)) {
+                stack.push((op.clone(), true));
+                stack.extend(op.operands().filter_map(|operand| Some((recipe(operand)?, false))));
+            }
+        }
+    }
+    ops
 }
 
 /// Names the call that made an op. A lack of memory keeps its form, since the caller may cure it.

@@ -98,6 +98,7 @@ pub(super) struct Op {
     /// Whether the script did not ask for it, and so has not ordered its other streams around it.
     pub is_implicit: bool,
     pub was_launched: Flag,
+    pub was_repeated: Flag,
     /// Whether it counts among the `dependents` of its operands.
     pub is_recipe: Flag,
     /// The elements of its first write.
@@ -171,6 +172,7 @@ impl Entry {
             writes: SmallVec::new(),
             is_implicit,
             was_launched: Flag::default(),
+            was_repeated: Flag::default(),
             is_recipe: Flag::default(),
             len: 0,
         });
@@ -203,6 +205,7 @@ impl Entry {
             Target { value, previous: output.base.clone(), is_partial: output.base.is_some() }
         };
         if op.was_launched.get() {
+            op.was_repeated.set(true);
             op.operands().for_each(|operand| operand.pending.add(1));
         }
         Self { targets: op.outputs.iter().map(target).collect(), op }

@@ -96,9 +96,17 @@ impl Recipes {
     }
 
     fn allowance(&self) -> usize {
-        let values = self.values.iter().filter_map(Weak::upgrade);
-        let saved = values.filter(|value| value.is_current.get() && !value.is_resident.get());
+        let saved = self.evicted().filter(|value| value.is_current.get());
         LEAST_ALLOWANCE.max(saved.map(|value| value.bytes()).sum::<usize>() / 2)
+    }
+
+    /// The values with no buffer that a storage holds or an op waits for, oldest first.
+    pub fn evicted(&self) -> impl Iterator<Item = Arc<Value>> {
+        let is_reachable = |value: &Value| value.is_current.get() || value.pending.get() > 0;
+        self.values
+            .iter()
+            .filter_map(Weak::upgrade)
+            .filter(move |value| !value.is_resident.get() && is_reachable(value))
     }
 
     pub fn is_due_for_review(&self) -> bool {
