@@ -87,7 +87,8 @@ t.test('a large result needs little more memory than its bytes', function()
          require('upscale').run{input = %q, output = %q, model = %q, devices = {'cpu'}}
          io.write(io.open('/proc/self/status'):read('*a'):match('VmHWM:%%s*(%%d+)'))
       ]]):format(input, t.temporary('out.png'), model())
-      local output = t.shell(('%s -e %s'):format(t.interpreter(), t.quote(job)))
+      -- Each thread has buffers of a fixed size, and with many threads the smaller picture would not fill them all.
+      local output = t.shell(('OMP_NUM_THREADS=2 %s -e %s'):format(t.interpreter(), t.quote(job)))
       return 1024 * assert(tonumber(output), output)
    end
    -- The input adds a quarter, and a band of floats grows with the width.

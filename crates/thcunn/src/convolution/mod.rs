@@ -10,6 +10,7 @@ mod thin;
 mod tiling;
 mod tma;
 mod tma_stages;
+mod vetting;
 mod wgrad;
 mod windows;
 
@@ -33,8 +34,6 @@ const HOST_BOUND: usize = 3 << 28;
 /// How many of cuDNN's suggestions are timed, and how many runs of each.
 const CANDIDATES: usize = 8;
 const RUNS: usize = 6;
-/// How near to im2col's a plan's wgrad must be at fp32: half of that mode's bound.
-const AGREEMENT: f64 = 5e-6;
 
 #[derive(Clone)]
 enum Algorithm {
@@ -194,16 +193,11 @@ impl<'a> Job<'a> {
             plans.ok().flatten().into_iter().flatten().map(Arc::new).map(Algorithm::Cudnn).collect();
         let (sizes, device) = (self.geometry.result_sizes(self.pass), self.reads[0].device()?);
         let result = task.format().blank(&Tensor::new(self.dtype, device, &[1])?.restride(&sizes, &[0; 3])?)?;
-        if task.strains_accuracy() && !candidates.is_empty() {
-            self.run(&Algorithm::Im2col, &result)?;
-            let reference = result.duplicate()?;
-            let allowed = AGREEMENT * ops::norm(&reference, 2.0)?;
-            if !allowed.is_normal() {
+        if self.dtype == DType::Float && self.is_exact() && !candidates.is_empty() {
+            let vetted = self.vet(&mut candidates, &result).inspect_err(|error| thc::log!("{task}, unvetted: {error}"));
+            if !vetted.unwrap_or(false) {
                 return Ok(None);
             }
-            let distance = |algorithm| self.run(algorithm, &result).and_then(|()| ops::dist(&result, &reference, 2.0));
-            candidates =
-                candidates.iter().filter(|each| distance(each).is_ok_and(|off| off <= allowed)).cloned().collect();
         }
         candidates.push(self.fallback());
         if is_deterministic() {

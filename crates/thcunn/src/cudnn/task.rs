@@ -47,11 +47,6 @@ impl Task {
         self.sizes().iter().map(|sizes| sizes.iter().product::<usize>()).sum::<usize>() * self.dtype.width()
     }
 
-    /// Whether the task has sums so long that some engines miss the bound of fp32 on them, with no note to say so.
-    pub fn strains_accuracy(&self) -> bool {
-        (self.pass, self.dtype, self.precision) == (Pass::Wgrad, DType::Float, Precision::Fp32)
-    }
-
     /// How many leading axes to leave out: cuDNN has more engines for two dimensions than for three.
     fn unused_axes(&self) -> usize {
         usize::from(self.geometry.input[0] == 1 && self.geometry.output[0] == 1 && self.geometry.axes[0].pad == 0)

@@ -1,4 +1,5 @@
-//! LAPACK's functions, on floats. On the host [`thlinalg`] does the work; a GPU has a solver of its own.
+//! LAPACK's functions, on floats. On the host [`thlinalg`] does the work; a GPU's own solver does those that
+//! cutorch had.
 //!
 //! Matrices come back column-major, as they did from LAPACK. A vector on the right of an equation counts as one column.
 
@@ -48,9 +49,7 @@ fn check_square(a: &Tensor, b: Option<&Tensor>) -> Result<Option<OnDevice>> {
 }
 
 fn matrix<T: Real + Element>(x: &Tensor) -> Result<Matrix<T>> {
-    if check(x, None)?.is_some() {
-        return Err(x.device()?.lacks("this factorisation"));
-    }
+    check(x, None)?;
     let (rows, columns) = (x.sizes()[0], x.sizes()[1]);
     reserve(rows, columns)?;
     thlinalg::use_threads(if x.len() < PARALLEL_FROM { 1 } else { cpu::threads::count() });
