@@ -42,7 +42,7 @@ SELF_TESTS := tests/run.lua tests/device tests/gpu tests/c examples \
     $(filter-out $(addprefix tests/lib/,%.py fake_cuda% installing.lua),$(wildcard tests/lib/*)) \
     $(patsubst %,tests/suites/%.lua,apply class cmdline codecs files image layers linalg module printing properties \
         random serialize storage tester timer)
-PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py tests/lib/*.py)
+PYTHON_SOURCES := $(wildcard bench/*.py bench/*/*.py examples/*.py examples/*/*.py scripts/*.py)
 
 # Where scripts/setup puts Rust.
 export PATH := $(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)

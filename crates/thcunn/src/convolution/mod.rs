@@ -199,10 +199,13 @@ impl<'a> Job<'a> {
                 return Ok(None);
             }
         }
-        candidates.push(self.fallback());
         if is_deterministic() {
-            return Ok(candidates.into_iter().next());
-        } else if matches!(self.fallback(), Algorithm::ImplicitGemm) {
+            // At fp32, only cards on which split factors seldom pay come this far.
+            let own = if self.is_exact() { Algorithm::Im2col } else { self.fallback() };
+            return Ok(candidates.into_iter().chain([own]).next());
+        }
+        candidates.push(self.fallback());
+        if matches!(self.fallback(), Algorithm::ImplicitGemm) {
             let suits_tma = self.pass != Pass::Wgrad
                 && !self.is_exact()
                 && tma::stages(self.layers, &self.gemms(false)?, self.dtype).is_some();
