@@ -93,8 +93,8 @@ function Schedule:prepare(rows)
    self:startPeers(rows, false)
    for _, row in ipairs(self.peers and rows or {}) do
       while not paths.filep(self:readyFile(row)) do sys.sleep(0.1) end
+      self.progress('PyTorch is ready for ' .. row.label)
    end
-   if self.peers then self.progress('PyTorch has compiled and tuned') end
 end
 
 function Schedule:time(row)
