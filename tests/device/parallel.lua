@@ -147,6 +147,17 @@ t.test('nn.GPU spreads the layers of one model over the devices', function()
    for i, device in ipairs(DEVICES) do t.equal(spread:get(i):get(1).weight:getDevice(), device) end
 end)
 
+t.test("nn.GPU loads whole from a file that has its container's buffers first", function()
+   local inner = nn.Sequential():add(nn.Linear(3, 3)):add(nn.Tanh())
+   local net = nn.Sequential():add(nn.GPU(inner, DEVICES[#DEVICES])):cuda()
+   local input, gradOutput = random(2, 3), random(2, 3)
+   local expected = net:forward(input):float()
+   net:backward(input, gradOutput)
+   local loaded = torch.deserialize(torch.serialize{net.output, inner.gradInput, net})[3]
+   t.close(loaded:forward(input):float(), expected)
+   t.close(loaded:backward(input, gradOutput):float(), net.gradInput:float())
+end)
+
 for says, body in pairs{
    ['the dimension to split'] = function() nn.DataParallelTable() end,
    ['NCCL needs flattenParams'] = function() nn.DataParallelTable(1, false, true) end,

@@ -84,6 +84,13 @@ function GPU:write(file)
    nn.Module.write(self, file)
 end
 
+-- A container shares `output` and `gradInput` with its layers, and a file may list those first, on another device.
+local function reclaimBuffers(layer, device)
+   if torch.isTypeOf(layer, 'nn.GPU') then return end
+   layer.output, layer.gradInput = moved(layer.output, device), moved(layer.gradInput, device)
+   for _, child in ipairs(layer.modules or {}) do reclaimBuffers(child, device) end
+end
+
 -- A device that this machine lacks becomes the first.
 function GPU:read(file)
    local typeName, device = unpack((file:readObject()))
@@ -91,6 +98,7 @@ function GPU:read(file)
    local function present(number) return number <= cutorch.getDeviceCount() and number or 1 end
    onDevice(present(device), nn.Module.read, self, file)
    self.device, self.outdevice = present(self.device), present(self.outdevice)
+   reclaimBuffers(self.modules[1], self.device)
 end
 
 function GPU:__tostring__() return ('%s(%d) @ %s'):format(torch.type(self), self.device, tostring(self.modules[1])) end
