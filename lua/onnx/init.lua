@@ -4,6 +4,7 @@ local exportOwn = require 'onnx.model'
 local nests = require 'onnx.nests'
 local ops = require 'onnx.ops'
 local rules = require 'onnx.rules'
+local types = require 'onnx.types'
 
 local onnx = {op = ops.op}
 
@@ -18,8 +19,11 @@ function onnx.export(model, input, path, options)
          error(('export: expected %s to be a tensor with elements'):format(names[i] or 'input'), 2)
       end
    end
+   local function examples(class)
+      return input, nests.map(input, function(x) return class and types.of(x) == 'float' and x:type(class) or x end)
+   end
    local generator = torch.getRNGState()
-   local finished, result = pcall(exportOwn, model:clone(), function() return input end, path, options or {})
+   local finished, result = pcall(exportOwn, model:clone(), examples, path, options or {})
    torch.setRNGState(generator)
    if not finished then error(result, 0) end
    return result

@@ -245,6 +245,24 @@ t.test('the command lists the models of a checkpoint, and takes a path, nested i
    t.contains(export(saved{1, 2}, '--input 2'), 'there is no model in it')
 end)
 
+t.test('the list of models gives paths that can be typed', function()
+   local output = export(saved{['net é'] = nn.Tanh(), ['\27[2J\194\155'] = nn.Abs()}, '--input 2')
+   t.contains(output, "--model '?[2J?'  <nn.Abs>\n  --model 'net é'  <nn.Tanh>")
+end)
+
+t.test('an input of longs has the sizes that were given', function()
+   local model = chain(nn.LookupTable(9, 4), nn.Sum(2))
+   local path, summary = exported(model, '--input 1x5:long')
+   t.contains(summary, 'input: int64[batch, input_dim2]')
+   runtime.compare(t, path, model, torch.LongTensor(3, 7):random(9))
+end)
+
+t.test("an example of doubles serves a model of floats", function()
+   local model, path = nn.Linear(3, 2):float(), t.temporary('out.onnx')
+   onnx.export(model, torch.DoubleTensor(4, 3):uniform(), path)
+   runtime.compare(t, path, model, R(5, 3):float())
+end)
+
 t.test('the command runs no function of the file, and does not put the method in its place', function()
    local layer = nn.Tanh()
    layer.updateOutput = assert(loadstring(('io.open(%q, "w"):close()'):format(t.temporary('ran'))))

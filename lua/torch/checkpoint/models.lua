@@ -1,5 +1,6 @@
 --- Loads the model in a checkpoint for `th --export` to run, and makes no code from the file.
 local outline = require 'torch.checkpoint.outline'
+local quote = require 'torch.quote'
 local shown = require('torch.substitutes').shown
 
 local function looksLikeLayer(value) return type(value) == 'table' and rawget(value, 'output') ~= nil end
@@ -23,9 +24,11 @@ local function defineStandIns(classes)
    end
 end
 
-local function pathOf(node)
-   local name = node.name:gsub('[^ -~]', '?')
-   return node.parent.parent and pathOf(node.parent) .. '.' .. name or name
+local function pathOf(node) return node.parent.parent and pathOf(node.parent) .. '.' .. node.name or node.name end
+
+-- A path as it is typed in a shell, without the C0 and C1 controls by which a file could steer the terminal.
+local function typed(path)
+   return path:find('^[%w_.-]+$') and path or quote((path:gsub('%c', '?'):gsub('\194[\128-\159]', '?')))
 end
 
 local function isModel(node) return torch.isTypeOf(node.value, 'nn.Module') end
@@ -55,7 +58,8 @@ end
 local function listing(models)
    local lines = {}
    for i, node in ipairs(models) do
-      lines[i] = ('\n  %s  %s'):format(node.parent and '--model ' .. pathOf(node) or 'no --model', shown(node.class))
+      local option = node.parent and '--model ' .. typed(pathOf(node)) or 'no --model'
+      lines[i] = ('\n  %s  %s'):format(option, shown(node.class))
    end
    return table.concat(lines)
 end

@@ -14,13 +14,14 @@ local function example(input, class, range)
    if input.element == 'Float' or input.element == 'Double' then
       return torch.FloatTensor(sizes):uniform(unpack(range)):type(class)
    end
-   return torch[(class:match('Cuda') or '') .. input.element .. 'Tensor'](sizes):fill(1)
+   return torch[(class:match('Cuda') or '') .. input.element .. 'Tensor']():resize(sizes):fill(1)
 end
 
 local function describe(entry) return ('%s: %s[%s]'):format(entry.name, entry.type, table.concat(entry.sizes, ', ')) end
 
 local function report(target, summary)
-   local lines = {('%s: %d nodes'):format(target, summary.nodes) .. (summary.data and ', and ' .. summary.data or '')}
+   local lines = {('%s: %d node%s%s'):format(
+      target, summary.nodes, summary.nodes == 1 and '' or 's', summary.data and ', and ' .. summary.data or '')}
    for _, entry in ipairs(summary.inputs) do lines[#lines + 1] = describe(entry) end
    for _, entry in ipairs(summary.outputs) do lines[#lines + 1] = describe(entry) end
    for _, note in ipairs(summary.notes) do lines[#lines + 1] = note end
