@@ -1,15 +1,12 @@
 --- Records the native calls of a forward pass. Each call still runs, which gives the sizes, checks the operands and
 -- folds the constants. If an operand depends on the input, the function's rule also says what its results hold.
+local lists = require 'onnx.lists'
 local memory = require 'onnx.memory'
 local ownerOf = require('torch.c').ownerOf
 local rules = require 'onnx.rules'
 local setTracer = require('torch7rs.onnx').setTracer
 
-local function set(words)
-   local members = {}
-   for word in words:gmatch('%S+') do members[word] = true end
-   return members
-end
+local set = lists.set
 
 -- These look at a layout or make one. Some give an element instead of a view of it, which reads a value.
 local SIZES = set 'size __len nElement numel stride isSize isSameSizeAs'
@@ -22,7 +19,7 @@ local ADDRESSES = set 'pointer identity cdata'
 local VIEWS_OR_ELEMENTS = set 'select squeeze __index SplitTable_updateOutput'
 
 -- With no rule, a function can still write constants over a buffer.
-local NO_RULE = {results = {'out', 'output'}, isResult = {out = true, output = true}}
+local NO_RULE = {results = {'out', 'output'}, isWriteOnly = {out = true, output = true}}
 
 local function pack(finished, ...) return finished and {n = select('#', ...), ...} or error((...), 0) end
 
@@ -71,8 +68,8 @@ local function record(fail, call, name, named, ...)
       return returned
    end
 
-   -- The rule goes first, since the call may overwrite its operands. But the call has the better word on bad ones.
-   local isTraced = rule.isRandom or any(named, varies, rule.isResult)
+   -- The rule goes first, since the call may overwrite its operands. For bad ones, the call's error is clearer.
+   local isTraced = rule.isRandom or any(named, varies, rule.isWriteOnly)
    local values = isTraced and rule.build and {pcall(rule.build, named)} or {true}
    local built = table.remove(values, 1)
    local returned = run(call, ...)

@@ -6,11 +6,10 @@ local types = require 'onnx.types'
 local OPSET = 17
 
 -- Lua's numbers do not say whether they are whole. These are the attributes of that opset that hold floats.
-local IS_FLOAT = {}
-for name in ([[
+local IS_FLOAT = lists.set [[
    activation_alpha activation_beta alpha beta bias clip cubic_coeff_a epsilon extrapolation_value gamma high lambd low
    mean momentum scale seed spatial_scale value_float value_floats weights
-]]):gmatch('%S+') do IS_FLOAT[name] = true end
+]]
 
 -- What the dimensions of an input are called, by its rank. One of three may be a picture, or sequences in either order.
 local DIMENSIONS = {
@@ -86,7 +85,7 @@ end
 function Writer:describe(node, name, isInput)
    local rank = #node.shapes[1]
    return {name, types.CODES[node.type], lists.make(rank, function(dim)
-      local sizes = lists.map(node.shapes, function(shape) return shape[dim] end)
+      local sizes = lists.column(node.shapes, dim)
       if lists.isConstant(sizes) and not node.ragged then return sizes[1] end
       local key = node.ragged and name or table.concat(sizes, ' ')
       self.dimensions[key] = self.dimensions[key]

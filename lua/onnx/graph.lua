@@ -1,7 +1,7 @@
 --- The values of the trace that is being recorded. A value is a table with
 --   op, inputs, attributes   an ONNX operator, or one of ours that starts with `#`; a missing input is false
 --   type, shape              the shape is there only where it is known
---   id, frame                its turn, and the call of a layer that made it
+--   id, frame                its number in the order of recording, and the call of a layer that made it
 --   varies                   whether it depends on the model's input or on random numbers
 --   ragged                   whether its size depends on the values of the input
 -- Ours are `#input`, `#constant`, `#ints` (a list), `#scalar`, `#slice` (a box), `#output` (one of a node's several),

@@ -21,6 +21,22 @@ function lists.all(list, test)
    return true
 end
 
+function lists.filter(list, test)
+   local kept = {}
+   for _, item in ipairs(list) do kept[#kept + 1] = test(item) and item or nil end
+   return kept
+end
+
+--- Entry `key` of each item.
+function lists.column(list, key) return lists.map(list, function(item) return item[key] end) end
+
+--- The set of the words in `text`.
+function lists.set(text)
+   local members = {}
+   for word in text:gmatch('%S+') do members[word] = true end
+   return members
+end
+
 function lists.join(...)
    local joined = {}
    for _, list in ipairs{...} do

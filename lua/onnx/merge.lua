@@ -44,7 +44,7 @@ function merge.align(first, second)
    if not connectsAlike(first.outputs, second.outputs) then mismatch(first.outputs[1], 'it takes other steps') end
 end
 
-local function column(values, field) return values[1][field] and lists.map(values, function(v) return v[field] end) end
+local function column(values, field) return values[1][field] and lists.column(values, field) end
 
 -- The number that each constant repeats, if each does.
 local function repeatedNumbers(values)

@@ -12,7 +12,7 @@ local function symbolsOf(sources)
    for _, source in ipairs(sources) do
       source = source.replacement or source
       for dim = 1, source.varies and source.shapes and not source.ragged and #source.shapes[1] or 0 do
-         local sizes = lists.map(source.shapes, function(shape) return shape[dim] end)
+         local sizes = lists.column(source.shapes, dim)
          local key = table.concat(sizes, ' ')
          if not (isSeen[key] or lists.isConstant(sizes)) then
             isSeen[key], symbols[#symbols + 1] = true, {sizes = sizes, node = source, dim = dim}
@@ -92,7 +92,7 @@ end
 
 local function computedList(build, each)
    local parts = lists.make(#each[1], function(i)
-      local numbers = lists.map(each, function(list) return list[i] end)
+      local numbers = lists.column(each, i)
       return lists.isConstant(numbers) and build.ints{numbers[1]} or build.whole(numbers)
    end)
    return build.op('Concat', parts, {axis = 0})

@@ -5,14 +5,13 @@ local lists = require 'onnx.lists'
 local TO_THE_END = require('onnx.graph').TO_THE_END
 
 -- The operators that broadcast their operands.
-local BROADCASTS = {}
-for name in ([[
+local BROADCASTS = lists.set [[
    Add Sub Mul Div Mod Pow Max Min Where And Or Equal Less LessOrEqual Greater GreaterOrEqual
-]]):gmatch('%S+') do BROADCASTS[name] = true end
+]]
 
 local IDENTITIES = {Add = 0, Sub = 0, Mul = 1, Div = 1}
 
-local function along(each, dim) return lists.map(each, function(list) return list[dim] end) end
+local along = lists.column
 
 -- The operand of `node` that has, in each trace, that trace's entries of the lists `columns`.
 local function ints(node, columns)

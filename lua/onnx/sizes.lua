@@ -157,12 +157,6 @@ function Search:addJoint(axis, probes)
    end
 end
 
-local function filter(traces, test)
-   local kept = {}
-   for _, recorded in ipairs(traces) do kept[#kept + 1] = test(recorded) and recorded or nil end
-   return kept
-end
-
 -- Makes an axis free if it can be, or else gives it a `reason` if the model itself takes other sizes.
 function Search:tryToFree(axis)
    local probes, reason = self:probe(axis)
@@ -174,7 +168,7 @@ function Search:tryToFree(axis)
    local function sizeIn(recorded) return recorded.chosen[axis] or axis.size end
    local traces = lists.join(self.traces, probes)
    local graph, problem = graphOf(traces)
-   local larger = filter(traces, function(recorded) return sizeIn(recorded) > 1 end)
+   local larger = lists.filter(traces, function(recorded) return sizeIn(recorded) > 1 end)
    if not graph and #larger < #traces and (axis.size > 1 or not self.free[1]) then
       local agrees, keepsRank = agreesWithCopies(self.model, self.input, self.chosen, axis)
       if agrees and (keepsRank or axis.dim == 1) then graph, problem = graphOf(larger) end

@@ -93,7 +93,7 @@ local function applyRule(rule, method, layer, input)
    if not built then
       setTracer(nil)
       if type(result) == 'table' then fail(result.reason) end
-      trace.paused(method, layer, input) -- which has the better word on a bad input
+      trace.paused(method, layer, input) -- for a bad input, its own error is clearer
       fail(result)
    end
    if result == nil then return method(layer, input) end

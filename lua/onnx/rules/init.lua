@@ -5,9 +5,9 @@ local rules = {functions = {}, rewrites = {}, layers = {}}
 -- the call, and returns a value for each of `results`. Those name the tensors that the call writes, in the order in
 -- which it returns them; one that it also reads has a `+` in front. Returns the rule.
 function rules.define(names, results, build)
-   local rule = {results = {}, isResult = {}, build = build}
+   local rule = {results = {}, isWriteOnly = {}, build = build}
    for isRead, name in results:gmatch('(%+?)(%S+)') do
-      rule.results[#rule.results + 1], rule.isResult[name] = name, isRead == ''
+      rule.results[#rule.results + 1], rule.isWriteOnly[name] = name, isRead == ''
    end
    for name in names:gmatch('%S+') do rules.functions[name] = rule end
    return rule
