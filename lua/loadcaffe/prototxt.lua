@@ -15,6 +15,8 @@ function Parser:fail(format, ...) error(('%s:%d: '):format(self.path, self.line)
 function Parser:expected(what)
    local found = self.text:sub(self.at, self.at + 19):match('^[!-~]*')
    if self.at > #self.text then self:fail('expected %s, but the file ends; is it cut short?', what) end
+   local character = self:match('[\194-\244][\128-\191]+') -- as in text that was copied from a web page
+   if character then self:fail("expected %s, got the character '%s', which is not ASCII", what, character) end
    if found == '' then
       self:fail('expected %s, got the byte %d; is this a prototxt, saved as UTF-8?', what, self.text:byte(self.at))
    end

@@ -206,6 +206,7 @@ t.test('an error names the file, the line and the layer', function()
       {'SOFTMAX }', 'SOFTMAX', "net.prototxt:6: expected a field or the '}' of the block on line 5, but the file ends"},
       {'layers { bottom: "f"', 'layer { bottom: "f"', "mixes 'layer' with the older 'layers'"},
       {'^', '\255\254', 'net.prototxt:1: expected a field, got the byte 255'},
+      {'"f"', '“f”', "net.prototxt:4: expected a value, got the character '“', which is not ASCII"},
       {'^', ('a {'):rep(1000), 'nested more than 100 deep'},
       {'.+', '', 'it has no layers'},
    } do
