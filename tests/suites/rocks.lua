@@ -81,9 +81,30 @@ t.test('an old rock installs with its dependencies, where th looks or into anoth
    t.equal(succeed(home, "find . -type f ! -path './.cache/*'"), '')
 end)
 
+t.test('moses follows the options for dependencies, and a version that was asked for stays', function()
+   local th = installation()
+   local function publishModule(name, version, dependency)
+      return publish(name, version, ("dependencies = {%q} build = {type = 'builtin', modules = {%s = 'a.lua'}}")
+         :format(dependency, name), {['a.lua'] = ('return %q'):format(version)})
+   end
+   for _, version in ipairs{'1.6.0-1', '2.1.0-1'} do publishModule('moses', version, 'lua') end
+   publishModule('old', 'scm-1', 'moses')
+   local index = publishModule('new', 'scm-1', 'moses >= 2')
+   succeed(index, 'luarocks-admin make-manifest .')
+   local function after(tree, words)
+      local rocks = th .. '--rocks --only-server %s --tree %s '
+      succeed(index, rocks .. words, index, t.temporary(tree))
+      return (succeed(index, rocks .. 'list --porcelain', index, t.temporary(tree)):gsub('\tinstalled[^\n]*\n', ';'))
+   end
+   t.equal(after('a', 'install --only-deps old-scm-1.rockspec'), 'moses\t1.6.0-1;')
+   t.equal(after('b', 'install --deps-mode none old'), 'old\tscm-1;')
+   after('c', 'install moses 2.1.0-1')
+   t.equal(after('c', 'install new'), 'moses\t2.1.0-1;new\tscm-1;')
+end)
+
 t.test("our packages are never fetched, and Torch's index comes before the user's own", function()
    local th, _, home = installation()
-   for _, name in ipairs{'nn', 'https://host.invalid/cudnn-scm-1.rockspec'} do
+   for _, name in ipairs{'nn', 'NN', 'https://host.invalid/cudnn-scm-1.rockspec'} do
       t.contains(succeed('/', th .. '--rocks install %s --only-server=/', name), 'is part of torch7-rs')
    end
    paths.mkdir(home .. '/.luarocks')
@@ -91,6 +112,7 @@ t.test("our packages are never fetched, and Torch's index comes before the user'
    local servers = succeed('/', th .. '--rocks config rocks_servers')
    assert(servers:find('githubusercontent.com/torch/rocks.*/mirror') and not servers:find('luarocks.org'), servers)
    t.equal(t.readFile(settings), "rocks_servers = {'/mirror'}")
+   t.contains(succeed('/', 'env -u HOME ' .. t.launcher() .. ' --rocks list'), 'Rocks installed')
    t.raises(function() succeed('/', 'PATH=/absent ' .. t.launcher() .. ' --rocks list') end, 'needs luarocks')
 end)
 
