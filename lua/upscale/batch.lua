@@ -22,7 +22,8 @@ local function entry(list, index)
    return list[math.min(index, #list)]
 end
 
--- A seat is a thread that runs the models. The CPU has one, whose count is that of the threads within its ops.
+-- A seat is a thread that runs the models. A card gets `workers` seats.
+-- The CPU gets one, whose ops use that many threads.
 local function seatsOf(options)
    local seats = {}
    for index, device in ipairs(options.devices or {false}) do
@@ -107,7 +108,7 @@ end
 -- ffmpeg decodes and encodes in processes of its own, so this thread only moves the frames.
 function Batch:frames(clip)
    local results, asked, written, size = {}, 0, 0, nil
-   local meter = Meter.new(clip.count, 'frames', self.options.progress)
+   local meter = Meter.new(clip.plan.count, 'frames', self.options.progress)
    local function writeNext()
       self.crew:waitUntil(function() return results[written + 1] end)
       local problem, result = unpack(results[written + 1], 1, 2)
@@ -121,8 +122,8 @@ function Batch:frames(clip)
    self.meter = meter
    for frame in function() return clip:read() end do
       asked = asked + 1
-      local number = asked
-      self.crew:ask('device', 'enlarge', function(...) results[number] = {...} end, {pixels = frame, even = clip.even})
+      local number, loaded = asked, {pixels = frame, even = clip.plan.even}
+      self.crew:ask('device', 'enlarge', function(...) results[number] = {...} end, loaded)
       if asked - written > DEVICE_DEPTH * self.crew.teams.device.size then writeNext() end
    end
    while written < asked do writeNext() end

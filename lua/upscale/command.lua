@@ -23,7 +23,7 @@ Usage: th-upscale -i INPUT -o OUTPUT [options]
 local LONG_NAMES = {['--quality'] = '-q', ['--precision'] = '-p', ['--help'] = '-h'}
 local SWITCHES = {['-x'] = 'tta', ['-v'] = 'verbose', ['-h'] = 'help'}
 
--- The whole numbers, each `least` or more, that commas part in `text`; or nil.
+-- The comma-separated whole numbers in `text`, or nil unless each is `least` or more.
 local function wholeNumbers(text, least)
    local numbers = {}
    for word in (text .. ','):gmatch('(.-),') do
@@ -69,7 +69,9 @@ local function parse(words)
       if SWITCHES[word] then
          options[SWITCHES[word]], position = true, position + 1
       else
+         if not word:find('^%-') then return nil, ("unexpected '%s': -i takes one file or folder"):format(word) end
          if not FLAGS[word] then return nil, 'unknown option ' .. word end
+         if word == '-i' and options.input then return nil, '-i is given twice: it takes one file or folder' end
          if not value then return nil, word .. ' needs a value' end
          local settings = FLAGS[word](value)
          if not settings then return nil, ("%s cannot be '%s'"):format(word, value) end

@@ -22,24 +22,28 @@ end
 
 local function stemOf(name) return (name:gsub('%.%w+$', '')) end
 
--- For each of a folder's `names` that is a picture or a video, the name of its result. Of those that would get the
+-- For each of a folder's `files` that is a picture or a video, the name of its result. Of those that would get the
 -- same, in any case of letters, one that has that name already keeps it, and the others add to their whole names.
-local function resultNames(folder, names, chosen)
+local function resultNames(folder, files, subfolders, chosen)
    local suffixes, claims, taken, results = {}, {}, {}, {}
    local function short(name) return stemOf(name) .. '.' .. suffixes[name] end
-   for _, name in ipairs(names) do
+   local function give(name, result) results[name], taken[result:lower()] = result, true end
+   for _, name in ipairs(subfolders) do taken[name:lower()] = true end
+   for _, name in ipairs(files) do
       suffixes[name] = resultSuffix(folder .. '/' .. name, chosen)
       if suffixes[name] then claims[short(name):lower()] = (claims[short(name):lower()] or 0) + 1 end
    end
-   for _, isFirstRound in ipairs{true, false} do
-      for _, name in ipairs(names) do
-         if suffixes[name] and not results[name] then
-            local result = isFirstRound and short(name) or name .. '.' .. suffixes[name]
-            while not isFirstRound and taken[result:lower()] do result = result .. '.' .. suffixes[name] end
-            if not isFirstRound or not taken[result:lower()] and (result == name or claims[result:lower()] == 1) then
-               results[name], taken[result:lower()] = result, true
-            end
-         end
+   for _, name in ipairs(files) do
+      local result = suffixes[name] and short(name)
+      if result and not taken[result:lower()] and (result == name or claims[result:lower()] == 1) then
+         give(name, result)
+      end
+   end
+   for _, name in ipairs(files) do
+      if suffixes[name] and not results[name] then
+         local result = name
+         repeat result = result .. '.' .. suffixes[name] until not taken[result:lower()]
+         give(name, result)
       end
    end
    return results
@@ -54,7 +58,7 @@ local function walk(jobs, input, output, chosen, closed)
    for _, name in ipairs(names) do
       if not name:find('^%.') then table.insert(paths.dirp(input .. '/' .. name) and folders or files, name) end
    end
-   local results = resultNames(input, files, chosen)
+   local results = resultNames(input, files, folders, chosen)
    for _, name in ipairs(files) do
       local result = results[name]
       local format = result and picture.WRITTEN[picture.suffix(result)]
@@ -65,12 +69,17 @@ local function walk(jobs, input, output, chosen, closed)
    closed[identity] = nil
 end
 
+local function makeFolder(path)
+   if not paths.mkdir(path) then fail('cannot make the folder %s', path) end
+end
+
 local function ofFolder(input, output, chosen)
-   if not paths.mkdir(output) then fail('cannot make the folder %s', output) end
-   if system.identity(input) == system.identity(output) then fail('the results need a folder other than %s', input) end
-   local found, inputs, jobs = {}, {}, {}
-   walk(found, (input:gsub('(.)/+$', '%1')), (output:gsub('(.)/+$', '%1')), chosen, {[system.identity(output)] = true})
+   local found, inputs, jobs, closed = {}, {}, {}, {}
+   if paths.dirp(output) then closed[system.identity(output)] = true end
+   if closed[system.identity(input)] then fail('the results need a folder other than %s', input) end
+   walk(found, (input:gsub('(.)/+$', '%1')), (output:gsub('(.)/+$', '%1')), chosen, closed)
    if #found == 0 then fail('there is no picture or video in %s', input) end
+   makeFolder(output)
    for _, job in ipairs(found) do inputs[system.identity(job.input) or job] = true end
    for _, job in ipairs(found) do
       local written = job.output and paths.filep(job.output) and system.changed(job.output)
@@ -85,13 +94,16 @@ end
 
 local function ofFile(input, output, chosen)
    if not system.kind(input) then fail('%s: there is no such file or folder', input) end
-   if paths.dirp(output) or output:find('/$') and paths.mkdir(output) then
+   if output:find('/$') then makeFolder(output) end
+   if paths.dirp(output) then
       local suffix = resultSuffix(input, chosen) or chosen or 'png'
       output, chosen = ('%s/%s.%s'):format(output:gsub('/+$', ''), stemOf(paths.basename(input)), suffix), nil
    end
    picture.checkTarget(input, output)
    local from, to = picture.suffix(input), picture.suffix(output)
-   if video.READ[from] and video.WRITTEN[to] then return {input = input, output = output} end
+   -- ffmpeg reads more kinds of video than a folder's walk knows by their suffixes.
+   local mayBeVideo = video.READ[from] or not picture.READ[from]
+   if mayBeVideo and video.WRITTEN[to] then return {input = input, output = output} end
    if video.READ[from] and from ~= 'gif' then
       fail('cannot write %s: the name of a video must end in .mp4, .mkv, .webm, .mov, .avi or .gif', output)
    end
@@ -102,6 +114,7 @@ end
 
 --- Returns the jobs, and the number of results that are done already. A job that must fail has its `problem`.
 return function(input, output, chosen)
+   if (input or '') == '' or (output or '') == '' then fail('expected the names of an input and an output') end
    if chosen and not picture.WRITTEN[chosen] then fail('expected the format png, jpg or webp, got %s', chosen) end
    if paths.dirp(input) then return ofFolder(input, output, chosen) end
    return {ofFile(input, output, chosen)}, 0

@@ -8,7 +8,8 @@ local system = require 'torch7rs.system'
 local picture = {}
 
 --- The suffixes that are read, and the formats of those that are written.
-picture.READ = {png = true, jpg = true, jpeg = true, webp = true, bmp = true, tif = true, tiff = true, gif = true}
+picture.READ = {}
+for suffix in ('png jpg jpeg jpe jfif webp bmp tif tiff gif'):gmatch('%S+') do picture.READ[suffix] = true end
 picture.WRITTEN = {png = 'png', jpg = 'jpeg', jpeg = 'jpeg', webp = 'webp'}
 
 local JPEG_QUALITY = 95
@@ -22,7 +23,7 @@ function picture.formatOf(path, chosen)
       or error(('cannot write %s: the name must end in .png, .jpg or .webp'):format(path), 0)
 end
 
---- Finds before the work what would make its result unwelcome.
+--- Refuses, before any work, an output that has no folder or that is the input.
 function picture.checkTarget(input, output)
    local function refuse(reason) error(('cannot write %s: %s'):format(output, reason), 0) end
    if not paths.dirp(paths.dirname(output)) then refuse('there is no such folder') end

@@ -60,5 +60,9 @@ return function(options)
    if scale and not (type(scale) == 'number' and scale > 0 and scale < math.huge) then
       fail('expected a scale above 0, got %s', tostring(scale))
    end
+   if not options.model and (noise or -1) >= 0 then
+      fail("the bundled model has no noise levels; name one of waifu2x's model folders")
+   end
+   if not (paths.dirp(path) or paths.filep(path)) then fail('%s: there is no such model file or folder', path) end
    return paths.dirp(path) and fromFolder(path, noise, scale or 2) or fromFile(path, noise, scale)
 end

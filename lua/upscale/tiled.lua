@@ -53,8 +53,9 @@ return function(source, network, factor, view, shared)
       local joined
       for index, band in ipairs(bands) do
          local from, to = math.max(top, band.start), math.min(top + count, band.start + band.length)
-         local guard = shared and bands[index + 1] or band -- a band goes once its guard is passed
-         if guard.start + guard.length <= top and held[index] then spare, held[index] = held[index], nil end
+         -- A band's memory is reused once the reader is past it, or for a shared stage past the next one too.
+         local last = shared and bands[index + 1] or band
+         if last.start + last.length <= top and held[index] then spare, held[index] = held[index], nil end
          if from < to then
             held[index] = held[index] or compute(band)
             local part = held[index]:narrow(2, from - band.start + 1, to - from)

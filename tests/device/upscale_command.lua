@@ -58,6 +58,22 @@ t.test('two inputs never share an output', function()
    for name, result in pairs(results) do checkDoubled('in/' .. name, 'out/' .. result) end
 end)
 
+t.test('a result does not take the name of a subfolder, and .jfif is a JPEG', function()
+   picture('in/a.png/b.bmp')
+   os.rename(picture('in/a.jpg'), t.temporary('in/a.jfif'))
+   succeed('-i', 'in', '-o', 'out', '-m', model())
+   t.equal(listing('out'), 'a.jfif.png a.png/b.png\n')
+end)
+
+t.test('an empty name, a folder with no pictures and a level for the bundled model are named as the cause', function()
+   picture('in/a.png')
+   paths.mkdir(t.temporary('empty'))
+   t.contains(run('-i', 'in', '-o', ''), 'expected the names of an input and an output')
+   t.contains(run('-i', 'in/a.png', '-o', 'out.png', '-n', 1), 'the bundled model has no noise levels')
+   t.contains(run('-i', 'empty', '-o', 'out'), 'there is no picture or video in empty')
+   assert(not paths.dirp(t.temporary('out')))
+end)
+
 t.test('an input is never overwritten', function()
    local path = picture('in/in/a.png')
    local before = t.readFile(picture('in/a.png')) .. t.readFile(path)
@@ -106,14 +122,14 @@ local function cut(name, length) t.writeFile(t.temporary(name), t.readFile(t.tem
 
 -- What the message says, further words for a good command, and what spoils its files.
 for name, case in pairs{
-   ['a missing picture'] = {'none.png', '-i none.png'},
+   ['a missing picture'] = {'in.png: there is no such file', '', function() os.remove(t.temporary('in.png')) end},
    ['a picture that is not one'] = {'in.png', '', function() t.writeFile(t.temporary('in.png'), '<html>') end},
    ['a cut-off picture'] = {'in.png', '', function() cut('in.png', 60) end},
    ['an unknown output format'] = {'must end in .png', '-o out.doc'},
    ['a format that the name denies'] = {'in the format jpg', '-f jpg'},
    ['a missing output folder'] = {'no such folder', '-o none/out.png'},
    ['alpha into JPEG'] = {'transparency', '-o out.jpg', function() picture('in.png', torch.rand(4, 5, 5)) end},
-   ['a missing model'] = {'none.t7', '-m none.t7'},
+   ['a missing model'] = {'none.t7: there is no such model', '-m none.t7'},
    ['a folder without the level'] = {'has no noise3_model.t7', '-m . -n 3'},
    ['a level for one file'] = {'is one model', '-n 1'},
    ['a cut-off model'] = {'model.t7', '', function() cut('model.t7', 900) end},
@@ -131,16 +147,20 @@ for name, case in pairs{
       local words = {'-i', picture('in.png'), '-o', 'out.png', '-m', model()}
       for word in case[2]:gmatch('%S+') do words[#words + 1] = word end
       if case[3] then case[3]() end
+      local before = listing('')
       local output, status = run(unpack(words))
       t.equal(status, 1)
       t.contains(output:match('th%-upscale: ([^\n]*)') or error(output), case[1])
       t.equal(select(2, output:gsub('th%-upscale: ', '')), 1)
-      t.equal(listing(''), 'in.png model.t7\n')
+      t.equal(listing(''), before)
    end)
 end
 
 t.test('a malformed command line gets the usage', function()
-   for _, words in ipairs{{}, {'-z'}, {'-i'}, {'-s', 'two'}, {'-j', '1:2'}, {'-g', '0,'}, {'-p', 'int8'}} do
+   for _, words in ipairs{
+      {}, {'-z'}, {'-i'}, {'-s', 'two'}, {'-j', '1:2'}, {'-g', '0,'}, {'-p', 'int8'},
+      {'-i', 'a.png', 'b.png', '-o', 'out'}, {'-i', 'a.png', '-i', 'b.png', '-o', 'out'},
+   } do
       local output, status = run(unpack(words))
       t.equal(status, 2)
       t.contains(output, 'Usage: th-upscale')

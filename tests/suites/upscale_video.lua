@@ -47,6 +47,12 @@ t.test('a video keeps its frames in order, its rate and its sound, whatever it i
    t.equal(shell('ls -A | wc -l'), '4\n')
 end)
 
+t.test('a single file may be any video that ffmpeg reads', function()
+   make('in.nut', '-c:v ffv1 -an')
+   succeed('in.nut', 'out.mkv')
+   t.equal(probe('out.mkv', 'stream=width,height,nb_read_frames'), '96 64 12')
+end)
+
 t.test('10 bits and colour tags are kept, sides are made even, and sound moves to another container', function()
    make('in.mkv', '-c:v ffv1 -pix_fmt yuv420p10le -colorspace bt709 -color_trc bt709 -vf setsar=4/3', '50x30')
    succeed('in.mkv', 'out.mp4', '-s', '1.5')
