@@ -48,3 +48,15 @@ t.test('the process ends cleanly while threads use the card', function()
    ]]))
    assert(status == 7, output)
 end)
+
+t.test('a Cuda tensor that is shared while empty can be filled by a worker', function()
+   threads.serialization('threads.sharedserialize')
+   local pool, batch = threads(1, function() require 'cutorch' end), torch.CudaTensor()
+   pool:addjob(function() rawset(_G, 'kept', batch) end)
+   for step = 1, 4 do
+      pool:addjob(function() rawget(_G, 'kept'):resize(8, 3, 32, 32):fill(step):select(2, 1):add(3) end)
+      pool:synchronize()
+      t.close(batch:mean(), step + 1)
+   end
+   pool:terminate()
+end)

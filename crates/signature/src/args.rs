@@ -24,7 +24,9 @@ pub trait Arg {
     fn lend<'b, 'a: 'b>(held: &'b mut Self::Held<'a>) -> Self::Lent<'b, 'a>;
     /// Runs after a body that succeeded.
     #[inline]
-    fn finish(_held: Self::Held<'_>, _call: &Call, _param: usize, _outputs: &mut Outputs) {}
+    fn finish(_held: Self::Held<'_>, _call: &Call, _param: usize, _outputs: &mut Outputs) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Implements [`Arg`] for types that the body gets by value.
@@ -157,8 +159,8 @@ macro_rules! results {
                 held
             }
             #[inline]
-            fn finish(held: Tensor, call: &Call, param: usize, outputs: &mut Outputs) {
-                finish_result(held, call, param, outputs);
+            fn finish(held: Tensor, call: &Call, param: usize, outputs: &mut Outputs) -> Result<()> {
+                finish_result(held, call, param, outputs)
             }
         }
     )+};
@@ -174,14 +176,15 @@ fn take_result(call: &Call, param: usize, elements: Elements) -> Tensor {
 }
 
 #[inline(always)]
-fn finish_result(held: Tensor, call: &Call, param: usize, outputs: &mut Outputs) {
+fn finish_result(held: Tensor, call: &Call, param: usize, outputs: &mut Outputs) -> Result<()> {
     match call.taken(param).first().and_then(Value::handle) {
         Some(handle) => {
-            handle.store(held);
+            handle.store(held)?;
             outputs.push(call.echo(param));
         }
         None => outputs.push(held.into()),
     }
+    Ok(())
 }
 
 results! {
@@ -324,10 +327,8 @@ impl<A: Arg> Arg for Option<A> {
     }
 
     #[inline]
-    fn finish(held: Self::Held<'_>, call: &Call, param: usize, outputs: &mut Outputs) {
-        if let Some(held) = held {
-            A::finish(held, call, param, outputs);
-        }
+    fn finish(held: Self::Held<'_>, call: &Call, param: usize, outputs: &mut Outputs) -> Result<()> {
+        held.map_or(Ok(()), |held| A::finish(held, call, param, outputs))
     }
 }
 
@@ -350,8 +351,9 @@ impl<A: Arg> Arg for Chain<A> {
     }
 
     #[inline]
-    fn finish(_: Self::Held<'_>, call: &Call, param: usize, outputs: &mut Outputs) {
+    fn finish(_: Self::Held<'_>, call: &Call, param: usize, outputs: &mut Outputs) -> Result<()> {
         outputs.push(call.echo(param));
+        Ok(())
     }
 }
 
@@ -371,7 +373,7 @@ impl<A: Arg> Arg for Quiet<A> {
         A::lend(held)
     }
 
-    fn finish(held: Self::Held<'_>, call: &Call, param: usize, _: &mut Outputs) {
-        A::finish(held, call, param, &mut Outputs::new());
+    fn finish(held: Self::Held<'_>, call: &Call, param: usize, _: &mut Outputs) -> Result<()> {
+        A::finish(held, call, param, &mut Outputs::new())
     }
 }

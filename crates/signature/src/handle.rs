@@ -22,6 +22,7 @@ pub trait Mirror: Any + Send + Sync {
 pub struct Handle {
     kind: Kind,
     locked: AtomicBool,
+    is_published: AtomicBool,
     header: UnsafeCell<Tensor>,
     mirror: OnceLock<Box<dyn Mirror>>,
 }
@@ -32,7 +33,8 @@ unsafe impl Sync for Handle {}
 impl Handle {
     #[inline]
     pub(crate) fn new(header: Tensor) -> Self {
-        Self { kind: header.kind(), locked: AtomicBool::new(false), header: header.into(), mirror: OnceLock::new() }
+        let (locked, is_published, mirror) = Default::default();
+        Self { kind: header.kind(), locked, is_published, header: header.into(), mirror }
     }
 
     #[inline]
@@ -57,9 +59,19 @@ impl Handle {
         unshared
     }
 
+    /// Readies its storage for other threads, and every storage that it gets later.
+    pub(crate) fn publish(&self) -> Result<()> {
+        self.is_published.store(true, Ordering::Relaxed);
+        let header = self.header().clone();
+        header.storage().map_or(Ok(()), |storage| storage.publish())
+    }
+
     /// Only once the call's body has returned.
     #[inline]
-    pub(crate) fn store(self: &Arc<Self>, header: Tensor) {
+    pub(crate) fn store(self: &Arc<Self>, header: Tensor) -> Result<()> {
+        if let Some(storage) = header.storage().filter(|_| self.is_published.load(Ordering::Relaxed)) {
+            storage.publish()?;
+        }
         let lock = (!self.is_unshared() || self.mirror.get().is_some()).then(|| self.header());
         // SAFETY: the lock is held or no other thread has the handle, and no `Operand` is read after the body.
         let old = unsafe { self.header.get().replace(header) };
@@ -69,6 +81,7 @@ impl Handle {
             mirror.show(lock);
         }
         drop((lock, old));
+        Ok(())
     }
 
     /// The handle's mirror, which it keeps for life.

@@ -158,7 +158,7 @@ macro_rules! define {
                     $body
                 };
                 let results = results?;
-                $(<$type as $crate::args::Arg>::finish($param.1, _call, $param.0, outputs);)*
+                $(<$type as $crate::args::Arg>::finish($param.1, _call, $param.0, outputs)?;)*
                 $crate::Results::append_to(results, outputs);
                 Ok(())
             }),

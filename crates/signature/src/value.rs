@@ -135,12 +135,11 @@ impl Object {
 
     /// Readies the object for other threads.
     pub fn publish(&self) -> th::Result<()> {
-        let storage = match self {
-            Self::Tensor(handle) => handle.header().storage().cloned(),
-            Self::Storage(storage) => Some(storage.clone()),
-            Self::Shared(_) => None,
-        };
-        storage.map_or(Ok(()), |storage| storage.publish())
+        match self {
+            Self::Tensor(handle) => handle.publish(),
+            Self::Storage(storage) => storage.publish(),
+            Self::Shared(_) => Ok(()),
+        }
     }
 }
 
