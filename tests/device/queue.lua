@@ -58,3 +58,34 @@ t.test('late reads of every gradient cost a few passes, also where layers share 
    end
    assert(times[4] < 7 * times[3], table.concat(times, ' '))
 end)
+
+t.test('a storage keeps all its elements as results of many sizes overwrite its start', function()
+   local layer = nn.SpatialConvolution(8, 16, 1, 1):noBias():float()
+   layer.weight:random(-2, 2)
+   local onCard = layer:clone():cuda()
+   for _, precision in ipairs{'fp32', 'bf16'} do
+      t.withPrecision(precision, function()
+         for _ = 1, 12 do
+            for _, each in ipairs{layer, onCard} do each.output = each.output.new(4, 16, 32, 32):zero() end
+            for _ = 1, torch.random(20) do
+               local x = torch.FloatTensor(torch.random(4), 8, torch.random(20, 32), 32):random(-3, 3)
+               local isCopy = torch.random(3) == 1
+               for _, each in ipairs{layer, onCard} do
+                  local own = x:type(each.output:type())
+                  if isCopy then each.output:resizeAs(own):copy(own) else each:forward(own):sum() end
+               end
+            end
+            t.close(torch.CudaTensor(onCard.output:storage()), torch.FloatTensor(layer.output:storage()), 0)
+         end
+      end)
+   end
+end)
+
+t.test('a loop that never synchronises goes on in little memory', function()
+   if not cutorch.isStandIn() then t.skip("it limits the stand-in's memory") end
+   local output = t.shell(('CUTORCH_TEST_MEMORY=%d %s -l cutorch -e %s'):format(2 ^ 24, t.interpreter(), t.quote [[
+      local x, total = torch.CudaTensor(2 ^ 18):fill(1), torch.CudaTensor(2 ^ 18):zero()
+      for _ = 1, 1500 do total:add(torch.cmul(x + 1, x * 2)) end
+      print(total:mean())]]))
+   t.contains(output, '6000')
+end)

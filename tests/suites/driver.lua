@@ -221,13 +221,43 @@ for _, row in ipairs{
    end)
 end
 
+-- The op queue's memory -----------------------------------------------------------------------------------------------
+
+t.test('shorter batches take no more memory than the longest', function()
+   run('FAKE_CARD=90', [[
+      local net, x, most = nn.Sequential(), torch.CudaTensor(), nil
+      for _ = 1, 8 do net:add(nn.SpatialConvolution(64, 64, 3, 3, 1, 1, 1, 1)):add(nn.ReLU(true)) end
+      net:cuda():getParameters()
+      for step, batch in ipairs{32, 32, 32, 32, 31, 30, 20, 32} do
+         net:backward(x, net:forward(x:resize(batch, 64, 32, 32):fill(1)))
+         net:updateParameters(1e-3)
+         collectgarbage()
+         local now = cutorch.memoryStats().allocated
+         most = step <= 4 and math.max(most or 0, now) or most
+         assert(now <= 1.1 * most, ('%d bytes at a batch of %d, after %d'):format(now, batch, most))
+      end]])
+end)
+
+t.test('a late read of a long chain needs the memory of a few of its links', function()
+   run('FAKE_CARD=90', [[
+      local x, total = torch.CudaTensor(2 ^ 18):fill(1), torch.CudaTensor(2 ^ 18):zero()
+      for i = 1, 300 do
+         total = total + torch.sin(x * i)
+         collectgarbage()
+      end
+      torch.cmul(total / 2, x):sum()
+      total:max()
+      assert(cutorch.memoryStats().peak < 100 * MiB, cutorch.memoryStats().peak)]])
+end)
+
 -- A cuDNN that fails --------------------------------------------------------------------------------------------------
 
 local CONVOLVE = [[
    local layer, x = nn.SpatialConvolution(32, 32, 3, 3):cuda(), torch.CudaTensor(8, 32, 34, 34)
    for _ = 1, 3 do layer:forward(x) cutorch.synchronize() end]]
 
-for failing, tries in pairs{nothing = 3, cudnnCreate = 0, cudnnBackendFinalize = 0, cudnnBackendExecute = 1} do
+-- A plan's first run is on a probe.
+for failing, tries in pairs{nothing = 4, cudnnCreate = 0, cudnnBackendFinalize = 0, cudnnBackendExecute = 1} do
    t.test(('a deterministic convolution goes on when %s fails'):format(failing), function()
       local output = run('FAKE_CARD=86 CUTORCH_DETERMINISTIC=1 FAKE_FAILING=' .. failing, CONVOLVE)
       t.equal(count(output, 'cuDNN convolves'), tries)

@@ -1,6 +1,6 @@
 //! When to collect garbage. Lua's collector sees only handles, so it is run when the bytes behind them have doubled
 //! from their lowest point, or have taken half of what a card had left: some drivers page rather than refuse.
-//! Then every Lua state collects, since the bytes may be the garbage of any.
+//! It is also run when an op queue stalls. Then every Lua state collects, since the bytes may be the garbage of any.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use th::live_bytes;
@@ -27,5 +27,5 @@ pub fn round() -> usize {
             ROUND.fetch_add(usize::from(live > threshold), Relaxed);
         }
     }
-    ROUND.load(Relaxed)
+    ROUND.load(Relaxed) + th::exec::stalls()
 }

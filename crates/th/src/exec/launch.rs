@@ -9,9 +9,8 @@ use crate::buffer::Buffer;
 use crate::formula::IDENTITY;
 use crate::program::{Program, Step};
 use crate::{Device, Error, Layout, Result, ViewMut};
-use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
 
 #[derive(Default)]
@@ -36,6 +35,10 @@ impl Launcher {
         // How many ops go alone, because the kernel of their group was not to be had.
         let mut unfused = 0usize;
         while !queue.is_empty() && !is_done(queue) {
+            if self.defer(&queue[0]) {
+                queue.pop_front();
+                continue;
+            }
             let group = plan(queue, unfused == 0);
             if self.prepare(&group)? {
                 continue;
@@ -57,6 +60,22 @@ impl Launcher {
         self.busy.take().map_or(Ok(()), |device| device.submit())
     }
 
+    /// Keeps only the recipe of a copy that the script did not ask for, if no op waits for it and its source is evicted.
+    fn defer(&mut self, Entry { op, targets }: &Entry) -> bool {
+        let is_unneeded = |target: &Target| !target.is_partial && target.value.pending.get() == 0;
+        let is_evicted = |value: &Arc<Value>| value.is_recomputable.get() && !value.is_resident.get();
+        let defers = op.is_implicit
+            && !op.was_launched.get()
+            && targets.iter().all(is_unneeded)
+            && op.operands().any(is_evicted);
+        if defers {
+            op.operands().for_each(|operand| operand.pending.add(-1));
+            op.was_launched.set(true);
+            self.recipes.record(op, targets, true);
+        }
+        defers
+    }
+
     /// Rematerialises an operand of the group that has no buffer, or unpins a root that the group writes in place.
     /// Tells if it did either, for then the plan is stale.
     fn prepare(&mut self, group: &Group) -> Result<bool> {
@@ -64,7 +83,7 @@ impl Launcher {
             if let Some(missing) =
                 op.operands().find(|value| !value.is_resident.get() && group.producer(value).is_none())
             {
-                return self.rematerialise(missing).map(|()| true);
+                return self.miss(missing).map(|()| true);
             }
             for Target { previous, is_partial, .. } in targets.iter().filter(|_| !op.was_launched.get()) {
                 if let Some(root) = previous.as_ref().filter(|previous| previous.is_pinned())
@@ -78,8 +97,14 @@ impl Launcher {
         Ok(false)
     }
 
+    /// Rematerialises a value for a read that was not foreseen.
+    pub fn miss(&mut self, wanted: &Arc<Value>) -> Result<()> {
+        self.recipes.note_miss(wanted);
+        self.rematerialise(wanted)
+    }
+
     /// Gives a value its buffer, by running its recipe and those of the operands that lack theirs.
-    pub fn rematerialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
+    fn rematerialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
         let mut ops = recipes_for([wanted.clone()]);
         if ops.is_empty() {
             return Ok(());
@@ -168,22 +193,18 @@ impl Launcher {
     }
 }
 
-/// The ops that give these values their buffers, each after those that it needs.
+/// The ops that give these values their buffers. In the order of their calls, they need no more memory than they did.
 fn recipes_for(values: impl IntoIterator<Item = Arc<Value>>) -> Vec<Arc<Op>> {
     let recipe = |value: &Value| (!value.is_resident.get()).then(|| value.recipe().expect("it has one or the other"));
-    let (mut ops, mut seen, mut stack) = (Vec::new(), FxHashSet::default(), Vec::new());
-    for value in values {
-        stack.extend(recipe(&value).map(|op| (op, false)));
-        while let Some((op, is_ready)) = stack.pop() {
-            if is_ready {
-                ops.push(op);
-            } else if seen.insert(Arc::as_ptr(&op)) {
-                stack.push((op.clone(), true));
-                stack.extend(op.operands().filter_map(|operand| Some((recipe(operand)?, false))));
-            }
-        }
+    let mut stack: Vec<_> = values.into_iter().filter_map(|value| recipe(&value)).collect();
+    let mut ops = BTreeMap::new();
+    while let Some(op) = stack.pop() {
+        ops.entry(op.number).or_insert_with(|| {
+            stack.extend(op.operands().filter_map(|operand| recipe(operand)));
+            op
+        });
     }
-    ops
+    ops.into_values().collect()
 }
 
 /// Names the call that made an op. A lack of memory keeps its form, since the caller may cure it.

@@ -24,6 +24,6 @@ pub use format::{Format, Planes};
 pub(crate) use op::{Entry, Kind, Operand, Target};
 pub use op::{Kernel, ReadSlot, Views, WriteSlot};
 pub(crate) use plan::MOST_DEPTH;
-pub use queue::{flush, set_stream, synchronize};
+pub use queue::{flush, set_stream, stalls, synchronize};
 pub(crate) use queue::{for_reading, for_writing, poll, push};
 pub(crate) use value::{History, Value};

@@ -7,8 +7,13 @@ use crate::formula::Formula;
 use crate::program::Program;
 use crate::{Device, Result, View, ViewMut};
 use smallvec::SmallVec;
+use std::cell::Cell;
 use std::ops::Index;
 use std::sync::{Arc, Weak};
+
+thread_local! {
+    static COUNT: Cell<u64> = const { Cell::new(0) };
+}
 
 /// Names a [`View`] among an op's [`Views`].
 #[derive(Clone, Copy)]
@@ -88,6 +93,8 @@ pub(super) struct Output {
 }
 
 pub(super) struct Op {
+    /// Its place among its thread's ops.
+    pub number: u64,
     pub device: Device,
     pub kind: Kind,
     pub settings: Settings,
@@ -164,6 +171,7 @@ impl Entry {
     ) -> Self {
         // Filled where it lies, since it is too large to move cheaply.
         let mut op = Arc::new(Op {
+            number: COUNT.replace(COUNT.get() + 1),
             device,
             kind,
             settings: Settings::current(),

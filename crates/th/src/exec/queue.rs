@@ -12,6 +12,7 @@ use crate::{Device, Error, Result, context};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The work for a launch: a count of ops, or a [cost](super::op::Op::cost) of about 50 microseconds on a large card.
 const ENOUGH_OPS: usize = 128;
@@ -44,10 +45,12 @@ struct Queue {
     entries: VecDeque<Entry>,
     launcher: Launcher,
     added: Added,
-    /// Whether the first op has failed, and whether a caller has heard of it.
-    is_stalled: bool,
+    /// How often in a row the first op has failed between flushes, and whether a caller has heard of a failure.
+    failures: usize,
     was_reported: bool,
 }
+
+static STALLS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static QUEUE: RefCell<Queue> = RefCell::default();
@@ -79,24 +82,28 @@ impl Queue {
     /// the queue is given up. That loses nothing: each value has its recipe, and is computed if it is read.
     fn flush(&mut self) -> Result<()> {
         let outcome = self.launch(|_| false);
-        self.is_stalled = matches!(outcome, Err(Error::OutOfMemory { .. })) && !self.was_reported;
-        self.was_reported = self.is_stalled;
-        if !self.is_stalled {
+        self.was_reported = matches!(outcome, Err(Error::OutOfMemory { .. })) && !self.was_reported;
+        self.failures = 0;
+        if !self.was_reported {
             self.entries.clear();
         }
         outcome
     }
 
-    /// A failure here is not the present call's, which may be half done. The next flush meets it again.
+    /// A failure here is not the present call's, which may be half done. The op gets a second try, after a collection,
+    /// and then the next flush meets it again.
     fn launch_older(&mut self) {
         IS_DUE.set(false);
         if self.entries.len() >= MOST_OPS {
-            (self.is_stalled, self.was_reported) = (false, false);
+            (self.failures, self.was_reported) = (0, false);
             self.entries.clear();
-        } else if !self.is_stalled {
+        } else if self.failures < 2 {
             let kernels = |entries: &VecDeque<Entry>| entries.iter().filter(|entry| !entry.op.is_map()).count();
             let held = if crate::plain() { 0 } else { HELD_OPS };
-            self.is_stalled = self.launch(|rest| rest.len() <= held && kernels(rest) <= HELD_KERNELS).is_err();
+            let has_failed = self.launch(|rest| rest.len() <= held && kernels(rest) <= HELD_KERNELS).is_err();
+            self.failures = if has_failed { self.failures + 1 } else { 0 };
+            self.was_reported &= has_failed;
+            STALLS.fetch_add(has_failed.into(), Relaxed);
         }
     }
 }
@@ -115,6 +122,12 @@ pub(crate) fn poll() {
     if IS_DUE.get() {
         QUEUE.with_borrow_mut(Queue::launch_older);
     }
+}
+
+/// How often a queue has failed to launch with no caller to tell, which a collection of garbage may cure.
+#[inline]
+pub fn stalls() -> usize {
+    STALLS.load(Relaxed)
 }
 
 /// Launches all of this thread's waiting ops.
@@ -141,7 +154,7 @@ pub(crate) fn for_reading(value: &Arc<Value>) -> Result<Span> {
     value.pending.add(1);
     let outcome = flush().and_then(|()| match value.is_resident.get() {
         true => Ok(()),
-        false => QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.rematerialise(value))),
+        false => QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.miss(value))),
     });
     value.pending.add(-1);
     outcome.map(|()| Span { buffer: value.buffer(), start: 0, len: value.len })

@@ -16,6 +16,7 @@ const LEAST_ALLOWANCE: usize = 64 << 20;
 const REVIEW_PERIOD: usize = 1 << 12;
 /// Values with no history keep their buffers in a least-recently-used cache, this many times the largest one's size.
 const PROBATION: usize = 3;
+const MOST_MISSED: usize = 256;
 
 #[derive(Default)]
 pub struct Recipes {
@@ -27,6 +28,15 @@ pub struct Recipes {
     slack: usize,
     /// Values that were read, and that have no history to say if they will be again. Each has its bytes.
     probation: VecDeque<(Weak<Value>, usize)>,
+    /// The origins of such values that were then missed. It is the only history that new tensors have.
+    missed: FxHashSet<Origin>,
+}
+
+/// The Lua function that made a value, and its length.
+type Origin = (&'static str, usize);
+
+fn origin(value: &Value) -> Option<Origin> {
+    value.recipe().map(|op| (op.settings.function, value.len))
 }
 
 impl Recipes {
@@ -57,10 +67,21 @@ impl Recipes {
         if !value.is_recomputable.get() || !value.is_resident.get() || value.pending.get() > 0 {
         } else if !value.is_current.get() || value.is_spent() {
             value.evict();
-        } else if value.expected.is_none() && !value.was_missed.get() {
+        } else if value.expected.is_none() && !value.was_missed.get() && !self.is_like_a_miss(value) {
             // A batch norm or an activation is nearly always the only reader of a layer's sums.
             if value.is_from_kernel.get() && reader.is_map() { value.evict() } else { self.put_on_probation(value) }
         }
+    }
+
+    pub fn note_miss(&mut self, value: &Value) {
+        if self.missed.len() >= MOST_MISSED {
+            self.missed.clear();
+        }
+        self.missed.extend(origin(value).filter(|_| value.expected.is_none()));
+    }
+
+    fn is_like_a_miss(&self, value: &Value) -> bool {
+        !self.missed.is_empty() && origin(value).is_some_and(|origin| self.missed.contains(&origin))
     }
 
     fn put_on_probation(&mut self, value: &Arc<Value>) {

@@ -1,40 +1,64 @@
 //! What a private storage holds, and how each kind of access changes that.
 //!
-//! A tensor that has shrunk overwrites only the start of its storage. So the contents are a stack of values, each
-//! shorter than the one beneath, whose rest shows. An access that reaches past the top merges them.
+//! A tensor that has shrunk overwrites only the start of its storage. So the contents are a stack of values, each of
+//! which ends before the one beneath, whose rest shows. One that is largely covered is trimmed to that rest. An access
+//! that reaches past the top merges them.
 
 use crate::buffer::Span;
-use crate::exec::{self, Entry, Format, History, Kind, Operand, Region, Target, Value, Views};
+use crate::exec::{self, Entry, Format, History, Kind, Operand, Planes, Region, Target, Value, Views};
 use crate::{DType, Device, Layout, Result};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
-const MOST_VALUES: usize = 4;
+const MOST_PIECES: usize = 16;
+/// A value is trimmed if that saves at least one part in so many, which keeps the copying in proportion to the write.
+const TRIMMED_SHARE: usize = 8;
 /// A fresh buffer of this size is given back while its first op waits, since the ops before may need the room.
 const LARGE_BYTES: usize = 1 << 20;
+
+/// A value, and where in its storage it starts. The top one starts at 0.
+struct Piece {
+    start: usize,
+    value: Arc<Value>,
+}
+
+impl Piece {
+    fn end(&self) -> usize {
+        self.start + self.value.len
+    }
+}
 
 pub(crate) struct Contents {
     device: Device,
     dtype: DType,
     /// The storage's. The lowest value may be longer, with room to grow.
     len: usize,
-    values: SmallVec<[Arc<Value>; 2]>,
+    pieces: SmallVec<[Piece; 2]>,
     history: History,
 }
 
 impl Drop for Contents {
     fn drop(&mut self) {
-        self.values.iter().for_each(|value| value.retire());
+        self.pieces.iter().for_each(|piece| piece.value.retire());
     }
 }
 
-fn first(len: usize) -> Region {
-    Region { offset: 0, layout: Layout::vector(len) }
+fn span(offset: usize, len: usize) -> Region {
+    Region { offset, layout: Layout::vector(len) }
+}
+
+/// Where a view starts that has all of `len` elements from `first` on, and that strides can describe in NHWC.
+fn rest(nhwc: Option<Planes>, len: usize, first: usize) -> (usize, Layout) {
+    let Some(Planes { batch, channels, positions }) = nhwc else { return (first, Layout::vector(len - first)) };
+    let samples = batch - first / (channels * positions);
+    let planes = if samples == 1 { channels - first / positions % channels } else { channels };
+    let layout = Layout::contiguous(&[samples, planes, positions]).expect("they are a tensor's");
+    (len - layout.len(), layout)
 }
 
 impl Contents {
     pub fn new(device: Device, dtype: DType) -> Self {
-        Self { device, dtype, len: 0, values: SmallVec::new(), history: History::default() }
+        Self { device, dtype, len: 0, pieces: SmallVec::new(), history: History::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -42,12 +66,12 @@ impl Contents {
     }
 
     pub fn capacity(&self) -> usize {
-        self.values.first().map_or(0, |lowest| lowest.len)
+        self.pieces.first().map_or(0, Piece::end)
     }
 
     /// The value that has the first elements.
     pub fn top(&self) -> &Arc<Value> {
-        self.values.last().expect("the storage has elements")
+        &self.pieces.last().expect("the storage has elements").value
     }
 
     pub fn plain(&self) -> Format {
@@ -57,16 +81,16 @@ impl Contents {
     /// Allocates now, so that a size that cannot be had is the error of the call that asked for it.
     pub fn resize(&mut self, len: usize, capacity: usize) -> Result<()> {
         if len == 0 {
-            self.values.drain(..).for_each(|value| value.retire());
+            self.pieces.drain(..).for_each(|piece| piece.value.retire());
         } else if capacity != self.capacity() {
             let mut room = Value::new(self.device, self.plain(), capacity, &self.history);
             room.is_undefined = true;
             room.set_buffer(Some(room.allocate()?));
-            self.values.retain(|value| !value.is_undefined);
-            if self.values.len() >= MOST_VALUES || self.capacity() > capacity {
+            self.pieces.retain(|piece| !piece.value.is_undefined);
+            if self.pieces.len() >= MOST_PIECES || self.capacity() > capacity {
                 self.merge();
             }
-            self.values.insert(0, Arc::new(room));
+            self.pieces.insert(0, Piece { start: 0, value: Arc::new(room) });
             if capacity < self.top().len {
                 self.merge();
             }
@@ -78,18 +102,22 @@ impl Contents {
     /// Puts `next` in the place of the top value.
     fn replace(&mut self, next: Value, is_partial: bool) -> Target {
         let value = Arc::new(next);
-        let previous = std::mem::replace(self.values.last_mut().expect("the storage has elements"), value.clone());
+        let previous =
+            std::mem::replace(&mut self.pieces.last_mut().expect("the storage has elements").value, value.clone());
         previous.is_base.set(is_partial);
         previous.is_current.set(false);
         Target { value, previous: Some(previous), is_partial }
     }
 
-    /// Queues a copy that the script did not ask for.
+    /// Queues an op that the script did not ask for.
+    fn push(&self, kind: Kind, from: Option<Operand>, target: Target, to: Region) {
+        exec::push(Entry::new(self.device, kind, from, smallvec![target], [(0, to)], true));
+    }
+
     fn copy(&self, target: Target, to: Region, from: Operand) {
         let device = self.device;
         let copy = move |views: &Views| device.copy(&views.writes[0], &views.reads[0]);
-        let (kind, targets) = (Kind::Kernel(Box::new(copy), 0), smallvec![target]);
-        exec::push(Entry::new(device, kind, [from], targets, [(0, to)], true));
+        self.push(Kind::Kernel(Box::new(copy), 0), Some(from), target, to);
     }
 
     /// Rewrites the top value in another format. If both are NHWC, the planes are the same.
@@ -102,7 +130,7 @@ impl Contents {
             Some(planes) => Layout::contiguous(&planes.sizes()).expect("they are a tensor's"),
             None => Layout::vector(value.len),
         };
-        let locate = |format: Format| format.locate(0, &layout).unwrap_or_else(|| first(value.len));
+        let locate = |format: Format| format.locate(0, &layout).unwrap_or_else(|| span(0, value.len));
         let (to, region) = (locate(format), locate(value.format));
         let mut next = value.successor(format);
         next.is_undefined = value.is_undefined;
@@ -112,15 +140,44 @@ impl Contents {
 
     /// Leaves one value, in the plain format.
     fn merge(&mut self) {
-        self.convert(self.plain());
-        while self.values.len() > 1 {
-            let value = self.values.pop().expect("there are two");
-            value.is_current.set(false);
-            self.convert(self.plain());
-            let region = first(value.len.min(self.top().len));
-            let target = self.update();
-            self.copy(target, region.clone(), Operand { value, region });
+        if self.pieces[0].start > 0 {
+            let value = Arc::new(Value::new(self.device, self.plain(), self.capacity(), &self.history));
+            let target = Target { value: value.clone(), previous: None, is_partial: false };
+            self.push(Kind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, span(0, value.len));
+            self.pieces.insert(0, Piece { start: 0, value });
         }
+        let upper: Vec<_> = self.pieces.drain(1..).collect();
+        self.convert(self.plain());
+        for piece in upper {
+            self.pieces.push(piece);
+            self.convert(self.plain());
+            let Piece { start, value } = self.pieces.pop().expect("it was just pushed");
+            value.is_current.set(false);
+            match value.len.min(self.top().len.saturating_sub(start)) {
+                0 => value.retire(),
+                len => {
+                    let target = self.update();
+                    self.copy(target, span(start, len), Operand { value, region: span(0, len) });
+                }
+            }
+        }
+    }
+
+    /// Cuts off the start of the top value, whose elements below `end` are about to be covered.
+    fn trim(&mut self, end: usize) {
+        let Some(Piece { start, value }) = self.pieces.last().filter(|top| !top.value.is_undefined) else { return };
+        let (cut, layout) = rest(value.format.nhwc, value.len, end.saturating_sub(*start));
+        if cut < value.len / TRIMMED_SHARE || cut * value.format.dtype.width() < self.device.least_recomputed_bytes() {
+            return;
+        }
+        let from =
+            Operand { value: value.clone(), region: value.format.locate(cut, &layout).expect("it is whole planes") };
+        let target = self.replace(
+            Value::new(self.device, Format::plain(value.format.dtype), layout.len(), &History::default()),
+            false,
+        );
+        self.pieces.last_mut().expect("it is the top").start += cut;
+        self.copy(target, Region { offset: 0, layout }, from);
     }
 
     /// Makes the top value hold the first `end` elements, so that strides can describe a tensor's. With `as_stored`,
@@ -144,7 +201,7 @@ impl Contents {
         if len >= self.top().len.min(self.len) {
             return true;
         }
-        if self.values.len() >= MOST_VALUES {
+        if self.pieces.len() >= MOST_PIECES {
             self.merge();
         }
         // A storage that is being filled piece by piece stays one value.
@@ -161,16 +218,17 @@ impl Contents {
         let top = self.top().clone();
         self.history.close(&top);
         let mut previous = None;
-        let beneath = self.values.iter().take_while(|value| value.len.min(self.len) > len).count();
-        for covered in self.values.drain(beneath..).rev() {
+        let beneath = self.pieces.iter().take_while(|piece| piece.end().min(self.len) > len).count();
+        for Piece { value: covered, .. } in self.pieces.drain(beneath..).rev() {
             covered.is_current.set(false);
             previous.replace(covered).iter().for_each(|covered| covered.retire());
         }
         if previous.is_none() && !is_in_place {
             top.evict();
         }
+        self.trim(len);
         let value = Arc::new(Value::new(self.device, format, len, &self.history));
-        self.values.push(value.clone());
+        self.pieces.push(Piece { start: 0, value: value.clone() });
         // One that has no buffer to pass on is let go, and with it what its recipe holds.
         let is_unstored = |old: &Value| old.is_recomputable.get() && !old.is_resident.get() && old.pending.get() == 0;
         let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
