@@ -24,6 +24,8 @@ const MOST_RANK: usize = 4;
 const MOST_OVERTAKEN: usize = 12;
 /// From this many elements on, a launch is cheap beside the op.
 const LONG: usize = 1 << 20;
+/// A result this many times smaller than a recomputable operand is a checkpoint: cheap to keep, and dear to lose.
+const NARROWING: usize = 16;
 /// A storage that is written in place more often than this is a state, such as weights, whose recipe would never end.
 pub const MOST_DEPTH: u8 = 8;
 
@@ -147,7 +149,9 @@ impl<'a> Group<'a> {
             let is_leaving = !value.is_current.get() || targets[0].value.depth > 0 && value.depth > MOST_DEPTH;
             is_leaving && (value.bytes() >= bytes || value.is_base.get()) && is_root(value)
         };
-        !targets.iter().any(is_state) && !op.reads.iter().any(|read| is_burden(&read.value))
+        let is_bottleneck = |value: &Arc<Value>| value.bytes() >= NARROWING * bytes && !is_root(value);
+        !targets.iter().any(is_state)
+            && !op.reads.iter().any(|read| is_burden(&read.value) || is_bottleneck(&read.value))
     }
 
     /// Follows a region of a value back through the group's partial writes: to the member that wrote just that region,
