@@ -147,6 +147,14 @@ for _, options in ipairs{
    end)
 end
 
+t.test('a TIFF in YCbCr has the colours that it was made from', function()
+   local convert = 'ffmpeg -v error -i /dev/stdin -f image2pipe -c:v tiff -pix_fmt yuv444p pipe:'
+   local source = textured()
+   local path = t.writeFile(t.temporary('picture'), tool(convert, source))
+   -- ffmpeg codes luma from 16 to 235, and declares 15 to 235.
+   t.close(image.load(path, 3), image.load(source, 3), 4 / 255)
+end)
+
 t.test('a PNG of many strips is the same on any number of threads, and other programs read it', function()
    local picture, path = torch.ByteTensor(3, 700, 800):fill(7), t.temporary('picture.png')
    picture:narrow(2, 1, 300):random()
