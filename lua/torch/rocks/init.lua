@@ -48,6 +48,10 @@ local function run(version, arguments)
       io.write(name, ' is part of torch7-rs, so there is nothing to install.\n')
       return true
    end
+   if words[1] == 'config' and (words[3] or options['--unset']) then
+      io.stderr:write('th: --rocks runs on a temporary copy of the configuration; change yours with `luarocks config`\n')
+      return false
+   end
    local luarocks = setup.command(version)
    local placed = luarocks .. shell.joined(places)
    if name == 'moses' and words[2]:lower() == name and not words[3] then return moses.install(placed) end
