@@ -49,7 +49,7 @@ local function run(version, arguments)
       return true
    end
    if words[1] == 'config' and (words[3] or options['--unset']) then
-      io.stderr:write('th: --rocks runs on a temporary copy of the configuration; change yours with `luarocks config`\n')
+      io.stderr:write('th: --rocks has only a copy of the configuration; change yours with `luarocks config`\n')
       return false
    end
    local luarocks = setup.command(version)
