@@ -250,6 +250,22 @@ t.test('a late read of a long chain needs the memory of a few of its links', fun
       assert(cutorch.memoryStats().peak < 100 * MiB, cutorch.memoryStats().peak)]])
 end)
 
+t.test("edits to a result's first sample take the same work at each step after the batch has shrunk", function()
+   run('FAKE_CARD=90', [[
+      local layer, x = nn.SpatialConvolution(64, 64, 3, 3, 1, 1, 1, 1):cuda(), torch.CudaTensor(8, 64, 32, 32):fill(1)
+      layer:forward(x)
+      local function seconds(steps)
+         local started = os.clock()
+         for _ = 1, steps do
+            layer:forward(x:narrow(1, 1, 4))[1]:zero()
+            layer.output:sum()
+         end
+         return os.clock() - started
+      end
+      local first, _, last = seconds(100), seconds(800), seconds(100)
+      assert(last < 5 * first + 0.05, last / first)]])
+end)
+
 -- A cuDNN that fails --------------------------------------------------------------------------------------------------
 
 local CONVOLVE = [[

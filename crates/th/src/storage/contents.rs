@@ -10,7 +10,8 @@ use crate::{DType, Device, Layout, Result};
 use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
-const MOST_PIECES: usize = 16;
+const FEW_PIECES: usize = 8;
+const MOST_PIECES: usize = 256;
 /// A value is trimmed if that saves at least one part in so many, which keeps the copying in proportion to the write.
 const TRIMMED_SHARE: usize = 8;
 /// A fresh buffer of this size is given back while its first op waits, since the ops before may need the room.
@@ -87,12 +88,12 @@ impl Contents {
             room.is_undefined = true;
             room.set_buffer(Some(room.allocate()?));
             self.pieces.retain(|piece| !piece.value.is_undefined);
-            if self.pieces.len() >= MOST_PIECES || self.capacity() > capacity {
-                self.merge();
+            if self.is_crowded() || self.capacity() > capacity {
+                self.merge(usize::MAX);
             }
             self.pieces.insert(0, Piece { start: 0, value: Arc::new(room) });
             if capacity < self.top().len {
-                self.merge();
+                self.merge(usize::MAX);
             }
         }
         self.len = len;
@@ -138,15 +139,26 @@ impl Contents {
         self.copy(target, to, Operand { value, region });
     }
 
-    /// Leaves one value, in the plain format.
-    fn merge(&mut self) {
-        if self.pieces[0].start > 0 {
-            let value = Arc::new(Value::new(self.device, self.plain(), self.capacity(), &self.history));
+    /// Whether the pieces should be merged, which computes again those that have no buffer.
+    fn is_crowded(&self) -> bool {
+        let resident = self.pieces.iter().filter(|piece| piece.value.is_resident.get());
+        let is_wasteful = || 4 * resident.map(|piece| piece.value.len).sum::<usize>() > 5 * self.capacity();
+        self.pieces.len() >= MOST_PIECES || self.pieces.len() >= FEW_PIECES && is_wasteful()
+    }
+
+    /// Makes one value, in the plain format, of the pieces that have the first `end` elements.
+    fn merge(&mut self, end: usize) {
+        let lowest = self.pieces.iter().rposition(|piece| piece.end() >= end).unwrap_or(0);
+        if self.pieces[lowest].start > 0 {
+            let mut base = Value::new(self.device, self.plain(), self.pieces[lowest].end(), &self.history);
+            // As a state it keeps no recipe, which would reach back through every earlier merge.
+            base.depth = 1;
+            let value = Arc::new(base);
             let target = Target { value: value.clone(), previous: None, is_partial: false };
             self.push(Kind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, span(0, value.len));
-            self.pieces.insert(0, Piece { start: 0, value });
+            self.pieces.insert(lowest, Piece { start: 0, value });
         }
-        let upper: Vec<_> = self.pieces.drain(1..).collect();
+        let upper: Vec<_> = self.pieces.drain(lowest + 1..).collect();
         self.convert(self.plain());
         for piece in upper {
             self.pieces.push(piece);
@@ -185,7 +197,7 @@ impl Contents {
     #[inline(always)]
     pub fn locate(&mut self, offset: usize, layout: &Layout, end: usize, as_stored: bool) -> Operand {
         if end > self.top().len {
-            self.merge();
+            self.merge(end);
         }
         let format = self.top().format;
         let region = (as_stored || format == self.plain()).then(|| format.locate(offset, layout)).flatten();
@@ -201,8 +213,8 @@ impl Contents {
         if len >= self.top().len.min(self.len) {
             return true;
         }
-        if self.pieces.len() >= MOST_PIECES {
-            self.merge();
+        if self.is_crowded() {
+            self.merge(usize::MAX);
         }
         // A storage that is being filled piece by piece stays one value.
         let top = self.top();
