@@ -80,6 +80,11 @@ pub(crate) struct Region {
 }
 
 impl Region {
+    /// `len` adjacent elements from `offset` on.
+    pub fn vector(offset: usize, len: usize) -> Self {
+        Self { offset, layout: Layout::vector(len) }
+    }
+
     pub fn may_overlap(&self, other: &Self) -> bool {
         self.layout.may_overlap(self.offset, &other.layout, other.offset)
     }

@@ -8,7 +8,7 @@ use super::value::Value;
 use crate::buffer::Buffer;
 use crate::formula::IDENTITY;
 use crate::program::{Program, Step};
-use crate::{Device, Error, Layout, Result, ViewMut};
+use crate::{Device, Error, Result, ViewMut};
 use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Weak};
@@ -60,14 +60,13 @@ impl Launcher {
         self.busy.take().map_or(Ok(()), |device| device.submit())
     }
 
-    /// Keeps only the recipe of a copy that the script did not ask for, if no op waits for it and its source is evicted.
+    /// Keeps only the recipe of an implicit copy, if no op waits for it and its source is evicted.
     fn defer(&mut self, Entry { op, targets }: &Entry) -> bool {
         let is_unneeded = |target: &Target| !target.is_partial && target.value.pending.get() == 0;
-        let is_evicted = |value: &Arc<Value>| value.is_recomputable.get() && !value.is_resident.get();
         let defers = op.is_implicit
             && !op.was_launched.get()
             && targets.iter().all(is_unneeded)
-            && op.operands().any(is_evicted);
+            && op.operands().any(|operand| operand.is_evicted());
         if defers {
             op.operands().for_each(|operand| operand.pending.add(-1));
             op.was_launched.set(true);
@@ -217,7 +216,7 @@ fn blame(op: &Op, error: Error) -> Error {
 
 /// A new buffer with a value's elements.
 pub fn copy_of(value: &Value) -> Result<Arc<Buffer>> {
-    let (copy, all) = (value.allocate()?, Region { offset: 0, layout: Layout::vector(value.len) });
+    let (copy, all) = (value.allocate()?, Region::vector(0, value.len));
     value.device.fence()?;
     value.device.copy(&ViewMut(value.view(Some(copy.clone()), &all)?), &value.view(value.buffer(), &all)?)?;
     value.device.fence().map(|()| copy)

@@ -177,6 +177,11 @@ impl Value {
         self.expected == Some(self.reads.get()) && self.reads.get() > u32::from(self.depth) && !self.was_missed.get()
     }
 
+    /// Whether only its recipe is left.
+    pub fn is_evicted(&self) -> bool {
+        self.is_recomputable.get() && !self.is_resident.get()
+    }
+
     /// Whether it is a root that recipes need.
     pub fn is_pinned(&self) -> bool {
         !self.is_recomputable.get() && self.dependents.get() > 0

@@ -44,10 +44,6 @@ impl Drop for Contents {
     }
 }
 
-fn span(offset: usize, len: usize) -> Region {
-    Region { offset, layout: Layout::vector(len) }
-}
-
 /// Where a view starts that has all of `len` elements from `first` on, and that strides can describe in NHWC.
 fn rest(nhwc: Option<Planes>, len: usize, first: usize) -> (usize, Layout) {
     let Some(Planes { batch, channels, positions }) = nhwc else { return (first, Layout::vector(len - first)) };
@@ -131,7 +127,7 @@ impl Contents {
             Some(planes) => Layout::contiguous(&planes.sizes()).expect("they are a tensor's"),
             None => Layout::vector(value.len),
         };
-        let locate = |format: Format| format.locate(0, &layout).unwrap_or_else(|| span(0, value.len));
+        let locate = |format: Format| format.locate(0, &layout).unwrap_or_else(|| Region::vector(0, value.len));
         let (to, region) = (locate(format), locate(value.format));
         let mut next = value.successor(format);
         next.is_undefined = value.is_undefined;
@@ -155,7 +151,7 @@ impl Contents {
             base.depth = 1;
             let value = Arc::new(base);
             let target = Target { value: value.clone(), previous: None, is_partial: false };
-            self.push(Kind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, span(0, value.len));
+            self.push(Kind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, Region::vector(0, value.len));
             self.pieces.insert(lowest, Piece { start: 0, value });
         }
         let upper: Vec<_> = self.pieces.drain(lowest + 1..).collect();
@@ -169,7 +165,7 @@ impl Contents {
                 0 => value.retire(),
                 len => {
                     let target = self.update();
-                    self.copy(target, span(start, len), Operand { value, region: span(0, len) });
+                    self.copy(target, Region::vector(start, len), Operand { value, region: Region::vector(0, len) });
                 }
             }
         }
@@ -242,7 +238,7 @@ impl Contents {
         let value = Arc::new(Value::new(self.device, format, len, &self.history));
         self.pieces.push(Piece { start: 0, value: value.clone() });
         // One that has no buffer to pass on is let go, and with it what its recipe holds.
-        let is_unstored = |old: &Value| old.is_recomputable.get() && !old.is_resident.get() && old.pending.get() == 0;
+        let is_unstored = |old: &Value| old.is_evicted() && old.pending.get() == 0;
         let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
         let previous = previous.filter(|old: &Arc<Value>| !is_unstored(old) && !is_large_and_fresh(old));
         Target { value, previous, is_partial: false }
