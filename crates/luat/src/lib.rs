@@ -3,6 +3,8 @@
 //! [`boundary`] is the only code that touches Lua's stack. The other modules are tables of
 //! signatures whose bodies convert values and call a contract; they do no maths.
 
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod boundary;
 mod c;
 mod cudnn;

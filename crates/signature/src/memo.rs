@@ -9,20 +9,22 @@ use th::Kind;
 
 const ENTRIES: usize = 128;
 
-/// A function's address, and a byte for its form and for each argument.
+/// A function's address, its form, and a code for each argument.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Key(usize, u64);
+pub(crate) struct Key(usize, u8, u128);
+
+const CODE_BITS: usize = 6;
 
 impl Key {
-    /// There is none for many arguments, or for one whose type is not all that counts, such as a string.
+    /// There is none for very many arguments, or for one whose type is not all that counts, such as a string.
     #[inline]
     pub fn of(builtin: &Builtin, form: CallForm, args: &[Value]) -> Option<Self> {
-        let number = |kind: Kind| kind.dtype as u64 | u64::from(kind.cuda) << 3;
-        let mut bytes = 0x80 | u64::from(form.method) << 6 | u64::from(form.lenient) << 5;
-        bytes |= form.kind.map_or(0, |kind| 0x10 | number(kind));
-        (args.len() < size_of::<u64>()).then_some(())?;
+        let number = |kind: Kind| kind.dtype as u8 | u8::from(kind.cuda) << 3;
+        let flags = u8::from(form.method) << 6 | u8::from(form.lenient) << 5;
+        (args.len() <= u128::BITS as usize / CODE_BITS).then_some(())?;
+        let mut codes = 0;
         for arg in args {
-            let byte = match arg {
+            let code = match arg {
                 Value::Object(Object::Tensor(handle)) => 0x10 | number(handle.kind()),
                 Value::Object(Object::Storage(storage)) => 0x20 | number(storage.kind()),
                 Value::Number(_) => 1,
@@ -31,9 +33,9 @@ impl Key {
                 Value::Nil => 4,
                 _ => return None,
             };
-            bytes = bytes << 8 | byte;
+            codes = codes << CODE_BITS | u128::from(code);
         }
-        Some(Self(std::ptr::from_ref(builtin).addr(), bytes))
+        Some(Self(std::ptr::from_ref(builtin).addr(), flags | form.kind.map_or(0, |kind| 0x10 | number(kind)), codes))
     }
 }
 
@@ -57,8 +59,8 @@ impl Memo {
     #[inline]
     pub fn recall<E>(&mut self, key: Option<Key>, find: impl FnOnce() -> Result<Match, E>) -> Result<&Match, E> {
         // Calls that have no key all use the default key's entry, and never hit.
-        let Key(function, bytes) = key.unwrap_or_default();
-        let hash = (function as u64 ^ bytes.rotate_left(7)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let Key(function, _, codes) = key.unwrap_or_default();
+        let hash = (function as u64 ^ (codes as u64).rotate_left(7)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let entry = &mut self.0[(hash >> (u64::BITS - ENTRIES.ilog2())) as usize];
         if key != Some(entry.0) {
             *entry = (key.unwrap_or_default(), find()?);

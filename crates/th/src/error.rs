@@ -20,6 +20,15 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
+impl Error {
+    /// Cold, so that the code of each check's message stays out of the way of the calls that pass it.
+    #[cold]
+    #[inline(never)]
+    pub fn invalid(message: std::fmt::Arguments) -> Self {
+        Self::Invalid(std::fmt::format(message))
+    }
+}
+
 fn shortfall(wanted: usize, free: Option<usize>) -> String {
     let need = if wanted == 0 { "no room for a kernel or a library".into() } else { format!("{wanted} bytes wanted") };
     free.map_or(need.clone(), |free| format!("{need}, {free} free"))
@@ -28,7 +37,7 @@ fn shortfall(wanted: usize, free: Option<usize>) -> String {
 /// Formats an [`Error::Invalid`].
 #[macro_export]
 macro_rules! invalid {
-    ($($message:tt)+) => { $crate::Error::Invalid(format!($($message)+)) };
+    ($($message:tt)+) => { $crate::Error::invalid(format_args!($($message)+)) };
 }
 
 /// Returns an [`Error::Invalid`] unless the condition holds.

@@ -2,7 +2,6 @@
 
 use crate::formula::{Formula, IDENTITY, MAX_INPUTS};
 use crate::{DType, View, ViewMut};
-use smallvec::SmallVec;
 
 /// Where a step gets one of its inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +22,7 @@ pub struct Step {
 }
 
 impl Step {
+    #[inline]
     pub fn inputs(&self) -> &[Input] {
         &self.inputs[..self.formula.inputs.len()]
     }
@@ -33,23 +33,26 @@ impl Step {
 #[derive(Default)]
 pub struct Program {
     pub len: usize,
-    pub steps: SmallVec<[Step; 8]>,
+    pub steps: Vec<Step>,
     /// Those of each step in turn.
-    pub scalars: SmallVec<[f64; 8]>,
-    pub loads: SmallVec<[View; 8]>,
+    pub scalars: Vec<f64>,
+    pub loads: Vec<View>,
     /// The step whose result goes to each view.
-    pub stores: SmallVec<[(u8, ViewMut); 4]>,
+    pub stores: Vec<(u8, ViewMut)>,
 }
 
 impl Program {
     /// `out = formula(inputs; scalars)`.
     pub fn of(formula: &'static Formula, out: &ViewMut, inputs: &[View], scalars: &[f64]) -> Self {
-        let mut program = Self { len: out.len(), ..Self::default() };
-        program.steps.push(Step { formula, inputs: std::array::from_fn(|i| Input::Load(i as u8)), dtype: out.dtype() });
-        program.scalars.extend_from_slice(scalars);
-        program.loads.extend(inputs.iter().cloned());
-        program.stores.push((0, out.clone()));
-        program
+        let steps = vec![Step { formula, inputs: std::array::from_fn(|i| Input::Load(i as u8)), dtype: out.dtype() }];
+        Self { len: out.len(), steps, scalars: scalars.into(), loads: inputs.into(), stores: vec![(0, out.clone())] }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.steps.clear();
+        self.scalars.clear();
+        self.loads.clear();
+        self.stores.clear();
     }
 
     /// The epilogue that only stores a kernel's sums.
@@ -60,6 +63,7 @@ impl Program {
     }
 
     /// The type of what a step reads.
+    #[inline]
     pub fn dtype_of(&self, input: Input) -> DType {
         match input {
             Input::Sums => DType::Float,

@@ -91,6 +91,21 @@ impl View {
         Ok(Self { address, dtype, place, addressable, pageable: false, layout, buffer: span.buffer })
     }
 
+    /// The same in a buffer of our own, for a layout that was checked when its op was queued.
+    #[inline(always)]
+    pub(crate) fn within(
+        buffer: Arc<Buffer>,
+        place: Place,
+        addressable: bool,
+        dtype: DType,
+        offset: usize,
+        layout: Layout,
+    ) -> Self {
+        assert!((offset + layout.extent()) * dtype.width() <= buffer.bytes);
+        let address = buffer.address + offset * dtype.width();
+        Self { address, dtype, place, addressable, pageable: false, layout, buffer: Some(buffer) }
+    }
+
     /// Where the first element is, on its device.
     pub fn address(&self) -> usize {
         self.address

@@ -1,7 +1,6 @@
 //! A kernel's argument: a struct that mirrors the kernel's own, field for field. Both are made of 8-byte words, so no
 //! padding has to be guessed, and the kernel's source asserts the size. Only a view for writing gives a `T*`.
 
-use smallvec::SmallVec;
 use std::marker::PhantomData;
 use th::{Layout, View, ViewMut};
 
@@ -12,7 +11,10 @@ pub fn fit_32_bits<'a>(views: impl IntoIterator<Item = &'a View>) -> bool {
     views.into_iter().all(|view| view.len().max(view.extent()) < INDEX32_LIMIT)
 }
 
-pub type Words = SmallVec<[usize; 128]>;
+pub type Words = Vec<usize>;
+
+/// Room for most arguments.
+pub(crate) const USUAL_WORDS: usize = 128;
 
 pub trait Argument {
     fn append_to(&self, words: &mut Words);
@@ -183,6 +185,7 @@ arguments! {
 }
 
 impl From<usize> for FastDivmod {
+    #[inline]
     fn from(size: usize) -> Self {
         let power = size.next_power_of_two();
         // A larger size is only divided by in 64 bits, which needs no reciprocal.

@@ -1,8 +1,7 @@
 //! Turns a [`Program`] into CUDA source: a struct of the operands of `cuda/thc/program.cuh`, with its formulas between
 //! their loads and their stores. The source depends on types, ranks and alignments, and on no size.
 
-use crate::arguments::{Argument, FastDivmod, Words, fit_32_bits};
-use smallvec::SmallVec;
+use crate::arguments::{Argument, FastDivmod, USUAL_WORDS, Words, fit_32_bits};
 use std::fmt::Write;
 use th::formula::IDENTITY;
 use th::program::{Input, Program};
@@ -21,11 +20,13 @@ enum Access {
 
 impl Access {
     fn of(address: usize, dtype: DType, merged: &Layout, lanes: usize) -> Self {
+        // Lanes and widths are powers of two, and a division would cost more than all the rest.
+        let divides = |power: usize, number: usize| number & (power - 1) == 0;
         let mut dims = merged.dims().rev();
         let (len, step) = dims.next().unwrap_or((1, 1));
-        let whole_vectors = merged.rank() == 1 || len.is_multiple_of(lanes);
+        let whole_vectors = merged.rank() == 1 || divides(lanes, len);
         let alignment = (lanes * dtype.width()).min(16);
-        let aligned = address.is_multiple_of(alignment) && dims.all(|(_, stride)| stride.is_multiple_of(lanes));
+        let aligned = divides(alignment, address) && dims.all(|(_, stride)| divides(lanes, stride));
         match step {
             1 if whole_vectors && aligned => Self::Adjacent,
             0 if whole_vectors => Self::Repeated,
@@ -48,9 +49,9 @@ pub struct Fused<'a> {
     lanes: usize,
     index32: bool,
     /// The loads, and then the stores.
-    operands: SmallVec<[Operand; 8]>,
+    operands: Vec<Operand>,
     words: Words,
-    signature: SmallVec<[usize; 32]>,
+    signature: Vec<usize>,
 }
 
 fn views(program: &Program) -> impl Iterator<Item = &View> {
@@ -65,14 +66,16 @@ pub fn period(view: &View) -> Option<usize> {
 impl<'a> Fused<'a> {
     /// For a kernel that runs it on vectors of `lanes` positions, and says which of `columns` each starts at.
     pub fn new(program: &'a Program, lanes: usize, columns: usize) -> Self {
-        let index32 = fit_32_bits(views(program));
-        let (operands, words, signature) = Default::default();
+        assert!(lanes.is_power_of_two());
+        let (index32, has_columns) = (fit_32_bits(views(program)), columns.is_multiple_of(lanes));
+        let count = program.loads.len() + program.stores.len();
+        let (operands, words) = (Vec::with_capacity(count), Words::with_capacity(USUAL_WORDS));
+        let signature = Vec::with_capacity(count + 2 * program.steps.len() + 2);
         let mut fused = Self { program, lanes, index32, operands, words, signature };
         fused.signature.push(lanes << 1 | usize::from(index32));
         for (nth, view) in views(program).enumerate() {
             assert_eq!(view.len(), program.len);
-            fused
-                .add(view, nth < program.loads.len() && columns.is_multiple_of(lanes) && period(view) == Some(columns));
+            fused.add(view, nth < program.loads.len() && has_columns && period(view) == Some(columns));
         }
         for (step, scalars) in program.steps() {
             let code = |input: &Input| match *input {
@@ -97,8 +100,8 @@ impl<'a> Fused<'a> {
 
     fn add(&mut self, view: &View, is_per_column: bool) {
         // Most come from the queue, which has merged them.
-        let merged = if view.rank() == 1 && view.len() > 1 || is_per_column { None } else { Some(view.merged()) };
-        let (merged, dtype) = (merged.as_ref().unwrap_or(view), view.dtype());
+        let is_merged = view.rank() == 1 && view.len() > 1 || is_per_column;
+        let (merged, dtype): (&Layout, _) = (if is_merged { view } else { &view.merged() }, view.dtype());
         let access = Access::of(view.address(), dtype, merged, self.lanes);
         let rank = if is_per_column { 0 } else { merged.rank() };
         self.words.push(view.address());

@@ -44,6 +44,7 @@ pub struct Gpu {
     /// CUDA's own number for it, which also counts the cards that were left out.
     pub ordinal: c_int,
     pub(crate) imitated: Option<Model>,
+    pub multiprocessors: usize,
     context: OnceLock<Handle<CUctx_st>>,
     pub(crate) driver: &'static Driver,
 }
@@ -111,7 +112,8 @@ impl Gpu {
         // SAFETY: the call writes only to its argument.
         unsafe { call!(driver, cuDeviceGet(&mut device, ordinal)) }?;
         let imitated = Model::from_setting().map_err(Error::Device)?;
-        Ok(Self { index, device, ordinal, imitated, context: OnceLock::new(), driver })
+        let gpu = Self { index, device, ordinal, imitated, multiprocessors: 0, context: OnceLock::new(), driver };
+        Ok(Self { multiprocessors: gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?, ..gpu })
     }
 
     /// Why nothing would run on it.

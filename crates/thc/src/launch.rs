@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::Gpu;
-use crate::arguments::{Argument, Words};
+use crate::arguments::{Argument, USUAL_WORDS, Words};
 use crate::codegen::Fused;
 use crate::kernel::Template;
 use th::{Result, context, ensure};
@@ -44,7 +44,7 @@ impl Gpu {
         program: Option<&Fused>,
     ) -> Result<()> {
         ensure!(x <= i32::MAX as usize && y <= u16::MAX.into(), "too many elements for one kernel");
-        let mut words = Words::new();
+        let mut words = Words::with_capacity(USUAL_WORDS);
         argument.append_to(&mut words);
         let (function, stream) = (self.function(kernel, size_of_val(&*words), program)?, self.stream_in_use()?);
         stream.traced(&function.name, || {

@@ -84,10 +84,11 @@ impl Gpu {
     /// Whether to launch a kernel with an `A`, which holds no `Layout`, now. If the program is of several ops and is
     /// not loaded, the answer is no, and its compilation may begin.
     pub fn is_ready<A>(&self, kernel: &Template, program: &Fused) -> Result<bool> {
-        let mut known = lock(KERNELS.of(self));
         if program.is_one_op() {
             return Ok(true);
-        } else if known.count >= MOST_KERNELS {
+        }
+        let mut known = lock(KERNELS.of(self));
+        if known.count >= MOST_KERNELS {
             let entry = known.entries.get(kernel).and_then(|programs| programs.get(program.signature()));
             return Ok(entry.is_some_and(|entry| entry.slot.function.get().is_some()));
         }

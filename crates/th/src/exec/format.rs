@@ -37,14 +37,15 @@ impl Planes {
             _ => [offset / sample, offset % sample / positions, offset % positions],
         };
         let join = |[n, c, p]: [usize; 3]| n * sample + p * channels + c;
-        let (mut last, offset) = (split(offset), join(split(offset)));
+        let mut last = split(offset);
+        let (offset, sizes, strides) = (join(last), layout.sizes(), layout.strides());
         let layout = Layout::from_fn(layout.rank(), |dim| {
-            let (size, stride) = layout.dim(dim);
+            let (size, stride) = (sizes[dim], strides[dim]);
             let step = split(if size == 1 { 0 } else { stride });
             last = [0, 1, 2].map(|axis| last[axis] + (size - 1) * step[axis]);
             (size, join(step))
         });
-        (last[0] < self.batch && last[1] < channels && last[2] < positions).then_some(Region { offset, layout })
+        (last[0] < self.batch && last[1] < channels && last[2] < positions).then(|| Region::new(offset, &layout))
     }
 }
 
@@ -66,27 +67,67 @@ impl Format {
     #[inline]
     pub(crate) fn locate(self, offset: usize, layout: &Layout) -> Option<Region> {
         match self.nhwc {
-            None => Some(Region { offset, layout: layout.clone() }),
+            None => Some(Region::new(offset, layout)),
             Some(planes) => planes.translate(offset, layout),
         }
     }
 }
 
-/// Some elements of a value's buffer, in an order.
-#[derive(Clone, PartialEq, Eq)]
+/// Some elements of a value's buffer, in an order. Most are a vector, which is cheap to move and to compare.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Region {
     pub offset: usize,
-    pub layout: Layout,
+    len: usize,
+    /// `None` for one dimension with a stride of 1.
+    strided: Option<Box<Layout>>,
 }
 
 impl Region {
+    #[inline]
+    pub fn new(offset: usize, layout: &Layout) -> Self {
+        Self {
+            offset,
+            len: layout.len(),
+            strided: (!matches!(layout.strides(), [1])).then(|| Box::new(layout.clone())),
+        }
+    }
+
     /// `len` adjacent elements from `offset` on.
+    #[inline]
     pub fn vector(offset: usize, len: usize) -> Self {
-        Self { offset, layout: Layout::vector(len) }
+        Self { offset, len, strided: None }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.strided().map_or(1, Layout::rank)
+    }
+
+    /// Its layout, unless it is a vector.
+    #[inline]
+    pub fn strided(&self) -> Option<&Layout> {
+        self.strided.as_deref()
+    }
+
+    #[inline(always)]
+    pub fn layout(&self) -> Layout {
+        self.strided().map_or_else(|| Layout::vector(self.len), Layout::clone)
+    }
+
+    /// Whether `other` is this region, or this region in the fewest dimensions.
+    #[inline]
+    pub fn merges_to(&self, other: &Self) -> bool {
+        let is_merged = |layout: &Layout| layout.merged() == other.layout();
+        self == other || self.offset == other.offset && self.strided().is_some_and(is_merged)
     }
 
     pub fn may_overlap(&self, other: &Self) -> bool {
-        self.layout.may_overlap(self.offset, &other.layout, other.offset)
+        self.layout().may_overlap(self.offset, &other.layout(), other.offset)
     }
 }
 
@@ -104,7 +145,7 @@ mod tests {
             let (offset, sizes) = (digit(1, 24), [digit(24, 4) + 1, digit(96, 4) + 1]);
             let layout = Layout::strided(&sizes, &[digit(384, 14), digit(384 * 14, 14)]).unwrap();
             let Some(region) = planes.translate(offset, &layout) else { continue };
-            let physical = region.layout.offsets().map(|at| region.offset + at);
+            let physical = region.layout().offsets().map(|at| region.offset + at);
             assert!(physical.eq(layout.offsets().map(|at| moved(offset + at))), "{offset} {layout:?}");
             translated += 1;
         }

@@ -1,17 +1,18 @@
 //! Launches ops in the groups that the planner makes, and computes again what has lost its buffer.
 
+use super::dataflow::{Op, Operand, Value};
+use super::entry::{Entry, Target};
 use super::format::Region;
-use super::op::{Entry, Kind, Op, Target, Views};
+use super::kernel::{Kind, Views};
 use super::plan::{Destination, Group, plan};
 use super::recipes::Recipes;
-use super::value::Value;
 use crate::buffer::Buffer;
 use crate::formula::IDENTITY;
 use crate::program::{Program, Step};
 use crate::{Device, Error, Result, ViewMut};
-use smallvec::SmallVec;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Launcher {
@@ -20,13 +21,17 @@ pub struct Launcher {
     busy: Option<Device>,
     /// How many recipes have been run that had been run again before.
     repeats: usize,
+    staging: Option<Box<Staging>>,
 }
 
-/// The buffer of each stored result of a group, and the values whose buffers those were.
+/// What the launch of a group needs. It is empty between launches, and is kept for its capacity.
 #[derive(Default)]
-struct Placement {
-    buffers: SmallVec<[Option<Arc<Buffer>>; 8]>,
-    donors: SmallVec<[Arc<Value>; 4]>,
+struct Staging {
+    /// The buffer of each result that is stored, and the values whose buffers those were.
+    buffers: Vec<Option<Arc<Buffer>>>,
+    donors: Vec<Rc<Value>>,
+    views: Views,
+    program: Program,
 }
 
 impl Launcher {
@@ -49,9 +54,10 @@ impl Launcher {
                 continue;
             }
             unfused = unfused.saturating_sub(1);
-            let launched: SmallVec<[_; 8]> = group.members.iter().map(|member| member.index).collect();
-            drop(group);
-            launched.into_iter().rev().for_each(|index| drop(queue.remove(index)));
+            let launched: Vec<_> = group.members.iter().enumerate().map(|(gone, member)| member.index - gone).collect();
+            for index in launched {
+                drop(if index == 0 { queue.pop_front() } else { queue.remove(index) });
+            }
         }
         Ok(())
     }
@@ -97,13 +103,13 @@ impl Launcher {
     }
 
     /// Rematerialises a value for a read that was not foreseen.
-    pub fn miss(&mut self, wanted: &Arc<Value>) -> Result<()> {
+    pub fn miss(&mut self, wanted: &Rc<Value>) -> Result<()> {
         self.recipes.note_miss(wanted);
         self.rematerialise(wanted)
     }
 
     /// Gives a value its buffer, by running its recipe and those of the operands that lack theirs.
-    fn rematerialise(&mut self, wanted: &Arc<Value>) -> Result<()> {
+    fn rematerialise(&mut self, wanted: &Rc<Value>) -> Result<()> {
         let mut ops = recipes_for([wanted.clone()]);
         if ops.is_empty() {
             return Ok(());
@@ -141,7 +147,7 @@ impl Launcher {
             has_made = true;
         }
         // A waiting op may hold a replaced value just for its buffer, which needs no recipe.
-        let is_unread = |value: &Arc<Value>| value.pending.get() == 0 && value.dependents.get() == 0;
+        let is_unread = |value: &Rc<Value>| value.pending.get() == 0 && value.dependents.get() == 0;
         replaced.iter().rev().filter_map(Weak::upgrade).filter(is_unread).for_each(|value| value.set_recipe(None));
         Ok(has_made)
     }
@@ -154,23 +160,25 @@ impl Launcher {
     /// `false` if the group's kernel is not to be had, and nothing was done.
     fn launch(&mut self, group: &Group) -> Result<bool> {
         let op = &group.entry(0).op;
-        if self.busy.is_some_and(|busy| busy.place() != op.device.place()) {
+        if self.busy.is_some_and(|busy| !std::ptr::addr_eq(busy, op.device)) {
             self.submit()?;
         }
         self.busy = Some(op.device);
-        let placement = place(group)?;
-        if group.members.len() == 1 {
-            launch_alone(group.entry(0), &placement)?;
-        } else if !launch_fused(group, &placement)? {
-            return Ok(false);
+        // Taken, so that not even a panic leaves anything in it.
+        let mut staging = self.staging.take().unwrap_or_default();
+        let is_launched = staging.launch(group)?;
+        if is_launched {
+            self.commit(group, &mut staging);
         }
-        self.commit(group, placement);
-        Ok(true)
+        staging.buffers.clear();
+        staging.donors.clear();
+        self.staging = Some(staging);
+        Ok(is_launched)
     }
 
     /// Gives the results their buffers, and lets go of what is no longer needed.
-    fn commit(&mut self, group: &Group, Placement { buffers, donors }: Placement) {
-        let mut buffers = buffers.into_iter();
+    fn commit(&mut self, group: &Group, Staging { buffers, donors, .. }: &mut Staging) {
+        let mut buffers = buffers.iter_mut().map(Option::take);
         for (member, Entry { op, targets }) in group.members.iter().zip(group.entries()) {
             for (target, buffer) in targets.iter().zip(&mut buffers) {
                 buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::plain()));
@@ -182,18 +190,25 @@ impl Launcher {
                 self.recipes.record(op, targets, member.is_recipe);
             }
         }
-        donors.iter().for_each(|donor| drop(donor.set_buffer(None)));
+        donors.iter().for_each(|donor| donor.set_buffer(None));
         for Entry { op, targets } in group.entries() {
             op.operands().for_each(|operand| self.recipes.release(operand, op));
             for Target { value, previous, .. } in targets {
-                previous.iter().chain([value]).filter(|value| !value.is_current.get()).for_each(|value| value.retire());
+                previous.iter().for_each(|previous| retire_if_replaced(previous));
+                retire_if_replaced(value);
             }
         }
     }
 }
 
+fn retire_if_replaced(value: &Value) {
+    if !value.is_current.get() {
+        value.retire();
+    }
+}
+
 /// The ops that give these values their buffers. In the order of their calls, they need no more memory than they did.
-fn recipes_for(values: impl IntoIterator<Item = Arc<Value>>) -> Vec<Arc<Op>> {
+fn recipes_for(values: impl IntoIterator<Item = Rc<Value>>) -> Vec<Rc<Op>> {
     let recipe = |value: &Value| (!value.is_resident.get()).then(|| value.recipe().expect("it has one or the other"));
     let mut stack: Vec<_> = values.into_iter().filter_map(|value| recipe(&value)).collect();
     let mut ops = BTreeMap::new();
@@ -218,74 +233,81 @@ fn blame(op: &Op, error: Error) -> Error {
 pub fn copy_of(value: &Value) -> Result<Arc<Buffer>> {
     let (copy, all) = (value.allocate()?, Region::vector(0, value.len));
     value.device.fence()?;
-    value.device.copy(&ViewMut(value.view(Some(copy.clone()), &all)?), &value.view(value.buffer(), &all)?)?;
+    value.device.copy(&ViewMut(value.view(Some(copy.clone()), &all)), &value.view(value.buffer(), &all))?;
     value.device.fence().map(|()| copy)
 }
 
-fn place(group: &Group) -> Result<Placement> {
-    let mut placement = Placement::default();
-    for (nth, member) in group.members.iter().enumerate() {
-        for target in &group.entry(nth).targets {
-            let buffer = match member.is_stored.then(|| group.destination(nth, target)) {
-                None => None,
-                Some(Destination::New) => Some(target.value.allocate()?),
-                Some(Destination::CopyOf(base)) => Some(copy_of(base)?),
-                Some(Destination::Reuse(donor)) => {
-                    placement.donors.push(donor.clone());
-                    donor.buffer()
-                }
-                Some(Destination::Member(earlier)) => {
-                    placement.donors.push(group.entry(earlier).targets[0].value.clone());
-                    placement.buffers[earlier].clone()
-                }
-            };
-            placement.buffers.push(buffer);
-        }
+impl Staging {
+    /// Leaves the buffers of the results for the launcher.
+    fn launch(&mut self, group: &Group) -> Result<bool> {
+        self.place(group)?;
+        let outcome = match group.members.len() {
+            1 => self.launch_alone(group.entry(0)).map(|()| true),
+            _ => self.launch_fused(group),
+        };
+        self.views.clear();
+        self.program.clear();
+        outcome
     }
-    Ok(placement)
-}
 
-fn read_views(op: &Op) -> Result<Views> {
-    let mut views = Views::default();
-    for read in &op.reads {
-        views.reads.push(read.value.view(read.value.buffer(), &read.region)?);
-    }
-    Ok(views)
-}
-
-fn launch_alone(Entry { op, targets }: &Entry, placement: &Placement) -> Result<()> {
-    let mut views = read_views(op)?;
-    for (output, region) in &op.writes {
-        views.writes.push(ViewMut(targets[*output].value.view(placement.buffers[*output].clone(), region)?));
-    }
-    let fence = || if op.is_implicit { op.device.fence() } else { Ok(()) };
-    fence()?;
-    match &op.kind {
-        Kind::Map(formula, scalars) => op.device.map(formula, &views.writes[0], &views.reads, scalars),
-        Kind::Kernel(kernel, _) => kernel.launch(&views),
-    }?;
-    fence()
-}
-
-fn launch_fused(group: &Group, placement: &Placement) -> Result<bool> {
-    let first = &group.entry(0).op;
-    let mut program = Program { len: first.len, ..Program::default() };
-    for &(value, region) in &group.loads {
-        program.loads.push(value.view(value.buffer(), region)?);
-    }
-    for (nth, (member, Entry { op, targets })) in group.members.iter().zip(group.entries()).enumerate() {
-        let (value, mut formula) = (&targets[0].value, &IDENTITY);
-        if let Kind::Map(own, scalars) = &op.kind {
-            formula = own;
-            program.scalars.extend_from_slice(scalars);
+    fn place(&mut self, group: &Group) -> Result<()> {
+        for (nth, member) in group.members.iter().enumerate() {
+            for target in &group.entry(nth).targets {
+                let buffer = match member.is_stored.then(|| group.destination(nth, target)) {
+                    None => None,
+                    Some(Destination::New) => Some(target.value.allocate()?),
+                    Some(Destination::CopyOf(base)) => Some(copy_of(base)?),
+                    Some(Destination::Reuse(donor)) => {
+                        self.donors.push(donor.clone());
+                        donor.buffer()
+                    }
+                    Some(Destination::Member(earlier)) => {
+                        self.donors.push(group.entry(earlier).targets[0].value.clone());
+                        self.buffers[earlier].clone()
+                    }
+                };
+                self.buffers.push(buffer);
+            }
         }
-        program.steps.push(Step { formula, inputs: member.inputs, dtype: value.format.dtype });
-        if member.is_stored {
-            program.stores.push((nth as u8, ViewMut(value.view(placement.buffers[nth].clone(), &op.writes[0].1)?)));
-        }
+        Ok(())
     }
-    match &first.kind {
-        Kind::Map(..) => first.device.launch_fused(&program),
-        Kind::Kernel(kernel, _) => kernel.launch_fused(&read_views(first)?, &program),
+
+    fn launch_alone(&mut self, Entry { op, targets }: &Entry) -> Result<()> {
+        let Self { buffers, views, .. } = self;
+        views.reads.extend(op.reads().iter().map(Operand::view));
+        for (output, region) in &op.writes {
+            views.writes.push(ViewMut(targets[*output].value.view(buffers[*output].clone(), region)));
+        }
+        let fence = || if op.is_implicit { op.device.fence() } else { Ok(()) };
+        fence()?;
+        match &op.kind {
+            Kind::Map(formula, scalars) => op.device.map(formula, &views.writes[0], &views.reads, scalars),
+            Kind::Kernel(kernel, _) => kernel.launch(views),
+        }?;
+        fence()
+    }
+
+    fn launch_fused(&mut self, group: &Group) -> Result<bool> {
+        let (Self { buffers, views, program, .. }, first) = (self, &group.entry(0).op);
+        program.len = first.len;
+        program.loads.extend(group.loads.iter().map(|&(value, region)| value.view(value.buffer(), region)));
+        for (nth, (member, Entry { op, targets })) in group.members.iter().zip(group.entries()).enumerate() {
+            let (value, mut formula) = (&targets[0].value, &IDENTITY);
+            if let Kind::Map(own, scalars) = &op.kind {
+                formula = own;
+                program.scalars.extend(scalars.iter().copied());
+            }
+            program.steps.push(Step { formula, inputs: member.inputs, dtype: value.format.dtype });
+            if member.is_stored {
+                program.stores.push((nth as u8, ViewMut(value.view(buffers[nth].clone(), &op.writes[0].1))));
+            }
+        }
+        match &first.kind {
+            Kind::Map(..) => first.device.launch_fused(program),
+            Kind::Kernel(kernel, _) => {
+                views.reads.extend(first.reads().iter().map(Operand::view));
+                kernel.launch_fused(views, program)
+            }
+        }
     }
 }

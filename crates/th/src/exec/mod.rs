@@ -2,8 +2,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`value`] | what a storage holds between two writes, which may or may not have a buffer |
-//! | [`op`] | an op as data, which is also the recipe for the values that it writes |
+//! | [`kernel`] | what an op does |
+//! | [`dataflow`] | values, which are what a storage holds between two writes, and the ops that read and make them |
+//! | [`entry`] | an op that waits for its launch |
 //! | [`queue`] | each thread's waiting ops, and the one place that decides when they are launched |
 //! | [`plan`] | pure: which ops fuse, which results are stored, and which buffers are reused |
 //! | [`launch`] | carries out a plan |
@@ -11,19 +12,21 @@
 //!
 //! Only private storages hold values. No other thread can reach those, so all that is here happens on one thread.
 
+mod dataflow;
+mod entry;
 mod format;
+mod kernel;
 mod launch;
-mod op;
 mod plan;
 mod queue;
 mod recipes;
-mod value;
 
+pub(crate) use dataflow::{History, Operand, Operands, Value, Writes};
+pub(crate) use entry::{Entry, Target};
 pub(crate) use format::Region;
 pub use format::{Format, Planes};
-pub(crate) use op::{Entry, Kind, Operand, Target};
-pub use op::{Kernel, ReadSlot, Views, WriteSlot};
+pub(crate) use kernel::Kind;
+pub use kernel::{Kernel, ReadSlot, Views, WriteSlot};
 pub(crate) use plan::MOST_DEPTH;
 pub use queue::{flush, set_stream, stalls, synchronize};
 pub(crate) use queue::{for_reading, for_writing, poll, push};
-pub(crate) use value::{History, Value};

@@ -6,15 +6,15 @@
 #[cfg(test)]
 mod tests;
 
+use super::dataflow::{Op, Value};
+use super::entry::{Entry, Target};
 use super::format::Region;
-use super::op::{Entry, Kind, Op, Target};
-use super::value::Value;
+use super::kernel::Kind;
 use crate::formula::MAX_INPUTS;
 use crate::program::Input;
-use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ptr;
-use std::sync::Arc;
+use std::rc::Rc;
 
 /// Bounds on one kernel's size, and on its arguments.
 const MOST_MEMBERS: usize = 24;
@@ -45,24 +45,25 @@ pub struct Member<'a> {
 pub enum Destination<'a> {
     New,
     /// The buffer of a value that is not needed afterwards.
-    Reuse(&'a Arc<Value>),
+    Reuse(&'a Rc<Value>),
     /// A copy of one that is.
-    CopyOf(&'a Arc<Value>),
+    CopyOf(&'a Rc<Value>),
     /// The buffer of an earlier member.
     Member(usize),
 }
 
 pub struct Group<'a> {
     queue: &'a VecDeque<Entry>,
-    pub members: SmallVec<[Member<'a>; 8]>,
+    pub members: Vec<Member<'a>>,
     /// Those of all members, each with whether that member is a recipe.
-    operands: SmallVec<[(&'a Value, bool); 16]>,
-    pub loads: SmallVec<[(&'a Arc<Value>, &'a Region); 8]>,
+    operands: Vec<(&'a Value, bool)>,
+    pub loads: Vec<(&'a Rc<Value>, &'a Region)>,
 }
 
 /// Plans the launch of the queue's first op, alone unless it may `fuse`.
 pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
-    let mut group = Group { queue, members: SmallVec::new(), operands: SmallVec::new(), loads: SmallVec::new() };
+    let (members, operands) = (Vec::with_capacity(MOST_MEMBERS), Vec::with_capacity(2 * MOST_MEMBERS));
+    let mut group = Group { queue, members, operands, loads: Vec::with_capacity(MOST_LOADS) };
     let leads = match &queue[0].op.kind {
         _ if !fuse || crate::plain() || queue.len() == 1 || queue[0].op.is_implicit => false,
         Kind::Map(..) => group.admit(0),
@@ -71,11 +72,12 @@ pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
     if group.members.is_empty() {
         group.push(0, [Input::Sums; MAX_INPUTS]);
     }
-    for index in (1..queue.len()).take_while(|_| leads) {
+    let len = queue[0].op.len;
+    for (index, Entry { op, .. }) in queue.iter().enumerate().skip(1).take_while(|_| leads) {
         if group.members.len() == MOST_MEMBERS || index - group.members.len() > MOST_OVERTAKEN {
             break;
         }
-        if queue[index].op.is_map() && queue[index].op.len == queue[0].op.len {
+        if op.len == len && op.is_map() {
             group.admit(index);
         }
     }
@@ -137,7 +139,7 @@ impl<'a> Group<'a> {
         if bytes < op.device.least_recomputed_bytes() || crate::plain() {
             return false;
         }
-        let is_root = |value: &Arc<Value>| {
+        let is_root = |value: &Rc<Value>| {
             !self.producer(value).map_or(value.is_recomputable.get(), |nth| self.members[nth].is_recipe)
         };
         let is_state = |target: &Target| {
@@ -145,21 +147,21 @@ impl<'a> Group<'a> {
         };
         // A recipe keeps its operands alive. That is no saving if one is as large as the results and would have been
         // freed, and it forces a copy if a later op writes one in place. An optimiser's moments read such a gradient.
-        let is_burden = |value: &Arc<Value>| {
+        let is_burden = |value: &Rc<Value>| {
             let is_leaving = !value.is_current.get() || targets[0].value.depth > 0 && value.depth > MOST_DEPTH;
             is_leaving && (value.bytes() >= bytes || value.is_base.get()) && is_root(value)
         };
-        let is_bottleneck = |value: &Arc<Value>| value.bytes() >= NARROWING * bytes && !is_root(value);
+        let is_bottleneck = |value: &Rc<Value>| value.bytes() >= NARROWING * bytes && !is_root(value);
         !targets.iter().any(is_state)
-            && !op.reads.iter().any(|read| is_burden(&read.value) || is_bottleneck(&read.value))
+            && !op.reads().iter().any(|read| is_burden(&read.value) || is_bottleneck(&read.value))
     }
 
     /// Follows a region of a value back through the group's partial writes: to the member that wrote just that region,
     /// or to a value from before the group. `None` if a member wrote some of it, or in another order.
-    fn trace(&self, mut value: &'a Arc<Value>, region: &Region) -> Option<Result<usize, &'a Arc<Value>>> {
+    fn trace(&self, mut value: &'a Rc<Value>, region: &Region) -> Option<Result<usize, &'a Rc<Value>>> {
         while let Some(nth) = self.producer(value) {
             let (target, written) = self.write(nth);
-            if written == region || written.offset == region.offset && written.layout.merged() == region.layout {
+            if written.merges_to(region) {
                 return Some(Ok(nth));
             }
             value = target.previous.as_ref().filter(|_| target.is_partial && !written.may_overlap(region))?;
@@ -168,7 +170,7 @@ impl<'a> Group<'a> {
     }
 
     /// Whether a partial write would change an element that the group uses at another position, or that others need.
-    fn clashes(&self, op: &Op, mut base: &'a Arc<Value>, region: &Region) -> bool {
+    fn clashes(&self, op: &Op, mut base: &'a Rc<Value>, region: &Region) -> bool {
         if self.producer(base).is_some() && base.pending.get() > self.uses(base) + op.uses(base) as u32 {
             return true;
         }
@@ -181,13 +183,13 @@ impl<'a> Group<'a> {
                 _ => return true,
             }
         }
-        self.loads.iter().any(|&(value, loaded)| Arc::ptr_eq(value, base) && clashes(loaded)) || self.kernel_reads(base)
+        self.loads.iter().any(|&(value, loaded)| Rc::ptr_eq(value, base) && clashes(loaded)) || self.kernel_reads(base)
     }
 
     /// Whether the op that leads the group reads a value at positions of its own.
-    fn kernel_reads(&self, value: &Arc<Value>) -> bool {
+    fn kernel_reads(&self, value: &Rc<Value>) -> bool {
         let op = &self.queue[0].op;
-        !op.is_map() && op.reads.iter().any(|read| Arc::ptr_eq(&read.value, value))
+        !op.is_map() && op.reads().iter().any(|read| Rc::ptr_eq(&read.value, value))
     }
 
     /// Adds a pointwise op over as many elements to the group, if it can join.
@@ -204,13 +206,13 @@ impl<'a> Group<'a> {
     /// Where an op would get its inputs as a member, adding the loads that it needs.
     fn connect(&mut self, index: usize) -> Option<[Input; MAX_INPUTS]> {
         let (Entry { op, targets }, first) = (&self.queue[index], &self.queue[0].op);
-        (!op.is_implicit && op.device.place() == first.device.place()).then_some(())?;
+        (!op.is_implicit && ptr::addr_eq(op.device, first.device)).then_some(())?;
         // An op that overtakes others must not need them, nor change what they read.
         let (target, written, overtakes) = (&targets[0], &op.writes[0].1, index > self.members.len());
-        (written.layout.rank() <= MOST_RANK && !(overtakes && target.is_partial)).then_some(())?;
+        (written.rank() <= MOST_RANK && !(overtakes && target.is_partial)).then_some(())?;
 
         let (mut inputs, mut follows) = ([Input::Sums; MAX_INPUTS], false);
-        for (input, read) in inputs.iter_mut().zip(&op.reads) {
+        for (input, read) in inputs.iter_mut().zip(op.reads()) {
             *input = match self.trace(&read.value, &read.region)? {
                 Ok(nth) => Input::Step(nth as u8),
                 Err(value) if overtakes && !value.is_resident.get() => return None,
@@ -227,10 +229,10 @@ impl<'a> Group<'a> {
         (fits && (follows || !overtakes)).then_some(inputs)
     }
 
-    fn load(&mut self, value: &'a Arc<Value>, region: &'a Region) -> Option<u8> {
-        let known = self.loads.iter().position(|load| Arc::ptr_eq(load.0, value) && load.1 == region);
+    fn load(&mut self, value: &'a Rc<Value>, region: &'a Region) -> Option<u8> {
+        let known = self.loads.iter().position(|load| Rc::ptr_eq(load.0, value) && load.1 == region);
         if known.is_none() {
-            (self.loads.len() < MOST_LOADS && region.layout.rank() <= MOST_RANK).then_some(())?;
+            (self.loads.len() < MOST_LOADS && region.rank() <= MOST_RANK).then_some(())?;
             self.loads.push((value, region));
         }
         Some(known.unwrap_or(self.loads.len() - 1) as u8)
@@ -272,7 +274,7 @@ impl<'a> Group<'a> {
         }
         // It may still be read, but each element only by the thread that then writes it.
         let mut reads =
-            self.entries().flat_map(|entry| &entry.op.reads).filter(|read| Arc::ptr_eq(&read.value, previous));
+            self.entries().flat_map(|entry| entry.op.reads()).filter(|read| Rc::ptr_eq(&read.value, previous));
         let mut is_in_step = || reads.all(|read| read.region == *written) && !self.kernel_reads(previous);
         let is_alike = (previous.len, previous.bytes()) == (target.value.len, target.value.bytes());
         let is_usable = is_free && is_alike && previous.is_resident.get() && !previous.is_current.get();

@@ -4,17 +4,17 @@
 //! synchronisation, or a change of stream. They are also launched once there are enough to keep a card busy, but for
 //! the last few, which may yet be joined by others. The queue never holds more than [`MOST_OPS`].
 
+use super::dataflow::Value;
+use super::entry::Entry;
 use super::launch::{Launcher, copy_of};
-use super::op::Entry;
-use super::value::Value;
 use crate::buffer::Span;
 use crate::{Device, Error, Result, context};
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The work for a launch: a count of ops, or a [cost](super::op::Op::cost) of about 50 microseconds on a large card.
+/// The work for a launch: a count of ops, or a [cost](super::dataflow::Op::cost) of about 50 microseconds on a large card.
 const ENOUGH_OPS: usize = 128;
 const ENOUGH_COST: usize = 192 << 20;
 /// What stays behind. The activation of a layer's gradient comes after the kernels for its weights and its bias.
@@ -148,7 +148,7 @@ pub fn set_stream(number: usize) -> Result<()> {
 }
 
 /// The elements of a storage's value, for code that launches its own work.
-pub(crate) fn for_reading(value: &Arc<Value>) -> Result<Span> {
+pub(crate) fn for_reading(value: &Rc<Value>) -> Result<Span> {
     // Counted first, so that the launch does not take the value for spent.
     value.reads.add(1);
     value.pending.add(1);
@@ -161,7 +161,7 @@ pub(crate) fn for_reading(value: &Arc<Value>) -> Result<Span> {
 }
 
 /// Like [`for_reading`], in a buffer that no op or recipe needs. It is for the value's successor.
-pub(crate) fn for_writing(value: &Arc<Value>) -> Result<Span> {
+pub(crate) fn for_writing(value: &Rc<Value>) -> Result<Span> {
     let span = for_reading(value)?;
     if !value.can_yield(0) {
         QUEUE.with_borrow_mut(|queue| queue.with_launcher(|launcher, _| launcher.detach(value)))?;

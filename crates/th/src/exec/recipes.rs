@@ -4,11 +4,11 @@
 //! so it can pin a root that has been replaced, such as the last batch or the last weights. There are at most
 //! [`MOST_RECIPES`], which pin at most [`LEAST_ALLOWANCE`] or half of the bytes that they save.
 
-use super::op::{Op, Target};
-use super::value::{NEWLY_PINNED, Value};
+use super::dataflow::{NEWLY_PINNED, Op, Value};
+use super::entry::Target;
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
-use std::sync::{Arc, Weak};
+use std::rc::{Rc, Weak};
 
 const MOST_RECIPES: usize = 1 << 14;
 const LEAST_ALLOWANCE: usize = 64 << 20;
@@ -53,17 +53,18 @@ impl Recipes {
             }
         }
         for Target { value, previous, .. } in targets {
-            let is_alone = op.reads.iter().filter(|read| 2 * read.value.len > value.len).count() == 1;
+            let is_alone = op.reads().iter().filter(|read| 2 * read.value.len > value.len).count() == 1;
             let inherits = value.depth > 0 && is_alone && previous.as_ref().is_some_and(|old| old.is_from_kernel.get());
             value.is_from_kernel.set(!op.is_map() || inherits);
             value.is_recomputable.set(true);
-            self.values.push_back(Arc::downgrade(value));
+            self.values.push_back(Rc::downgrade(value));
         }
         self.added += targets.len();
     }
 
     /// Drops the buffer of a value that `reader` has used, if that was probably its last use.
-    pub fn release(&mut self, value: &Arc<Value>, reader: &Op) {
+    #[inline]
+    pub fn release(&mut self, value: &Rc<Value>, reader: &Op) {
         if !value.is_recomputable.get() || !value.is_resident.get() || value.pending.get() > 0 {
         } else if !value.is_current.get() || value.is_spent() {
             value.evict();
@@ -84,11 +85,11 @@ impl Recipes {
         !self.missed.is_empty() && origin(value).is_some_and(|origin| self.missed.contains(&origin))
     }
 
-    fn put_on_probation(&mut self, value: &Arc<Value>) {
+    fn put_on_probation(&mut self, value: &Rc<Value>) {
         const MOST: usize = 32;
-        let stays = |other: Arc<Value>| other.is_resident.get() && !Arc::ptr_eq(&other, value);
+        let stays = |other: Rc<Value>| other.is_resident.get() && !Rc::ptr_eq(&other, value);
         self.probation.retain(|(other, _)| other.upgrade().is_some_and(stays));
-        self.probation.push_back((Arc::downgrade(value), value.bytes()));
+        self.probation.push_back((Rc::downgrade(value), value.bytes()));
         let bytes = || self.probation.iter().map(|entry| entry.1);
         let (mut total, room) = (bytes().sum::<usize>(), PROBATION * bytes().max().unwrap_or(0));
         while (total > room || self.probation.len() > MOST)
@@ -101,7 +102,7 @@ impl Recipes {
 
     /// The oldest value that a storage holds and that has a recipe. Older ones go with the recipes that need them,
     /// and are added to `replaced`.
-    pub fn oldest_current(&mut self, replaced: &mut Vec<Weak<Value>>) -> Option<Arc<Value>> {
+    pub fn oldest_current(&mut self, replaced: &mut Vec<Weak<Value>>) -> Option<Rc<Value>> {
         loop {
             match self.values.front()?.upgrade() {
                 Some(value) if value.is_current.get() && value.is_recomputable.get() => return Some(value),
@@ -122,7 +123,7 @@ impl Recipes {
     }
 
     /// The values with no buffer that a storage holds or an op waits for, oldest first.
-    pub fn evicted(&self) -> impl Iterator<Item = Arc<Value>> {
+    pub fn evicted(&self) -> impl Iterator<Item = Rc<Value>> {
         let is_reachable = |value: &Value| value.is_current.get() || value.pending.get() > 0;
         self.values
             .iter()
@@ -151,7 +152,7 @@ impl Recipes {
             current += usize::from(value.is_current.get());
             let recipe = value.recipe();
             let roots = recipe.iter().flat_map(|op| op.operands()).filter(|operand| !operand.is_recomputable.get());
-            let roots = roots.filter(|root| !root.is_current.get() && seen.insert(Arc::as_ptr(root)));
+            let roots = roots.filter(|root| !root.is_current.get() && seen.insert(Rc::as_ptr(root)));
             pinned += roots.map(|root| root.bytes()).sum::<usize>();
         }
         let allowance = self.allowance();

@@ -1,13 +1,14 @@
 //! Chooses the memory formats of Cuda tensors, and lets pointwise ops follow them.
 
-use super::recorder::Recorder;
+use super::recorder::{Located, Recorder};
 use crate::context::Precision;
-use crate::exec::{self, Format, Planes, Views};
+use crate::exec::{self, Format, Planes, Region, Views};
 use crate::formula::{Formula, IDENTITY};
 use crate::{DType, Device, Layout, Result, Tensor};
 
 impl Tensor {
     /// That of the value which holds the first elements of its storage.
+    #[inline]
     pub fn format(&self) -> Format {
         let contents = self.storage().and_then(|storage| storage.contents()).filter(|contents| contents.len() > 0);
         contents.map_or(Format::plain(self.dtype()), |contents| contents.top().format)
@@ -15,7 +16,9 @@ impl Tensor {
 
     /// The type and the strides that its elements have in memory.
     pub fn stored(&self) -> Result<(DType, Layout)> {
-        Recorder::locate(self, true).map(|(located, _)| (located.format.dtype, located.region.layout))
+        Recorder::new(self.device()?)
+            .locate(self, true)
+            .map(|located| (located.format().dtype, located.region.layout()))
     }
 
     /// NHWC with the channels along `dim`, if this tensor can be written so. It is in `dtype` if it is of floats.
@@ -78,10 +81,9 @@ impl Tensor {
 
 /// The format of a pointwise result that overwrites `out`: that of an input, where one is NHWC.
 fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
-    let stored = || op.reads.iter().map(|(located, _)| (located.format, &located.region.layout));
-    let mut channel_dims = stored().filter(|(format, layout)| format.nhwc.is_some() && layout.has_sizes(out.sizes()));
-    let inherited =
-        channel_dims.find_map(|(_, layout)| layout.dims().position(|(size, stride)| size > 1 && stride == 1));
+    let nhwc = op.reads.iter().filter(|read| read.format().nhwc.is_some()).map(|read| read.region.layout());
+    let mut alike = nhwc.filter(|layout| layout.has_sizes(out.sizes()));
+    let inherited = alike.find_map(|layout| layout.dims().position(|(size, stride)| size > 1 && stride == 1));
     // A copy or a fill keeps the NHWC that `out` had, or the layer that reads it would convert it at every step.
     let is_source = op.reads.is_empty() || std::ptr::eq(formula, &IDENTITY);
     let Some(dim) = inherited.or_else(|| is_source.then(|| out.channel_dim(out.format()))?) else {
@@ -93,11 +95,11 @@ fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     let is_shallow = op
         .reads
         .iter()
-        .flat_map(|read| &read.1)
+        .flat_map(|read| &read.value)
         .all(|value| value.depth < exec::MOST_DEPTH || !value.format.dtype.is_narrow());
     let is_broadcast = |layout: &Layout| layout.dims().any(|(size, stride)| size > 1 && stride == 0);
-    let stays_narrow = || stored().all(|(format, layout)| format.dtype == narrow || is_broadcast(layout));
-    let is_narrow = inherited.is_some() && formula.suits_16_bits && is_shallow && stays_narrow();
+    let suits = |read: &Located| read.format().dtype == narrow || read.region.strided().is_some_and(is_broadcast);
+    let is_narrow = inherited.is_some() && formula.suits_16_bits && is_shallow && op.reads.iter().all(suits);
     out.nhwc(dim, if is_narrow { narrow } else { DType::Float }).unwrap_or(Format::plain(out.dtype()))
 }
 
@@ -117,45 +119,51 @@ pub(super) fn pointwise(
     scalars: &[f64],
 ) -> Result<()> {
     let (Output::Whole(out) | Output::Piece(out)) = output;
-    let (mut op, is_copy) = (Recorder::new(device), std::ptr::eq(formula, &IDENTITY));
+    // The usual case, which needs no format chosen and no order worked out.
+    let is_flat = |x: &Tensor| x.is_contiguous() && x.format().nhwc.is_none();
+    let is_flat = is_flat(out) && inputs.iter().all(|input| is_flat(input));
+    let (mut op, is_copy) = (Recorder::flat_if(is_flat, device), std::ptr::eq(formula, &IDENTITY));
     inputs.iter().try_for_each(|input| op.read_stored(input).map(drop))?;
-    if matches!(output, Output::Piece(_)) || op.try_overwrite(out, result_format(&op, formula, out))?.is_none() {
+    let format = |op: &Recorder| if is_flat { Format::plain(out.dtype()) } else { result_format(op, formula, out) };
+    if matches!(output, Output::Piece(_)) || op.try_overwrite(out, format(&op))?.is_none() {
         // Part of a value of 16 bits takes only what fits it exactly.
-        out.widen_storage(if is_copy { op.reads[0].0.format.dtype } else { out.dtype() });
+        out.widen_storage(if is_copy { op.reads[0].format().dtype } else { out.dtype() });
         op.update_stored(out, true)?;
     }
-    // The usual case, which needs no order worked out.
-    if op.layouts().all(|layout| layout.is_contiguous()) {
-        op.layouts().for_each(|layout| *layout = Layout::vector(out.len()));
+    if is_flat || merge_layouts(&mut op, out, inputs, is_copy)? {
         return op.map(formula, scalars);
     }
-    let alone = |op: &mut Recorder| {
-        let scalars = scalars.to_vec();
-        op.run(0, move |views: &Views| device.map(formula, &views.writes[0], &views.reads, &scalars))
-    };
-    let written = &op.writes[0].0.region.layout;
+    let scalars = scalars.to_vec();
+    op.run(0, move |views: &Views| device.map(formula, &views.writes[0], &views.reads, &scalars))
+}
+
+/// Merges the layouts of a pointwise op, in the order of `out`'s memory. `false` if it should run alone, as it is.
+fn merge_layouts(op: &mut Recorder, out: &Tensor, inputs: &[&Tensor], is_copy: bool) -> Result<bool> {
+    let written = op.writes[0].region.layout();
     let is_alike = inputs.iter().all(|input| input.has_sizes(out.sizes()));
     let order = written.memory_order(out.rank()).filter(|_| is_alike);
     let merged =
         |layout: &Layout| order.as_ref().map_or_else(|| layout.merged(), |order| Layout::merge(layout.dims_in(order)));
-    let written = merged(written);
+    let written = merged(&written);
     if written.may_repeat() {
-        return alone(&mut op);
+        return Ok(false);
     }
     for (nth, &input) in inputs.iter().enumerate() {
-        let layout = merged(&op.reads[nth].0.region.layout);
+        let region = &mut op.reads[nth].region;
+        let Some(layout) = region.strided().map(merged) else { continue };
         // A copy turns a tensor round much faster than a formula reads across it.
         if is_alike && layout.is_transposed() && !layout.may_repeat() {
             if is_copy {
-                return alone(&mut op);
+                return Ok(false);
             }
             let source = order.as_ref().map_or(Ok(input.clone()), |order| input.permute(order))?;
             op.read(&source.converted_plainly(source.dtype())?.view(&[out.len()])?)?;
             op.reads.swap_remove(nth);
         } else {
-            op.reads[nth].0.region.layout = layout;
+            *region = Region::new(region.offset, &layout);
         }
     }
-    op.writes[0].0.region.layout = written;
-    op.map(formula, scalars)
+    let region = &mut op.writes[0].region;
+    *region = Region::new(region.offset, &written);
+    Ok(true)
 }

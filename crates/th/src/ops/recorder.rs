@@ -2,61 +2,95 @@
 //! runs at once. Either way the operands are checked now.
 
 use crate::context::{self, Settings};
-use crate::exec::{self, Entry, Format, Kernel, Kind, Operand, ReadSlot, Region, Value, Views, WriteSlot};
+use crate::exec::{self, Entry, Format, Kernel, Kind, Operand, Operands, Region, Value, Writes};
+use crate::exec::{ReadSlot, Views, WriteSlot};
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
-use crate::{Device, Layout, Result, Storage, Tensor, View, ViewMut};
+use crate::{Device, Result, Storage, Tensor, View, ViewMut};
 use smallvec::SmallVec;
+use std::rc::Rc;
 use std::sync::Arc;
 
-/// Where an operand's elements are, and in what type.
+/// Where an operand's elements are.
 pub(super) struct Located {
     storage: Arc<Storage>,
-    pub format: Format,
+    /// Set if the storage is private.
+    pub value: Option<Rc<Value>>,
     pub region: Region,
 }
 
 impl Located {
-    /// As a view, from a storage that is not private.
-    fn view(self) -> Result<View> {
-        Tensor::over(self.storage, self.region.offset, self.region.layout).read()
+    #[inline]
+    pub fn format(&self) -> Format {
+        self.value.as_ref().map_or(Format::plain(self.storage.kind().dtype), |value| value.format)
     }
+}
+
+pub(super) struct Written {
+    storage: Arc<Storage>,
+    format: Format,
+    pub region: Region,
+    /// The length of the value that it makes, if it does not update the old one.
+    len: Option<usize>,
+}
+
+/// A region of a storage that is not private.
+fn view_of(storage: Arc<Storage>, region: &Region) -> Result<View> {
+    Tensor::over(storage, region.offset, region.layout()).read()
 }
 
 /// One op's operands. Inputs are named before outputs, and no output overlaps an input that the primitive forbids.
 pub struct Recorder {
     device: Device,
-    /// Each with its value, if its storage is private.
-    pub(super) reads: SmallVec<[(Located, Option<Arc<Value>>); MAX_INPUTS]>,
-    /// Each with the length of the value that it makes, if it does not update the old one.
-    pub(super) writes: SmallVec<[(Located, Option<usize>); 1]>,
+    /// Whether every operand is contiguous in memory, and is taken as a vector.
+    is_flat: bool,
+    pub(super) reads: SmallVec<[Located; MAX_INPUTS]>,
+    pub(super) writes: SmallVec<[Written; 1]>,
 }
 
 impl Recorder {
     #[inline]
     pub fn new(device: Device) -> Self {
-        Self { device, reads: SmallVec::new(), writes: SmallVec::new() }
+        Self::flat_if(false, device)
     }
 
+    #[inline]
+    pub(super) fn flat_if(is_flat: bool, device: Device) -> Self {
+        Self { device, is_flat, reads: SmallVec::new(), writes: SmallVec::new() }
+    }
+
+    /// Where a tensor's elements are in a format, if strides can say it.
     #[inline(always)]
-    pub(super) fn locate(x: &Tensor, as_stored: bool) -> Result<(Located, Option<Arc<Value>>)> {
-        let storage = x.filled_storage()?.clone();
+    fn region(&self, x: &Tensor, format: Format) -> Option<Region> {
+        if self.is_flat { Some(Region::vector(x.offset(), x.len())) } else { format.locate(x.offset(), x) }
+    }
+
+    /// With `as_stored`, the value may be in any format.
+    #[inline(always)]
+    pub(super) fn locate(&self, x: &Tensor, as_stored: bool) -> Result<Located> {
+        let (storage, plain) = (x.filled_storage()?, Format::plain(x.dtype()));
+        let plainly = || self.region(x, plain).expect("strides describe the plain format");
         let Some(mut contents) = storage.contents() else {
-            let region = Region { offset: x.offset(), layout: x.layout().clone() };
-            return Ok((Located { storage: storage.clone(), format: Format::plain(x.dtype()), region }, None));
+            return Ok(Located { storage: storage.clone(), value: None, region: plainly() });
         };
         let end = check_bounds(x.offset(), x, contents.len())?;
-        let Operand { value, region } = contents.locate(x.offset(), x, end, as_stored);
-        drop(contents);
-        Ok((Located { storage, format: value.format, region }, Some(value)))
+        let format = contents.reaching(end).format;
+        let stored = if as_stored || format == plain { self.region(x, format) } else { None };
+        let region = stored.unwrap_or_else(|| {
+            contents.convert(plain);
+            plainly()
+        });
+        Ok(Located { storage: storage.clone(), value: Some(contents.top().clone()), region })
     }
 
     fn add_read(&mut self, x: &Tensor, as_stored: bool) -> Result<ReadSlot> {
-        self.reads.push(Self::locate(x, as_stored)?);
+        let located = self.locate(x, as_stored)?;
+        self.reads.push(located);
         Ok(ReadSlot(self.reads.len() - 1))
     }
 
     /// An input whose view has the tensor's own type and strides.
+    #[inline]
     pub fn read(&mut self, x: &Tensor) -> Result<ReadSlot> {
         self.add_read(x, false)
     }
@@ -70,8 +104,9 @@ impl Recorder {
         self.add_read(x, true)
     }
 
-    fn add_write(&mut self, located: Located, len: Option<usize>) -> WriteSlot {
-        self.writes.push((located, len));
+    #[inline(always)]
+    fn add_write(&mut self, written: Written) -> WriteSlot {
+        self.writes.push(written);
         WriteSlot(self.writes.len() - 1)
     }
 
@@ -81,7 +116,13 @@ impl Recorder {
     }
 
     pub(super) fn update_stored(&mut self, out: &Tensor, as_stored: bool) -> Result<WriteSlot> {
-        Self::locate(out, as_stored).map(|(located, _)| self.add_write(located, None))
+        let located = self.locate(out, as_stored)?;
+        Ok(self.add_write(Written {
+            format: located.format(),
+            storage: located.storage,
+            region: located.region,
+            len: None,
+        }))
     }
 
     /// An output whose every element the primitive sets.
@@ -97,27 +138,22 @@ impl Recorder {
     /// `None` unless `out` can have a new value to itself.
     pub(super) fn try_overwrite(&mut self, out: &Tensor, format: Format) -> Result<Option<WriteSlot>> {
         let storage = out.filled_storage()?;
-        let is_shared = self.writes.iter().any(|write| Arc::ptr_eq(&write.0.storage, storage));
+        let is_shared = self.writes.iter().any(|write| Arc::ptr_eq(&write.storage, storage));
         let Some(mut contents) = storage.contents().filter(|_| out.starts_its_storage() && !is_shared) else {
             return Ok(None);
         };
         let len = check_bounds(0, out, contents.len())?;
         let region =
-            contents.can_overwrite(len, format, self.is_in_place(storage)).then(|| format.locate(0, out)).flatten();
-        Ok(region.map(|region| self.add_write(Located { storage: storage.clone(), format, region }, Some(len))))
-    }
-
-    pub(super) fn layouts(&mut self) -> impl Iterator<Item = &mut Layout> {
-        let reads = self.reads.iter_mut().map(|read| &mut read.0);
-        reads.chain(self.writes.iter_mut().map(|write| &mut write.0)).map(|located| &mut located.region.layout)
+            contents.can_overwrite(len, format, self.is_in_place(storage)).then(|| self.region(out, format)).flatten();
+        Ok(region.map(|region| self.add_write(Written { storage: storage.clone(), format, region, len: Some(len) })))
     }
 
     fn is_in_place(&self, storage: &Arc<Storage>) -> bool {
-        self.reads.iter().any(|read| Arc::ptr_eq(&read.0.storage, storage))
+        self.reads.iter().any(|read| Arc::ptr_eq(&read.storage, storage))
     }
 
     fn can_wait(&self) -> bool {
-        self.reads.iter().all(|read| read.1.is_some()) && self.writes.iter().all(|write| write.0.storage.is_private())
+        self.reads.iter().all(|read| read.value.is_some()) && self.writes.iter().all(|write| write.storage.is_private())
     }
 
     /// Has a kernel do the op. It makes about this many multiply-adds, if those are what it takes its time over.
@@ -141,13 +177,13 @@ impl Recorder {
 
     fn enqueue(&mut self, kind: Kind) -> Result<()> {
         self.device.check_compiler()?;
-        let (mut targets, mut outputs) = (SmallVec::new(), SmallVec::<[usize; 8]>::new());
+        let (mut operands, mut targets, mut writes) = (Operands::new(), SmallVec::new(), Writes::new());
         for nth in 0..self.writes.len() {
-            let (Located { storage, format, .. }, len) = &self.writes[nth];
-            let is_same = |other: &(Located, _)| Arc::ptr_eq(&other.0.storage, storage);
+            let Written { storage, format, len, .. } = &self.writes[nth];
+            let is_same = |other: &Written| Arc::ptr_eq(&other.storage, storage);
             // Outputs in one storage, as the gradients of a weight and a bias often are, make one value.
             let output = match self.writes[..nth].iter().position(is_same) {
-                Some(earlier) => outputs[earlier],
+                Some(earlier) => writes[earlier].0,
                 None => {
                     let mut contents = storage.contents().expect("it is private");
                     targets.push(match len.filter(|_| !self.writes[nth + 1..].iter().any(is_same)) {
@@ -157,37 +193,35 @@ impl Recorder {
                     targets.len() - 1
                 }
             };
-            outputs.push(output);
+            writes.push((output, std::mem::take(&mut self.writes[nth].region)));
         }
-        let reads = self.reads.iter_mut().map(|(located, value)| Operand {
-            value: value.take().expect("it is private"),
-            region: located.region.clone(),
-        });
-        let writes = outputs.iter().zip(&self.writes).map(|(&output, write)| (output, write.0.region.clone()));
-        exec::push(Entry::new(self.device, kind, reads, targets, writes, false));
+        operands.reserve_exact(self.reads.len());
+        for Located { value, region, .. } in &mut self.reads {
+            operands.push(Operand { value: value.take().expect("it is private"), region: std::mem::take(region) });
+        }
+        exec::push(Entry::new(self.device, kind, operands, targets, writes, false));
         exec::poll();
         Ok(())
     }
 
     fn views(&mut self) -> Result<Views> {
         let mut views = Views::default();
-        for (located, value) in self.reads.drain(..) {
-            let Some(value) = value else {
-                views.reads.push(located.view()?);
-                continue;
-            };
-            let Region { offset, layout } = located.region;
-            views.reads.push(exec::for_reading(&value)?.view(value.device, value.format.dtype, offset, layout)?);
+        for Located { storage, value, region } in self.reads.drain(..) {
+            views.reads.push(match value {
+                Some(value) => {
+                    exec::for_reading(&value)?.view(value.device, value.format.dtype, region.offset, region.layout())?
+                }
+                None => view_of(storage, &region)?,
+            });
         }
-        for (located, len) in self.writes.drain(..) {
-            let span = located.storage.contents().map(|mut contents| match len {
-                Some(len) => contents.write_over(len, located.format),
+        for Written { storage, format, region, len } in self.writes.drain(..) {
+            let span = storage.contents().map(|mut contents| match len {
+                Some(len) => contents.write_over(len, format),
                 None => contents.write_top(),
             });
-            let (device, dtype) = (located.storage.device(), located.format.dtype);
             views.writes.push(ViewMut(match span {
-                Some(span) => span?.view(device, dtype, located.region.offset, located.region.layout)?,
-                None => located.view()?,
+                Some(span) => span?.view(storage.device(), format.dtype, region.offset, region.layout())?,
+                None => view_of(storage, &region)?,
             }));
         }
         Ok(views)

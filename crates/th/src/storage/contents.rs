@@ -8,7 +8,7 @@ use crate::buffer::Span;
 use crate::exec::{self, Entry, Format, History, Kind, Operand, Planes, Region, Target, Value, Views};
 use crate::{DType, Device, Layout, Result};
 use smallvec::{SmallVec, smallvec};
-use std::sync::Arc;
+use std::rc::Rc;
 
 const FEW_PIECES: usize = 8;
 const MOST_PIECES: usize = 256;
@@ -20,7 +20,7 @@ const LARGE_BYTES: usize = 1 << 20;
 /// A value, and where in its storage it starts. The top one starts at 0.
 struct Piece {
     start: usize,
-    value: Arc<Value>,
+    value: Rc<Value>,
 }
 
 impl Piece {
@@ -67,7 +67,8 @@ impl Contents {
     }
 
     /// The value that has the first elements.
-    pub fn top(&self) -> &Arc<Value> {
+    #[inline]
+    pub fn top(&self) -> &Rc<Value> {
         &self.pieces.last().expect("the storage has elements").value
     }
 
@@ -87,7 +88,7 @@ impl Contents {
             if self.is_crowded() || self.capacity() > capacity {
                 self.merge(usize::MAX);
             }
-            self.pieces.insert(0, Piece { start: 0, value: Arc::new(room) });
+            self.pieces.insert(0, Piece { start: 0, value: Rc::new(room) });
             if capacity < self.top().len {
                 self.merge(usize::MAX);
             }
@@ -98,7 +99,7 @@ impl Contents {
 
     /// Puts `next` in the place of the top value.
     fn replace(&mut self, next: Value, is_partial: bool) -> Target {
-        let value = Arc::new(next);
+        let value = Rc::new(next);
         let previous =
             std::mem::replace(&mut self.pieces.last_mut().expect("the storage has elements").value, value.clone());
         previous.is_base.set(is_partial);
@@ -108,7 +109,14 @@ impl Contents {
 
     /// Queues an op that the script did not ask for.
     fn push(&self, kind: Kind, from: Option<Operand>, target: Target, to: Region) {
-        exec::push(Entry::new(self.device, kind, from, smallvec![target], [(0, to)], true));
+        exec::push(Entry::new(
+            self.device,
+            kind,
+            from.into_iter().collect(),
+            smallvec![target],
+            smallvec![(0, to)],
+            true,
+        ));
     }
 
     fn copy(&self, target: Target, to: Region, from: Operand) {
@@ -119,10 +127,10 @@ impl Contents {
 
     /// Rewrites the top value in another format. If both are NHWC, the planes are the same.
     pub fn convert(&mut self, format: Format) {
-        let value = self.top().clone();
-        if value.format == format {
+        if self.top().format == format {
             return;
         }
+        let value = self.top().clone();
         let layout = match format.nhwc.xor(value.format.nhwc) {
             Some(planes) => Layout::contiguous(&planes.sizes()).expect("they are a tensor's"),
             None => Layout::vector(value.len),
@@ -149,7 +157,7 @@ impl Contents {
             let mut base = Value::new(self.device, self.plain(), self.pieces[lowest].end(), &self.history);
             // As a state it keeps no recipe, which would reach back through every earlier merge.
             base.depth = 1;
-            let value = Arc::new(base);
+            let value = Rc::new(base);
             let target = Target { value: value.clone(), previous: None, is_partial: false };
             self.push(Kind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, Region::vector(0, value.len));
             self.pieces.insert(lowest, Piece { start: 0, value });
@@ -185,26 +193,20 @@ impl Contents {
             false,
         );
         self.pieces.last_mut().expect("it is the top").start += cut;
-        self.copy(target, Region { offset: 0, layout }, from);
+        self.copy(target, Region::new(0, &layout), from);
     }
 
-    /// Makes the top value hold the first `end` elements, so that strides can describe a tensor's. With `as_stored`,
-    /// it may be in any format.
-    #[inline(always)]
-    pub fn locate(&mut self, offset: usize, layout: &Layout, end: usize, as_stored: bool) -> Operand {
+    /// The top value, once it holds the first `end` elements.
+    #[inline]
+    pub fn reaching(&mut self, end: usize) -> &Rc<Value> {
         if end > self.top().len {
             self.merge(end);
         }
-        let format = self.top().format;
-        let region = (as_stored || format == self.plain()).then(|| format.locate(offset, layout)).flatten();
-        let region = region.unwrap_or_else(|| {
-            self.convert(self.plain());
-            Region { offset, layout: layout.clone() }
-        });
-        Operand { value: self.top().clone(), region }
+        self.top()
     }
 
     /// Whether an op that writes just the first `len` elements should [`Self::overwrite`] them, rather than update.
+    #[inline]
     pub fn can_overwrite(&mut self, len: usize, format: Format, is_in_place: bool) -> bool {
         if len >= self.top().len.min(self.len) {
             return true;
@@ -218,29 +220,34 @@ impl Contents {
         format != self.plain() || !is_in_place && !is_piecemeal
     }
 
+    /// Takes the top piece, if none of it shows past the first `len` elements.
+    fn pop_within(&mut self, len: usize) -> Option<Piece> {
+        (self.pieces.last()?.end().min(self.len) <= len).then(|| self.pieces.pop())?
+    }
+
     /// A new value for the first `len` elements. `is_in_place` says that it is computed from the old one.
     pub fn overwrite(&mut self, len: usize, format: Format, is_in_place: bool) -> Target {
         if is_in_place && self.top().len == len {
             return self.replace(self.top().successor(format), false);
         }
-        let top = self.top().clone();
-        self.history.close(&top);
+        self.history.close(&self.pieces.last().expect("the storage has elements").value);
         let mut previous = None;
-        let beneath = self.pieces.iter().take_while(|piece| piece.end().min(self.len) > len).count();
-        for Piece { value: covered, .. } in self.pieces.drain(beneath..).rev() {
+        while let Some(Piece { value: covered, .. }) = self.pop_within(len) {
             covered.is_current.set(false);
             previous.replace(covered).iter().for_each(|covered| covered.retire());
         }
         if previous.is_none() && !is_in_place {
-            top.evict();
+            self.top().evict();
         }
-        self.trim(len);
-        let value = Arc::new(Value::new(self.device, format, len, &self.history));
+        if !self.pieces.is_empty() {
+            self.trim(len);
+        }
+        let value = Rc::new(Value::new(self.device, format, len, &self.history));
         self.pieces.push(Piece { start: 0, value: value.clone() });
         // One that has no buffer to pass on is let go, and with it what its recipe holds.
         let is_unstored = |old: &Value| old.is_evicted() && old.pending.get() == 0;
         let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
-        let previous = previous.filter(|old: &Arc<Value>| !is_unstored(old) && !is_large_and_fresh(old));
+        let previous = previous.filter(|old: &Rc<Value>| !is_unstored(old) && !is_large_and_fresh(old));
         Target { value, previous, is_partial: false }
     }
 
@@ -249,8 +256,12 @@ impl Contents {
         self.replace(self.top().successor(self.top().format), true)
     }
 
-    fn plain_value(&mut self, end: usize) -> Option<Arc<Value>> {
-        (self.len > 0).then(|| self.locate(0, &Layout::default(), end.min(self.len), false).value)
+    fn plain_value(&mut self, end: usize) -> Option<Rc<Value>> {
+        (self.len > 0).then(|| {
+            self.reaching(end.min(self.len));
+            self.convert(self.plain());
+            self.top().clone()
+        })
     }
 
     /// The first `end` elements in the plain format, once all that they depend on is launched.

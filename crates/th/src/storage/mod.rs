@@ -5,6 +5,7 @@
 //! threads may see stale values but never freed memory.
 
 mod borrowed;
+mod confined;
 mod contents;
 mod mirror;
 
@@ -15,8 +16,10 @@ pub use mirror::Mirror;
 use crate::buffer::{Buffer, Memory, Span};
 use crate::view::bytes_in;
 use crate::{DType, Device, Kind, Layout, Place, Result, ViewMut, context, ensure, lock};
+use confined::Confined;
+use std::cell::RefMut;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 /// A source of host memory, such as the page-locked kind.
 #[derive(Clone, Copy)]
@@ -43,7 +46,7 @@ pub struct Storage {
     mirror: OnceLock<Arc<dyn Mirror>>,
     /// Which of the next two has the elements.
     is_private: AtomicBool,
-    contents: Mutex<Contents>,
+    contents: Confined,
     span: Mutex<Span>,
 }
 
@@ -62,7 +65,7 @@ impl Storage {
         let kind = Kind { dtype, cuda: device.place() != Place::Host };
         // What an op makes for itself while it is launched takes no part in the queue.
         let is_private = (kind.cuda && matches!(source, Source::Device) && !context::is_launching()).into();
-        let contents = Contents::new(device, dtype).into();
+        let contents = Confined::new(Contents::new(device, dtype));
         Self { kind, device, source, mirror: OnceLock::new(), is_private, contents, span: span.into() }
     }
 
@@ -194,8 +197,8 @@ impl Storage {
 
     /// Those of a private storage.
     #[inline]
-    pub(crate) fn contents(&self) -> Option<MutexGuard<'_, Contents>> {
-        self.is_private().then(|| lock(&self.contents))
+    pub(crate) fn contents(&self) -> Option<RefMut<'_, Contents>> {
+        self.is_private().then(|| self.contents.borrow())
     }
 
     /// Takes the storage out of the op queue for good, since a pointer, a window or another thread can now reach it.

@@ -89,15 +89,15 @@ impl Tensor {
         Ok(self.with_units(&[dim]))
     }
 
-    /// With a size of 1 put in at each of these dimensions in turn, which must be in range.
-    #[inline]
+    /// With sizes of 1 put in, to be these dimensions of the result. They must be in range.
     pub(crate) fn with_units(&self, dims: &[usize]) -> Self {
-        let mut grown = self.layout.clone();
-        for &dim in dims {
-            let stride = grown.dims().nth(dim).map_or(1, |(size, stride)| size.saturating_mul(stride));
-            let source = |each| if each == dim { (1, stride) } else { grown.dim(each - usize::from(each > dim)) };
-            grown = Layout::from_fn(grown.rank() + 1, source);
-        }
+        let (mut own, mut packed) = (self.dims(), 1);
+        let grown = Layout::from_fn(self.rank() + dims.len(), |dim| {
+            let kept = dims.iter().all(|&unit| unit != dim).then(|| own.next_back()).flatten();
+            let (size, stride) = kept.unwrap_or((1, packed));
+            packed = size.saturating_mul(stride);
+            (size, stride)
+        });
         self.with_layout(self.offset, grown)
     }
 

@@ -6,7 +6,6 @@ use crate::arguments::Ptr;
 use crate::codegen::Fused;
 use crate::kernel::Module;
 use crate::{Gpu, arguments, module, template};
-use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
 use th::program::{Input, Program};
 use th::{DType, Result, View, ViewMut};
 
@@ -47,18 +46,17 @@ fn tiles(rows: usize, columns: usize) -> usize {
 }
 
 pub fn suits(gpu: &Gpu, dtype: DType, [batch, rows, columns, depth]: [usize; 4]) -> bool {
-    let rounds = |multiprocessors| (batch * tiles(rows, columns)).div_ceil(multiprocessors);
-    let rounds = gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT).map(rounds);
-    dtype == DType::Float && rounds.is_ok_and(|rounds| rounds.saturating_mul(depth.div_ceil(DEPTH)) <= MOST_STEPS)
+    let rounds = (batch * tiles(rows, columns)).div_ceil(gpu.multiprocessors);
+    dtype == DType::Float && rounds.saturating_mul(depth.div_ceil(DEPTH)) <= MOST_STEPS
 }
 
 /// `out = beta * out + alpha * a * b`.
 pub fn accumulate(gpu: &Gpu, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-    let mut epilogue = Program::storing(out);
-    if beta != 0.0 {
-        epilogue = Program::of(&ACCUMULATE, out, std::slice::from_ref(out), &[beta]);
-        epilogue.steps[0].inputs[..2].copy_from_slice(&[Input::Sums, Input::Load(0)]);
+    if beta == 0.0 {
+        return launch(gpu, alpha, a, b, &Program::storing(out)).map(drop);
     }
+    let mut epilogue = Program::of(&ACCUMULATE, out, std::slice::from_ref(out), &[beta]);
+    epilogue.steps[0].inputs[..2].copy_from_slice(&[Input::Sums, Input::Load(0)]);
     launch(gpu, alpha, a, b, &epilogue).map(drop)
 }
 

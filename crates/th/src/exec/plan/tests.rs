@@ -2,7 +2,7 @@ use super::*;
 use crate::exec::{Format, History, Kernel, Operand, Views};
 use crate::formula::IDENTITY;
 use crate::{DType, Device, Layout, Result};
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 use std::sync::LazyLock;
 
 /// Elements that are too few to be computed again on the stand-in, and enough.
@@ -39,25 +39,25 @@ fn blank(len: usize) -> Value {
 }
 
 /// A value that is there before the queue's ops.
-fn root(len: usize) -> Arc<Value> {
+fn root(len: usize) -> Rc<Value> {
     let value = blank(len);
     value.set_buffer(Some(value.allocate().unwrap()));
-    Arc::new(value)
+    Rc::new(value)
 }
 
-fn strided(value: &Arc<Value>, offset: usize, sizes: &[usize], strides: &[usize]) -> Operand {
-    Operand { value: value.clone(), region: Region { offset, layout: Layout::strided(sizes, strides).unwrap() } }
+fn strided(value: &Rc<Value>, offset: usize, sizes: &[usize], strides: &[usize]) -> Operand {
+    Operand { value: value.clone(), region: Region::new(offset, &Layout::strided(sizes, strides).unwrap()) }
 }
 
-fn part(value: &Arc<Value>, offset: usize, len: usize) -> Operand {
+fn part(value: &Rc<Value>, offset: usize, len: usize) -> Operand {
     strided(value, offset, &[len], &[1])
 }
 
-fn all(value: &Arc<Value>) -> Operand {
+fn all(value: &Rc<Value>) -> Operand {
     part(value, 0, value.len)
 }
 
-fn transposed(value: &Arc<Value>) -> Operand {
+fn transposed(value: &Rc<Value>) -> Operand {
     strided(value, 0, &[4, value.len / 4], &[1, 4])
 }
 
@@ -66,36 +66,36 @@ fn transposed(value: &Arc<Value>) -> Operand {
 struct Script(VecDeque<Entry>);
 
 impl Script {
-    fn push(&mut self, kind: Kind, reads: &[Operand], target: Target, written: Region) -> Arc<Value> {
+    fn push(&mut self, kind: Kind, reads: &[Operand], target: Target, written: Region) -> Rc<Value> {
         let value = target.value.clone();
         target.previous.iter().for_each(|previous| previous.is_current.set(false));
-        self.0.push_back(Entry::new(*DEVICE, kind, reads.to_vec(), smallvec![target], [(0, written)], false));
+        self.0.push_back(Entry::new(*DEVICE, kind, reads.into(), smallvec![target], smallvec![(0, written)], false));
         value
     }
 
-    fn whole(&mut self, kind: Kind, reads: &[Operand], value: Value, previous: Option<&Arc<Value>>) -> Arc<Value> {
-        let target = Target { value: Arc::new(value), previous: previous.cloned(), is_partial: false };
+    fn whole(&mut self, kind: Kind, reads: &[Operand], value: Value, previous: Option<&Rc<Value>>) -> Rc<Value> {
+        let target = Target { value: Rc::new(value), previous: previous.cloned(), is_partial: false };
         let written = all(&target.value).region;
         self.push(kind, reads, target, written)
     }
 
     /// Into a new storage, as long as the first input.
-    fn fresh(&mut self, kind: Kind, reads: &[Operand]) -> Arc<Value> {
-        self.whole(kind, reads, blank(reads[0].region.layout.len()), None)
+    fn fresh(&mut self, kind: Kind, reads: &[Operand]) -> Rc<Value> {
+        self.whole(kind, reads, blank(reads[0].region.len()), None)
     }
 
     /// Over all of a storage.
-    fn over(&mut self, old: &Arc<Value>, kind: Kind, reads: &[Operand]) -> Arc<Value> {
+    fn over(&mut self, old: &Rc<Value>, kind: Kind, reads: &[Operand]) -> Rc<Value> {
         self.whole(kind, reads, blank(old.len), Some(old))
     }
 
-    fn in_place(&mut self, old: &Arc<Value>, others: &[Operand]) -> Arc<Value> {
+    fn in_place(&mut self, old: &Rc<Value>, others: &[Operand]) -> Rc<Value> {
         self.whole(map(), &[&[all(old)], others].concat(), old.successor(old.format), Some(old))
     }
 
-    fn update(&mut self, Operand { value: old, region }: Operand, reads: &[Operand]) -> Arc<Value> {
+    fn update(&mut self, Operand { value: old, region }: Operand, reads: &[Operand]) -> Rc<Value> {
         old.is_base.set(true);
-        let value = Arc::new(old.successor(old.format));
+        let value = Rc::new(old.successor(old.format));
         self.push(map(), reads, Target { value, previous: Some(old), is_partial: true }, region)
     }
 
@@ -155,7 +155,7 @@ mod fusion {
 
     #[test]
     fn an_op_overtakes_another_only_to_follow_the_group_and_if_it_needs_nothing_of_that_one() {
-        let members = |reads: fn([&Arc<Value>; 3]) -> Vec<Operand>| {
+        let members = |reads: fn([&Rc<Value>; 3]) -> Vec<Operand>| {
             let (mut script, x) = (Script::default(), root(FEW));
             let first = script.fresh(map(), &[all(&x)]);
             let between = script.fresh(layer(false), &[all(&x)]);

@@ -1,0 +1,306 @@
+//! Values, and the ops between them.
+//!
+//! A value is what a private storage holds between two writes. Every write makes a new one, so an op that waits, or
+//! that may be run again, always finds the operands that it was given. A value has a buffer, or the op that made it as
+//! its recipe, or both. One that cannot be computed again is a root.
+
+use super::format::{Format, Region};
+use super::kernel::Kind;
+use crate::buffer::{Buffer, Span};
+use crate::context::Settings;
+use crate::{Device, Result, View};
+use smallvec::SmallVec;
+use std::cell::{Cell, RefCell};
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Count(Cell<u32>);
+
+impl Count {
+    #[inline]
+    pub fn get(&self) -> u32 {
+        self.0.get()
+    }
+
+    #[inline]
+    pub fn add(&self, change: i32) {
+        self.0.set(self.get().saturating_add_signed(change));
+    }
+}
+
+/// How often a storage is read between whole overwrites, which predicts when its value has been read for the last time.
+#[derive(Default)]
+pub struct History {
+    expected: Option<u32>,
+    /// The lifetimes in a row that had fewer reads.
+    quiet: u32,
+    misses: u32,
+}
+
+impl History {
+    /// Takes note of a lifetime that ends with this value. A forecast rises at once, and falls later after each miss.
+    pub fn close(&mut self, last: &Value) {
+        let (reads, expected) = (last.reads.get(), self.expected);
+        if last.is_undefined {
+            return;
+        }
+        self.quiet = if Some(reads) < expected { self.quiet + 1 } else { 0 };
+        self.misses += u32::from(expected.is_some_and(|expected| reads > expected));
+        if self.quiet == 0 || self.quiet >= 4 << (2 * self.misses).min(16) {
+            (self.expected, self.quiet) = (Some(reads), 0);
+        }
+    }
+}
+
+pub struct Value {
+    pub device: Device,
+    pub format: Format,
+    /// It holds the first `len` elements of its storage.
+    pub len: usize,
+    /// Whether it is only what an allocation happened to hold.
+    pub is_undefined: bool,
+    /// How many writes in place have led to it since a whole overwrite.
+    pub depth: u8,
+    /// The reads since that overwrite: so far, and in all if history repeats.
+    pub reads: Count,
+    pub expected: Option<u32>,
+    /// The operands that name it: of ops that have yet to be launched, and of recipes.
+    pub pending: Count,
+    pub dependents: Count,
+    /// Whether its storage still holds it.
+    pub is_current: Cell<bool>,
+    /// Whether a later write takes over its buffer and keeps some of it.
+    pub is_base: Cell<bool>,
+    pub is_resident: Cell<bool>,
+    /// Whether its op was launched, and is kept as its recipe.
+    pub is_recomputable: Cell<bool>,
+    /// Whether it had to be computed again, and so keeps its buffer.
+    pub was_missed: Cell<bool>,
+    /// Whether it is a layer's sums, changed at most by a bias or an activation.
+    pub is_from_kernel: Cell<bool>,
+    buffer: RefCell<Option<Arc<Buffer>>>,
+    recipe: RefCell<Option<Rc<Op>>>,
+}
+
+thread_local! {
+    /// The bytes of roots that recipes have kept past their storage's next write, since the last review.
+    pub(super) static NEWLY_PINNED: Cell<usize> = const { Cell::new(0) };
+}
+
+impl Value {
+    /// What a whole overwrite will make.
+    #[inline]
+    pub fn new(device: Device, format: Format, len: usize, history: &History) -> Self {
+        Self {
+            device,
+            format,
+            len,
+            is_undefined: false,
+            depth: 0,
+            reads: Count::default(),
+            expected: history.expected,
+            pending: Count::default(),
+            dependents: Count::default(),
+            is_current: true.into(),
+            is_base: false.into(),
+            is_resident: false.into(),
+            is_recomputable: false.into(),
+            was_missed: false.into(),
+            is_from_kernel: false.into(),
+            buffer: None.into(),
+            recipe: None.into(),
+        }
+    }
+
+    /// What a write in place will make of this value. The write counts as a read.
+    pub fn successor(&self, format: Format) -> Self {
+        let mut next = Self::new(self.device, format, self.len, &History::default());
+        (next.depth, next.expected) = (self.depth.saturating_add(1), self.expected);
+        next.reads = Count(self.reads.get().saturating_add(1).into());
+        next
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.len * self.format.dtype.width()
+    }
+
+    pub fn allocate(&self) -> Result<Arc<Buffer>> {
+        Ok(Span::allocate(self.device, self.format.dtype, self.len)?.buffer.expect("a value is not empty"))
+    }
+
+    pub fn buffer(&self) -> Option<Arc<Buffer>> {
+        self.buffer.borrow().clone()
+    }
+
+    #[inline]
+    pub fn set_buffer(&self, buffer: Option<Arc<Buffer>>) {
+        self.is_resident.set(buffer.is_some());
+        self.buffer.replace(buffer);
+    }
+
+    pub(super) fn recipe(&self) -> Option<Rc<Op>> {
+        self.recipe.borrow().clone()
+    }
+
+    #[inline]
+    pub(super) fn set_recipe(&self, recipe: Option<Rc<Op>>) {
+        self.is_recomputable.set(false);
+        self.recipe.replace(recipe);
+    }
+
+    /// A region of this value, were it in `buffer`.
+    #[inline(always)]
+    pub(super) fn view(&self, buffer: Option<Arc<Buffer>>, region: &Region) -> View {
+        let (buffer, device) = (buffer.expect("it is stored"), self.device);
+        View::within(buffer, device.place(), device.is_addressable(), self.format.dtype, region.offset, region.layout())
+    }
+
+    /// Whether history says that nothing more will read it.
+    pub(super) fn is_spent(&self) -> bool {
+        self.expected == Some(self.reads.get()) && self.reads.get() > u32::from(self.depth) && !self.was_missed.get()
+    }
+
+    /// Whether only its recipe is left.
+    pub fn is_evicted(&self) -> bool {
+        self.is_recomputable.get() && !self.is_resident.get()
+    }
+
+    /// Whether it is a root that recipes need.
+    pub fn is_pinned(&self) -> bool {
+        !self.is_recomputable.get() && self.dependents.get() > 0
+    }
+
+    /// Whether its buffer can be taken by an op that makes all `uses` of it that are pending.
+    pub fn can_yield(&self, uses: u32) -> bool {
+        self.pending.get() == uses && !self.is_pinned()
+    }
+
+    /// Drops the buffer if nothing waits for it and it can be computed again.
+    pub fn evict(&self) {
+        if self.is_recomputable.get() && self.pending.get() == 0 {
+            self.set_buffer(None);
+        }
+    }
+
+    /// Its storage holds it no longer.
+    pub fn retire(&self) {
+        self.is_current.set(false);
+        if self.is_recomputable.get() {
+            self.evict();
+        } else if self.dependents.get() > 0 {
+            NEWLY_PINNED.set(NEWLY_PINNED.get() + self.bytes());
+        }
+    }
+}
+
+impl Drop for Value {
+    #[inline]
+    fn drop(&mut self) {
+        self.recipe.get_mut().take().into_iter().for_each(dismantle);
+    }
+}
+
+/// Drops a recipe, and those that only it needs. Their chain is too long to drop by recursion.
+fn dismantle(recipe: Rc<Op>) {
+    let (mut next, mut recipes) = (Some(recipe), Vec::new());
+    while let Some(recipe) = next {
+        for operand in recipe.operands().filter(|_| Rc::strong_count(&recipe) == 1) {
+            if Rc::strong_count(operand) <= recipe.uses(operand) {
+                recipes.extend(operand.recipe.take());
+            }
+        }
+        next = recipes.pop();
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Operand {
+    pub value: Rc<Value>,
+    pub region: Region,
+}
+
+impl Operand {
+    pub fn whole(value: Rc<Value>) -> Self {
+        Self { region: Region::vector(0, value.len), value }
+    }
+
+    #[inline(always)]
+    pub(super) fn view(&self) -> View {
+        self.value.view(self.value.buffer(), &self.region)
+    }
+}
+
+pub(crate) type Operands = SmallVec<[Operand; 3]>;
+/// The regions that an op writes, each with the index of its output.
+pub(crate) type Writes = SmallVec<[(usize, Region); 1]>;
+
+/// A value that an op makes, as its recipe knows it.
+pub(super) struct Output {
+    pub value: Weak<Value>,
+    pub device: Device,
+    pub format: Format,
+    pub len: usize,
+    /// The operand that it starts from, if the op does not overwrite it all.
+    pub base: Option<usize>,
+}
+
+pub(super) struct Op {
+    /// Its place among its thread's ops.
+    pub number: u64,
+    pub device: Device,
+    pub kind: Kind,
+    pub settings: Settings,
+    /// What it reads, and then the bases of its outputs.
+    pub operands: Operands,
+    pub read_count: usize,
+    pub outputs: SmallVec<[Output; 1]>,
+    pub writes: Writes,
+    /// Whether the script did not ask for it, and so has not ordered its other streams around it.
+    pub is_implicit: bool,
+    pub was_launched: Cell<bool>,
+    pub was_repeated: Cell<bool>,
+    /// Whether it counts among the `dependents` of its operands.
+    pub is_recipe: Cell<bool>,
+    /// The elements of its first write.
+    pub len: usize,
+}
+
+impl Op {
+    #[inline]
+    pub fn reads(&self) -> &[Operand] {
+        &self.operands[..self.read_count]
+    }
+
+    /// All that it needs.
+    #[inline]
+    pub fn operands(&self) -> impl Iterator<Item = &Rc<Value>> {
+        self.operands.iter().map(|operand| &operand.value)
+    }
+
+    /// How many of those are this value.
+    pub fn uses(&self, value: &Rc<Value>) -> usize {
+        self.operands().filter(|operand| Rc::ptr_eq(operand, value)).count()
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(self.kind, Kind::Map(..))
+    }
+
+    /// About how long it takes, as the bytes that a card could move in that time.
+    pub fn cost(&self) -> usize {
+        const MULTIPLIES_PER_BYTE: usize = 32;
+        let multiplies = if let Kind::Kernel(_, multiplies) = self.kind { multiplies } else { 0 };
+        (self.len * 4 * (1 + self.read_count.min(2))).saturating_add(multiplies / MULTIPLIES_PER_BYTE)
+    }
+}
+
+impl Drop for Op {
+    fn drop(&mut self) {
+        if !self.was_launched.get() {
+            self.operands().for_each(|operand| operand.pending.add(-1));
+        } else if self.is_recipe.get() {
+            self.operands().for_each(|operand| operand.dependents.add(-1));
+        }
+    }
+}
