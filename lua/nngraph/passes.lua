@@ -9,6 +9,21 @@ local passes = {}
 
 local function report(node) print(' V : ' .. node:label()) end
 
+local schedules = require 'nn.support.cache'()
+
+-- The `data` of each node in a list. The nodes of an unrolled model are seldom in the processor's cache, so a pass
+-- only checks that they are still the same ones.
+local function scheduleOf(nodes)
+   local schedule = schedules[nodes]
+   local isCurrent = schedule and #schedule == #nodes
+   for i = 1, #nodes do isCurrent = isCurrent and rawequal(schedule.nodes[i], nodes[i]) end
+   if isCurrent then return schedule end
+   schedule = {nodes = {}}
+   for i = 1, #nodes do schedule[i], schedule.nodes[i] = nodes[i].data, nodes[i] end
+   schedules[nodes] = schedule
+   return schedule
+end
+
 -- Sets `data.input` to the outputs of the node's sources, and returns it. A layer or a script may have kept the last
 -- list, so that never changes.
 local function gatherInputs(data, sources)
@@ -29,9 +44,9 @@ end
 
 local function forward(progress, model, run)
    local nodes, innode, call, verbose = model.forwardnodes, model.innode.data, model.rethrowErrors, model.verbose
-   local isMethod, position = type(run) == 'string', 0
+   local schedule, isMethod, position = scheduleOf(nodes), type(run) == 'string', 0
    for i = 1, #nodes do
-      local data = nodes[i].data
+      local data = schedule[i]
       local sources, layer, value = data.mapindex, data.module
       if progress then progress.data = data end
       if sources[1] and not sources[2] then
@@ -98,10 +113,10 @@ end
 
 local function append(list, item) list[list[1] == nil and 1 or #list + 1] = item end
 
-local function backward(progress, model)
+local function backward(progress, model, schedule)
    local nodes, call, verbose = model.backwardnodes, model.rethrowErrors, model.verbose
    for i = 1, #nodes do
-      local data = nodes[i].data
+      local data = schedule[i]
       local received, sources, layer = data.gradOutput, data.mapindex, data.module
       local gradient, isSingle = received[1], sources[1] and not sources[2]
       if progress then progress.data = data end
@@ -131,9 +146,9 @@ local function gradientOf(data) return data.gradOutput[2] and data.gradOutputBuf
 
 --- Returns the model's gradInput.
 function passes.backward(model, gradOutput)
-   local nodes = model.backwardnodes
-   for i = 1, #nodes do
-      local data = nodes[i].data
+   local schedule = scheduleOf(model.backwardnodes)
+   for i = 1, #schedule do
+      local data = schedule[i]
       local received = data.gradOutput
       if not received then
          data.gradOutput = {}
@@ -144,7 +159,7 @@ function passes.backward(model, gradOutput)
       end
    end
    model.outnode.data.gradOutput[1] = gradOutput
-   inspection.watch(backward, model)
+   inspection.watch(backward, model, schedule)
    return gradientOf(model.innode.data)
 end
 
@@ -152,8 +167,9 @@ local doNothing = nn.Module.accGradParameters -- what layers without parameters 
 
 local function accumulate(progress, model, method, scale)
    local nodes = model.backwardnodes
+   local schedule = scheduleOf(nodes)
    for i = 1, #nodes do
-      local data = nodes[i].data
+      local data = schedule[i]
       local layer = data.module
       local gradient = layer and layer[method] ~= doNothing and gradientOf(data)
       if gradient then

@@ -78,6 +78,20 @@ t.test('a table that a pass has returned keeps its entries', function()
    t.close(slices[2], x[2])
 end)
 
+t.test('a graph runs the nodes that its list has now', function()
+   local x = nn.Identity()()
+   local double = nn.MulConstant(2)(x)
+   local net, input = nn.gModule({x}, {double}):cuda(), R(2)
+   net:forward(input)
+   local shift = nn.AddConstant(1):cuda()(x)
+   double.data.mapindex[1] = shift.data
+   table.insert(net.forwardnodes, 3, shift)
+   t.close(net:forward(input), (input + 1) * 2)
+   net.forwardnodes[3] = nn.AddConstant(3):cuda()(x)
+   double.data.mapindex[1] = net.forwardnodes[3].data
+   t.close(net:forward(input), (input + 3) * 2)
+end)
+
 t.test("a layer or a method that is replaced in a graph runs in the next pass, and its error says where", function()
    local node = nn.Tanh()()
    local net, x = chain(nn.Identity(), nn.gModule({node}, {node})):cuda(), R(2)

@@ -55,17 +55,32 @@ function errors.locating(method)
    end
 end
 
---- Returns `child[method](child, ...)`, for the container's child number `index`.
-function errors.call(container, child, index, method, ...)
+-- With more than three arguments, or none, `a` is a list of them.
+local function invoke(child, method, count, a, b, c)
+   if count == 1 then return child[method](child, a) end
+   if count == 2 then return child[method](child, a, b) end
+   if count == 3 then return child[method](child, a, b, c) end
+   return child[method](child, unpack(a, 1, count))
+end
+
+-- It is not variadic, since LuaJIT cannot compile the return from such a function once that has called a kernel.
+local function call(container, child, index, method, count, a, b, c)
    if not isProtected then
       isProtected = true
-      return finish(pcall(errors.call, container, child, index, method, ...))
+      return finish(pcall(call, container, child, index, method, count, a, b, c))
    end
    local level = depth + 1
    depth, containers[level], children[level], indices[level] = level, container, child, index
-   local result = child[method](child, ...)
+   local result = invoke(child, method, count, a, b, c)
    depth = level - 1
    return result
+end
+
+--- Returns `child[method](child, ...)`, for the container's child number `index`.
+function errors.call(container, child, index, method, ...)
+   local count = select('#', ...)
+   if count == 0 or count > 3 then return call(container, child, index, method, count, {...}) end
+   return call(container, child, index, method, count, ...)
 end
 
 -- Errors of native functions
@@ -89,7 +104,7 @@ local function runningLayer()
    for level = 3, math.huge do
       local frame = debug.getinfo(level, 'Sf')
       if not (frame and isOurs(frame)) then return layer end
-      if frame.func == errors.call then return children[depth] end
+      if frame.func == call then return children[depth] end
       local name, value = debug.getlocal(level, 1)
       if name == 'self' and isLayer(value) then layer = value end
    end
