@@ -85,7 +85,11 @@ template <class Job> constexpr int resident_blocks = 0;
 // Qualifies the argument. A kernel that gives the hardware the address of a field makes it __grid_constant__.
 #define IN_PLACE
 
-// Every kernel starts with this. In a graph, it may then be launched while the one before it still runs.
+// Whether a job calls `await_earlier_kernels` itself, after some work that needs none of their results.
+template <class Job> constexpr bool has_prologue = false;
+
+// Every kernel does this before it reads or writes global memory. In a graph, it may then be launched while the one
+// before it still runs.
 __device__ void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

@@ -13,8 +13,8 @@ struct FoldedAxis {
 };
 
 template <int CHANNELS> struct Fold {
-    const float* sums;  // [plane][y][x][tap][channel], with `columns` for each pixel
-    Long columns, pixels;
+    const float* sums;  // [tap][channel][plane][y][x], so that neighbouring threads read neighbours
+    Long rows, pixels;  // of the GEMM, and of the result
     FoldedAxis down, across;
 
     template <class Program> __device__ void run(const Program& program) const {
@@ -27,13 +27,13 @@ template <int CHANNELS> struct Fold {
         for (int tap_y = 0; tap_y < int(down.taps); ++tap_y) {
             unsigned line, pixel;
             if (!down.finds(y, tap_y, line)) continue;
-            const float* first = sums + (plane * down.extent + line) * across.extent * columns;
+            const float* first = sums + (plane * down.extent + line) * across.extent;
 #pragma unroll 4
             for (int tap_x = 0; tap_x < int(across.taps); ++tap_x) {
                 const bool exists = across.finds(x, tap_x, pixel);
-                const unsigned at = pixel * unsigned(columns) + (tap_y * int(across.taps) + tap_x) * CHANNELS;
+                const unsigned at = (tap_y * int(across.taps) + tap_x) * CHANNELS * unsigned(rows) + pixel;
 #pragma unroll
-                for (int i = 0; i < CHANNELS; ++i) totals[i] += exists ? first[at + i] : 0;
+                for (int i = 0; i < CHANNELS; ++i) totals[i] += exists ? first[at + i * unsigned(rows)] : 0;
             }
         }
 #pragma unroll

@@ -1,8 +1,8 @@
-// Between images [planes, depth, height, width] and the columns [planes, taps, positions] of their
-// windows, for a range of output positions. Each thread owns what it writes, so results repeat.
+// Between images [samples, channels, depth x height x width] and the columns [samples, channels x taps, positions] of
+// their windows, for a range of output positions. Each thread owns what it writes, so results repeat.
 // Reference: crates/thnn/src/cpu.rs.
 
-template <class T, bool INDEX32> struct Im2col {
+template <class To, class From, bool INDEX32> struct Im2col {
     using Index = Choose<INDEX32, Int, Long>;
 
     struct Axis {
@@ -21,15 +21,25 @@ template <class T, bool INDEX32> struct Im2col {
         }
     };
 
-    T* out;
-    const T* source;
+    struct Strides { Long sample, row, position; };
+
+    To* out;
+    const From* source;
+    Strides images, columns;
     Axis deep, down, across;
+    FastDivmod channels;
     Long planes, first, len;
+
+    // Where a plane starts, if each channel has so many rows.
+    __device__ Index start(const Strides& strides, Index plane, Index rows) const {
+        const Index channel = channels.split(plane);
+        return plane * Index(strides.sample) + channel * rows * Index(strides.row);
+    }
 
     __device__ Index taps() const { return deep.taps * down.taps * across.taps; }
     __device__ Index volume() const { return deep.input * down.input * across.input; }
 
-    // One thread for each plane and position.
+    // One thread for each plane and position. The rows of the grid take turns at the rows of a window.
     __device__ void im2col() const {
         const Index id = thread_number<Index>(), plane = id / Index(len), column = id % Index(len);
         if (plane >= planes) return;
@@ -38,13 +48,17 @@ template <class T, bool INDEX32> struct Im2col {
         const Index x0 = across.corner(position % Index(across.output));
         const Index depth = deep.input, height = down.input, width = across.input;
 
-        const T* image = source + plane * volume();
-        T* to = out + plane * taps() * Index(len) + column;
+        const From* __restrict__ image = source + start(images, plane, 1);
+        To* __restrict__ window = out + start(columns, plane, taps()) + column * Index(columns.position);
         for (Index i = 0, z = z0; i < Index(deep.taps); ++i, z += Index(deep.dilation)) {
-            for (Index j = 0, y = y0; j < Index(down.taps); ++j, y += Index(down.dilation)) {
+            for (Index j = blockIdx.y; j < Index(down.taps); j += gridDim.y) {
+                const Index y = y0 + j * Index(down.dilation), tap = (i * Index(down.taps) + j) * Index(across.taps);
                 const bool line = z >= 0 && z < depth && y >= 0 && y < height;
-                for (Index k = 0, x = x0; k < Index(across.taps); ++k, x += Index(across.dilation), to += len) {
-                    *to = line && x >= 0 && x < width ? image[(z * height + y) * width + x] : T();
+#pragma unroll 4
+                for (Index k = 0, x = x0; k < Index(across.taps); ++k, x += Index(across.dilation)) {
+                    const bool exists = line && x >= 0 && x < width;
+                    const From element = exists ? image[((z * height + y) * width + x) * Index(images.position)] : From();
+                    window[(tap + k) * Index(columns.row)] = convert<To>(element);
                 }
             }
         }
@@ -56,17 +70,19 @@ template <class T, bool INDEX32> struct Im2col {
         if (plane >= planes) return;
         const Index row = element / Index(across.input);
 
-        const T* block = source + plane * taps() * Index(len);
-        Value<T> sum = first == 0 ? 0 : value_of(out[id]);
+        const From* block = source + start(columns, plane, taps());
+        To& own = out[start(images, plane, 1) + element * Index(images.position)];
+        Value<To> sum = first == 0 ? 0 : value_of(own);
         deep.each_window(row / Index(down.input), [&](Index i, Index z) {
             down.each_window(row % Index(down.input), [&](Index j, Index y) {
                 across.each_window(element % Index(across.input), [&](Index k, Index x) {
                     const Index column = (z * Index(down.output) + y) * Index(across.output) + x - Index(first);
                     const Index tap = (i * Index(down.taps) + j) * Index(across.taps) + k;
-                    if (column >= 0 && column < Index(len)) sum += value_of(block[tap * Index(len) + column]);
+                    if (column < 0 || column >= Index(len)) return;
+                    sum += value_of(block[tap * Index(columns.row) + column * Index(columns.position)]);
                 });
             });
         });
-        out[id] = convert<T>(sum);
+        own = convert<To>(sum);
     }
 };

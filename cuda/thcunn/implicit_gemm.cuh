@@ -234,11 +234,13 @@ template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS> stru
             shared.weights, shared_address(shared.barriers),
             packed + ((phase * column_blocks.size + column_block) * stages + first_stage) * WEIGHT_UNITS};
         weights.open();
+        if (row_block == 0 && threadIdx.x < count) prefetch(weights.packed + threadIdx.x * WEIGHT_UNITS, WEIGHT_UNITS);
 
         // A warp works out sites side by side: those of its rows, and those of the units of several stages.
         Site pixels[FETCHES], sites = source.pixel(first_row + lane % WARP_ROWS, phase);
 #pragma unroll
         for (int nth = 0; nth < FETCHES; ++nth) pixels[nth] = sites.of_lane((nth * WARP + lane) / UNITS);
+        await_earlier_kernels();
         Ring<SLOTS> ahead;
         const auto fetch_next = [&] {
             if (ahead.stage < count) {
@@ -279,6 +281,9 @@ template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS> stru
         store(program, sums, phase, first_row + lane / 4, column_block * COLUMNS);
     }
 };
+
+template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS>
+constexpr bool has_prologue<ImplicitGemm<T, PARTS, TILES, COLUMNS, UNITS, SLOTS>> = true;
 
 // Two blocks on a multiprocessor take turns at their epilogues, if their sums leave enough registers.
 template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS>

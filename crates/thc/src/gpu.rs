@@ -1,6 +1,7 @@
 //! One card: what it is, and its context, which is made at first use so that an unused card costs nothing.
 #![allow(unsafe_code)]
 
+use crate::Card;
 use crate::catalog::OLDEST_CARD;
 use crate::driver::{self, Driver, call};
 use crate::imitation::Model;
@@ -43,8 +44,8 @@ pub struct Gpu {
     pub(crate) device: CUdevice,
     /// CUDA's own number for it, which also counts the cards that were left out.
     pub ordinal: c_int,
+    pub card: Card,
     pub(crate) imitated: Option<Model>,
-    pub multiprocessors: usize,
     context: OnceLock<Handle<CUctx_st>>,
     pub(crate) driver: &'static Driver,
 }
@@ -112,8 +113,8 @@ impl Gpu {
         // SAFETY: the call writes only to its argument.
         unsafe { call!(driver, cuDeviceGet(&mut device, ordinal)) }?;
         let imitated = Model::from_setting().map_err(Error::Device)?;
-        let gpu = Self { index, device, ordinal, imitated, multiprocessors: 0, context: OnceLock::new(), driver };
-        Ok(Self { multiprocessors: gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?, ..gpu })
+        let gpu = Self { index, device, ordinal, card: Card::default(), imitated, context: OnceLock::new(), driver };
+        Ok(Self { card: Card::of(&gpu)?, ..gpu })
     }
 
     /// Why nothing would run on it.

@@ -109,7 +109,7 @@ impl Template {
         format!(
             "{}\n{}\nusing Job = {name}<{parameters}>;\n{}
             extern \"C\" __global__ void __launch_bounds__(THREADS, resident_blocks<Job>) kernel(const IN_PLACE Job job{declared}) {{
-                await_earlier_kernels();
+                if constexpr (!has_prologue<Job>) await_earlier_kernels();
                 job.{method}({passed});
             }}",
             self.module.0.concat(),

@@ -4,6 +4,7 @@
 //! compiled for the card in hand and cached on disk. Work goes to the calling thread's current [`stream`].
 
 pub mod arguments;
+mod card;
 pub mod catalog;
 pub mod codegen;
 pub mod compiler;
@@ -30,6 +31,7 @@ pub mod tensor_map;
 pub mod trace;
 mod transfer;
 
+pub use card::Card;
 pub use gpu::{Gpu, PROPERTIES, PerCard, card, current_card, gpus};
 
 /// A setting from the environment; an empty one counts as absent.

@@ -2,12 +2,15 @@
 #![allow(unsafe_code)]
 
 use th::{Result, View, ViewMut};
-use thc::arguments::{Ptr, PtrMut};
+use thc::arguments::{FastDivmod, Ptr, PtrMut};
 use thc::kernel::{INDEX32_LIMIT, Module, THREADS, fit_32_bits};
 use thc::{Gpu, arguments, module, template};
 use thnn::convolution::{self, Geometry, Piece};
 
 static MODULE: Module = module!("thcunn/im2col.cuh");
+
+/// Blocks that keep any card busy.
+const ENOUGH_BLOCKS: usize = 1024;
 
 arguments! {
     struct Axis {
@@ -22,7 +25,10 @@ arguments! {
     struct Im2col {
         out: PtrMut,
         source: Ptr,
+        images: [usize; 3],
+        columns: [usize; 3],
         axes: [Axis; 3],
+        channels: FastDivmod,
         planes: usize,
         first: usize,
         len: usize,
@@ -35,6 +41,7 @@ pub enum Direction {
     Col2im,
 }
 
+/// Both views have three dimensions, any strides, and either type of float.
 pub fn launch(
     gpu: &Gpu,
     direction: Direction,
@@ -48,17 +55,23 @@ pub fn launch(
         Direction::Im2col => ("Im2col::im2col", out, source, planes * len),
         Direction::Col2im => ("Im2col::col2im", source, out, out.len()),
     };
-    assert!(columns.len() == planes * geometry.taps() * len);
-    assert!(images.len() == planes * geometry.input.iter().product::<usize>());
+    assert_eq!(columns.sizes(), [piece.samples.len(), geometry.inputs * geometry.taps(), len]);
+    assert_eq!(images.sizes(), [piece.samples.len(), geometry.inputs, geometry.input.iter().product()]);
     let index32 = fit_32_bits([columns, images]) && geometry.positions() < INDEX32_LIMIT;
     let axes = std::array::from_fn(|dim| {
         let convolution::Axis { taps, stride, pad, dilation, .. } = geometry.axes[dim];
         Axis { input: geometry.input[dim], output: geometry.output[dim], taps, stride, pad, dilation }
     });
+    let [images, columns] = [images, columns].map(|view| std::array::from_fn(|dim| view.strides()[dim]));
+    let (channels, first, blocks) = (geometry.inputs.into(), piece.positions.start, threads.div_ceil(THREADS));
     let argument =
-        Im2col { out: PtrMut::to(out), source: Ptr::to(source), axes, planes, first: piece.positions.start, len };
+        Im2col { out: PtrMut::to(out), source: Ptr::to(source), images, columns, axes, channels, planes, first, len };
+    let rows = match direction {
+        Direction::Im2col => geometry.axes[1].taps.min(ENOUGH_BLOCKS.div_ceil(blocks)),
+        Direction::Col2im => 1,
+    };
     // SAFETY: the views have the sizes that the kernel works out from its axes.
-    unsafe { gpu.launch(&template!(MODULE, path, images.dtype(), index32), [threads.div_ceil(THREADS), 1], &argument) }
+    unsafe { gpu.launch(&template!(MODULE, path, out.dtype(), source.dtype(), index32), [blocks, rows], &argument) }
 }
 
 #[test]
@@ -67,7 +80,7 @@ fn kernels_compile() {
     use th::DType;
     let variants = |path| {
         [(DType::Half, true), (DType::Double, false)]
-            .map(|(dtype, index32)| template!(MODULE, path, dtype, index32).text(None, None))
+            .map(|(dtype, index32)| template!(MODULE, path, dtype, dtype, index32).text(None, None))
     };
     thc::compiler::assert_compiles(["Im2col::im2col", "Im2col::col2im"].into_iter().flat_map(variants));
 }

@@ -1,7 +1,6 @@
 //! Layer kernels for CUDA: our own, and cuDNN's where it is installed and faster.
 
 mod batch_norm;
-mod card;
 mod convolution;
 mod cudnn;
 mod im2col;
@@ -19,14 +18,14 @@ use std::sync::{Once, OnceLock};
 use th::context::Precision;
 use th::program::Program;
 use th::{DType, Result, Tensor, View, ViewMut};
-use thc::{Gpu, PerCard};
+use thc::{Card, Gpu, PerCard};
 use thnn::Kernels;
 use thnn::convolution::{Geometry, Pass, Piece, Problem};
 
 /// One card's layer kernels.
 pub struct Layers {
     gpu: &'static Gpu,
-    card: card::Card,
+    card: &'static Card,
     algorithms: convolution::Algorithms,
     first_convolution: Once,
     products: sparse::Products,
@@ -38,7 +37,7 @@ pub fn on(gpu: &'static Gpu) -> Result<&'static Layers> {
     if let Some(layers) = LAYERS.of(gpu).get() {
         return Ok(layers);
     }
-    let (card, algorithms, products) = (card::Card::of(gpu)?, Default::default(), Default::default());
+    let (card, algorithms, products) = (&gpu.card, Default::default(), Default::default());
     Ok(LAYERS.of(gpu).get_or_init(|| Layers { gpu, card, algorithms, first_convolution: Once::new(), products }))
 }
 
@@ -74,15 +73,8 @@ impl Kernels for Layers {
         convolution::run(self, pass, problem)
     }
 
-    fn convolve_fused(
-        &self,
-        pass: Pass,
-        geometry: Geometry,
-        source: &Tensor,
-        w: &Tensor,
-        epilogue: &Program,
-    ) -> Result<bool> {
-        convolution::run_fused(self, pass, geometry, [source, w], epilogue)
+    fn convolve_fused(&self, pass: Pass, geometry: Geometry, reads: [&Tensor; 2], epilogue: &Program) -> Result<bool> {
+        convolution::run_fused(self, pass, geometry, reads, epilogue)
     }
 }
 

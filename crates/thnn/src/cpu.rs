@@ -57,21 +57,14 @@ impl Kernels for Cpu {
     }
 
     /// For the stand-in, so that epilogues are tested with no GPU.
-    fn convolve_fused(
-        &self,
-        pass: Pass,
-        geometry: Geometry,
-        source: &Tensor,
-        w: &Tensor,
-        epilogue: &Program,
-    ) -> Result<bool> {
-        if w.dtype() != DType::Float {
+    fn convolve_fused(&self, pass: Pass, geometry: Geometry, reads: [&Tensor; 2], epilogue: &Program) -> Result<bool> {
+        if reads[1].dtype() != DType::Float {
             return Ok(false);
         }
-        let [batch, channels, positions] = geometry.result_sizes(pass);
-        let sums = w.sibling(&[batch, positions, channels])?;
-        self.convolve(pass, &Problem::of(pass, geometry, [source, w], &sums.transpose(1, 2)?))?;
-        th::cpu::evaluate_program(epilogue, Some(&sums.read()?)).map(|()| true)
+        let result = reads[1].sibling(&geometry.result_sizes(pass))?;
+        self.convolve(pass, &Problem::of(pass, geometry, reads, &result))?;
+        th::cpu::evaluate_program(epilogue, Some(&pass.in_epilogue_order(&result)?.contiguous()?.read()?))
+            .map(|()| true)
     }
 }
 

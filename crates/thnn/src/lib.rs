@@ -58,14 +58,7 @@ pub trait Kernels:
     /// Runs a pass on operands as they are stored.
     fn convolve(&self, pass: Pass, problem: &Problem) -> Result<()>;
 
-    /// The same for fprop or dgrad of `source`, whose sums go to an epilogue in the order of NHWC. `false` means that
-    /// nothing was done.
-    fn convolve_fused(
-        &self,
-        pass: Pass,
-        geometry: Geometry,
-        source: &Tensor,
-        w: &Tensor,
-        epilogue: &Program,
-    ) -> Result<bool>;
+    /// The same, with the `reads` of [`Problem::of`], and the sums going to an epilogue in
+    /// [its order](Pass::in_epilogue_order). `false` means that nothing was done.
+    fn convolve_fused(&self, pass: Pass, geometry: Geometry, reads: [&Tensor; 2], epilogue: &Program) -> Result<bool>;
 }

@@ -1,18 +1,20 @@
 //! A card as a [`Backend`]. Each module launches one file of `cuda/thc`, or calls one library.
 
 mod blas;
+mod gemm;
 mod generate;
 mod index;
 pub mod map;
+pub mod mma_gemm;
 mod reduce;
 mod scan;
 mod small_gemm;
 mod solver;
 mod sort;
+pub mod split_k;
 mod transpose;
 
 use crate::{Gpu, compiler, loader, stream};
-use small_gemm::sizes;
 use th::device::{Reduction, Scan, Solver, Store};
 use th::formula::{Formula, IDENTITY};
 use th::program::Program;
@@ -88,19 +90,15 @@ unsafe impl Backend for Gpu {
     }
 
     fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-        if small_gemm::suits(self, out.dtype(), sizes(a, b)) && alpha != 0.0 {
-            return small_gemm::accumulate(self, out, beta, alpha, a, b);
-        }
-        blas::gemm(self, out, beta, alpha, a, b)
+        gemm::accumulate(self, out, beta, alpha, a, b)
     }
 
     fn check_gemm(&self, dtype: DType, sizes: [usize; 4]) -> Result<()> {
-        if small_gemm::suits(self, dtype, sizes) { Ok(()) } else { blas::open(self, dtype).map(drop) }
+        gemm::check(self, dtype, sizes)
     }
 
     fn gemm_fused(&self, alpha: f64, a: &View, b: &View, epilogue: &Program) -> Result<bool> {
-        let suits = small_gemm::suits(self, a.dtype(), sizes(a, b)) && alpha != 0.0;
-        Ok(suits && small_gemm::launch(self, alpha, a, b, epilogue)?)
+        gemm::fused(self, alpha, a, b, epilogue)
     }
 
     fn masked_select(&self, out: &ViewMut, source: &View, mask: &View) -> Result<()> {

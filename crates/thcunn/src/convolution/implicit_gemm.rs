@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use super::gemms::{Gemms, Phase};
-use super::split_k::Reduction;
 use super::tiling::Tiling;
 use super::windows::{Axis, Windows, nhwc};
 use crate::Layers;
@@ -12,9 +11,11 @@ use th::{DType, Result, Tensor, View};
 use thc::arguments::{FastDivmod, Ptr, PtrMut};
 use thc::codegen::Fused;
 use thc::kernel::{Module, THREADS, Template};
+use thc::maths::split_k::Reduction;
 use thc::{arguments, module, template};
 
-static MODULE: Module = module!("thc/program.cuh", "thcunn/ptx.cuh", "thcunn/mma.cuh", "thcunn/implicit_gemm.cuh");
+static MODULE: Module =
+    module!("thc/program.cuh", "thc/ptx.cuh", "thc/mma.cuh", "thcunn/windows.cuh", "thcunn/implicit_gemm.cuh");
 
 /// As in the kernel: a block packs this many columns, and a thread a quad of units.
 const PACKED_COLUMNS: usize = 8;
@@ -74,7 +75,7 @@ pub fn run(
     let (all, first) = (gemms.channels.div_ceil(unit), &gemms.phases[0]);
     let depth = all * gemms.phases.iter().map(Phase::taps).max().unwrap_or(0);
     let sizes = [first.batched(), gemms.samples * first.pixels(), columns, depth];
-    let tiling = layers.algorithms.tilings.get(&layers.card, parts, sizes);
+    let tiling = layers.algorithms.tilings.get(layers.card, parts, sizes);
     let units = if all.is_multiple_of(tiling.units) { tiling.units } else { all };
     let launch = Launch { layers, gemms, dtype, tiling, chunks: all / units, units };
     let lanes = [unit, 4].into_iter().find(|&lanes| columns.is_multiple_of(lanes)).unwrap_or(1);
@@ -87,17 +88,11 @@ pub fn run(
         let is_ready = gpu.is_ready::<ImplicitGemm>(&kernel(layers, dtype, tiling), &epilogue)?;
         return if is_ready { multiply(&epilogue).map(|()| true) } else { Ok(false) };
     }
-    let reduction = Reduction::new(epilogue, columns);
-    if !reduction.is_ready(gpu)? {
-        return Ok(false);
-    }
-    let partials = gpu.scratch(DType::Float, &[tiling.slices, gemms.len()])?;
-    multiply(&Fused::new(&Program::storing(&partials), lanes, columns))?;
-    reduction.launch(gpu, &partials).map(|()| true)
+    Reduction::new(epilogue, columns).of(gpu, tiling.slices, |partials| multiply(&Fused::new(partials, lanes, columns)))
 }
 
 fn kernel(layers: &Layers, dtype: DType, tiling: Tiling) -> Template {
-    let (Tiling { parts, tiles, columns, units, .. }, (slots, bytes)) = (tiling, tiling.slots(&layers.card));
+    let (Tiling { parts, tiles, columns, units, .. }, (slots, bytes)) = (tiling, tiling.slots(layers.card));
     template!(MODULE, "ImplicitGemm", dtype, parts, tiles, columns, units, slots).sharing(bytes)
 }
 
@@ -105,7 +100,7 @@ fn kernel(layers: &Layers, dtype: DType, tiling: Tiling) -> Template {
 pub fn compile_commonest(layers: &Layers, (dtype, parts): (DType, usize)) -> Result<()> {
     let epilogue = Program::storing(&layers.gpu.scratch(dtype, &[WIDEST])?);
     let epilogue = Fused::new(&epilogue, WIDEST / dtype.width(), WIDEST);
-    Tiling::shapes(&layers.card, parts).try_for_each(|tiling| {
+    Tiling::shapes(layers.card, parts).try_for_each(|tiling| {
         layers.gpu.compile_ahead::<ImplicitGemm>(&kernel(layers, dtype, tiling), Some(&epilogue))
     })
 }

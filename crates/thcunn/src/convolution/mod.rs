@@ -3,9 +3,9 @@
 //! Where the best is not known beforehand, the first call with a new shape times the candidates on its own operands.
 //! Choices are keyed by [`Task`]; when there are more than [`MOST_SHAPES`], all are forgotten.
 
+mod explicit_gemm;
 mod gemms;
 mod implicit_gemm;
-mod split_k;
 mod thin;
 mod tiling;
 mod tma;
@@ -38,6 +38,7 @@ const RUNS: usize = 6;
 #[derive(Clone)]
 enum Algorithm {
     ImplicitGemm,
+    ExplicitGemm,
     Tma,
     Thin,
     Im2col,
@@ -48,6 +49,7 @@ impl std::fmt::Display for Algorithm {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::ImplicitGemm => "implicit GEMM",
+            Self::ExplicitGemm => "explicit GEMM",
             Self::Tma => "TMA",
             Self::Thin => "thin",
             Self::Im2col => "im2col",
@@ -114,7 +116,7 @@ impl<'a> Job<'a> {
 
     /// The algorithm that is untimed, and needs no library but cuBLAS.
     fn fallback(&self) -> Algorithm {
-        let can_do = windows::can_do(&self.layers.card, &self.geometry, self.dtype);
+        let can_do = windows::can_do(self.layers.card, &self.geometry, self.dtype);
         if can_do { Algorithm::ImplicitGemm } else { Algorithm::Im2col }
     }
 
@@ -128,6 +130,8 @@ impl<'a> Job<'a> {
     fn run_fused(&self, algorithm: &Algorithm, epilogue: &Program) -> Result<bool> {
         let (layers, source) = (self.layers, self.reads[0]);
         match algorithm {
+            Algorithm::ExplicitGemm => self.explicit_gemm_fused(epilogue),
+            _ if self.pass == Pass::Wgrad => Ok(false),
             Algorithm::ImplicitGemm => {
                 let mut started = Ok(());
                 layers
@@ -151,16 +155,19 @@ impl<'a> Job<'a> {
                 format.stage(pass, problem, |problem| im2col_gemm(layers, pass, problem))
             }
             Algorithm::Cudnn(plan) => self.with_cudnn(|cudnn| cudnn.execute(plan, problem)).map(drop),
+            Algorithm::ExplicitGemm => self.explicit_gemm(result),
             _ if pass == Pass::Wgrad => wgrad::run(layers, problem, self.arithmetic()),
-            _ => self.run_fused(algorithm, &Program::storing(&result.transpose(1, 2)?.write()?)).map(drop),
+            _ => self.run_fused(algorithm, &Program::storing(&pass.in_epilogue_order(result)?.write()?)).map(drop),
         }
     }
 
     /// `has_epilogue` says that a pointwise pass follows, which only our kernels save.
     fn algorithm(&self, has_epilogue: bool) -> Result<Algorithm> {
-        let (card, fallback) = (&self.layers.card, self.fallback());
+        let (card, fallback) = (self.layers.card, self.fallback());
         let is_ours = matches!(fallback, Algorithm::ImplicitGemm);
-        if self.geometry.multiplies() < LAUNCH_BOUND {
+        if is_ours && self.geometry.is_weight_bound() {
+            return Ok(Algorithm::ExplicitGemm);
+        } else if self.geometry.multiplies() < LAUNCH_BOUND {
             return Ok(fallback);
         } else if is_ours && self.thin().is_some() {
             return Ok(Algorithm::Thin);

@@ -37,7 +37,7 @@ arguments! {
 
     struct Fold {
         sums: Ptr,
-        columns: usize,
+        rows: usize,
         pixels: usize,
         axes: [FoldedAxis; 2],
     }
@@ -71,7 +71,7 @@ impl Thin {
         *channels = (taps(first_folded) * to).next_multiple_of(LANES);
         pixels[first_folded..].copy_from_slice(&source[first_folded..]);
         inner.axes[first_folded..].fill(Axis::UNIT);
-        windows::can_do(&layers.card, &inner, dtype).then_some(Self { pass, whole, inner, first_folded })
+        windows::can_do(layers.card, &inner, dtype).then_some(Self { pass, whole, inner, first_folded })
     }
 
     /// Those of the inner convolution.
@@ -113,10 +113,11 @@ impl Thin {
             return Ok(false);
         }
         let gemms = Gemms::new(self.pass, &self.inner, &self.weights(w)?, true)?;
-        let sums = gpu.scratch(DType::Float, &[gemms.len()])?;
+        let rows = gemms.samples * gemms.pixels;
+        let sums = Tensor::new(DType::Float, source.device()?, &[gemms.columns, rows])?.transpose(0, 1)?.write()?;
         implicit_gemm::run(layers, &gemms, source, arithmetic, &Program::storing(&sums))?;
         let (pixels, axes) = (epilogue.len() / channels, [1, 2].map(|dim| self.axis(dim)));
-        let argument = Fold { sums: Ptr::to(&sums), columns: gemms.columns, pixels, axes };
+        let argument = Fold { sums: Ptr::to(&sums), rows, pixels, axes };
         // SAFETY: the kernel reads only within the extents of the sums.
         unsafe { gpu.launch_with(&kernel, [pixels.div_ceil(THREADS), 1], &argument, &epilogue) }.map(|()| true)
     }

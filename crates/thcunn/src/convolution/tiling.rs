@@ -2,11 +2,11 @@
 //! timing the candidates would mean compiling them all.
 
 use super::MOST_SHAPES;
-use crate::card::Card;
 use crate::vectors::WIDEST as UNIT_BYTES;
 use rustc_hash::FxHashMap;
 use std::sync::Mutex;
 use th::lock;
+use thc::Card;
 
 /// As in the kernel: the rows of a block for each of a warp's tiles.
 const TILE_ROWS: usize = 128;

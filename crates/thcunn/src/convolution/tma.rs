@@ -14,7 +14,7 @@ use thc::kernel::{Module, Template};
 use thc::tensor_map::TensorMap;
 use thc::{arguments, module, template};
 
-static MODULE: Module = module!("thc/program.cuh", "thcunn/ptx.cuh", "thcunn/tma_convolution.cuh");
+static MODULE: Module = module!("thc/program.cuh", "thc/ptx.cuh", "thcunn/tma_convolution.cuh");
 
 arguments! {
     struct PackMatrices {

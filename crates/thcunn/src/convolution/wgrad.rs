@@ -2,17 +2,17 @@
 #![allow(unsafe_code)]
 
 use super::gemms::Walk;
-use super::split_k::Reduction;
 use super::windows::{STEP_BYTES, Windows, nhwc};
 use crate::Layers;
 use th::program::Program;
 use th::{DType, Result};
 use thc::arguments::{FastDivmod, Ptr, PtrMut};
 use thc::kernel::{Module, THREADS};
+use thc::maths::split_k::Reduction;
 use thc::{arguments, module, template};
 use thnn::convolution::Problem;
 
-static MODULE: Module = module!("thcunn/ptx.cuh", "thcunn/mma.cuh", "thcunn/wgrad.cuh");
+static MODULE: Module = module!("thc/ptx.cuh", "thc/mma.cuh", "thcunn/windows.cuh", "thcunn/wgrad.cuh");
 
 /// As in the kernel: a block's rows, the steps and pixels of a stage, and the channels that a thread loads together.
 const ROWS: usize = 128;

@@ -1,9 +1,9 @@
-//! The host's side of `cuda/thcunn/mma.cuh`: what its kernels can do, and their operands.
+//! The host's side of `cuda/thcunn/windows.cuh`: what the implicit GEMMs can do, and their operands.
 
 use super::gemms::Walk;
-use crate::card::Card;
 use crate::vectors::WIDEST;
 use th::{DType, Result, Tensor, View, ops};
+use thc::Card;
 use thc::arguments;
 use thc::arguments::{FastDivmod, Ptr};
 use thc::kernel::INDEX32_LIMIT;

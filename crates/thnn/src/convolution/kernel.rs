@@ -13,7 +13,7 @@ pub struct PassKernel {
     pub geometry: Geometry,
     /// As [`Problem::of`] takes them.
     pub reads: [ReadSlot; 2],
-    /// With its channels last, which is the order of an epilogue.
+    /// In [the order of an epilogue](Pass::in_epilogue_order).
     pub out: WriteSlot,
 }
 
@@ -26,16 +26,16 @@ impl PassKernel {
 impl Kernel for PassKernel {
     fn launch(&self, views: &Views) -> Result<()> {
         let (reads, out) = (self.reads.map(|slot| Tensor::from(&views[slot])), Tensor::from(&*views[self.out]));
-        self.kernels
-            .convolve(self.pass, &Problem::of(self.pass, self.geometry, reads.each_ref(), &out.transpose(1, 2)?))
+        let result = self.pass.in_epilogue_order(&out)?;
+        self.kernels.convolve(self.pass, &Problem::of(self.pass, self.geometry, reads.each_ref(), &result))
     }
 
     fn takes_epilogue(&self) -> bool {
-        self.pass != Pass::Wgrad
+        self.pass != Pass::Wgrad || self.geometry.is_weight_bound()
     }
 
     fn launch_fused(&self, views: &Views, epilogue: &Program) -> Result<bool> {
-        let [source, w] = self.reads.map(|slot| Tensor::from(&views[slot]));
-        self.kernels.convolve_fused(self.pass, self.geometry, &source, &w, epilogue)
+        let reads = self.reads.map(|slot| Tensor::from(&views[slot]));
+        self.kernels.convolve_fused(self.pass, self.geometry, reads.each_ref(), epilogue)
     }
 }

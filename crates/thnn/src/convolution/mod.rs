@@ -87,6 +87,16 @@ impl Geometry {
         self.result_sizes(Pass::Fprop).into_iter().fold(self.inputs * self.taps(), usize::saturating_mul)
     }
 
+    /// Whether reading its weights takes longer than multiplying by them, as deep in a network at a small batch.
+    pub fn is_weight_bound(&self) -> bool {
+        const MOST_PIXELS: usize = 64;
+        const LEAST_WEIGHTS: usize = 1 << 18;
+        static X: std::sync::LazyLock<usize> =
+            std::sync::LazyLock::new(|| std::env::var("X_PIXELS").map_or(MOST_PIXELS, |x| x.parse().unwrap())); // TEMP
+        self.batch * self.positions() <= X.min(self.outputs)
+            && self.outputs * self.inputs * self.taps() >= LEAST_WEIGHTS
+    }
+
     /// A layer's weight as `w`.
     fn kernel(&self, weight: &Tensor) -> Result<Tensor> {
         weight.contiguous()?.view(&[self.outputs, self.inputs, self.taps()])
@@ -101,6 +111,13 @@ pub enum Pass {
     Dgrad,
     /// Writes the gradient of `w` from `x` and the gradient of `y`.
     Wgrad,
+}
+
+impl Pass {
+    /// Turns its result into the order in which an epilogue gets the sums, or back. That of `x` or `y` is NHWC.
+    pub fn in_epilogue_order(self, result: &Tensor) -> Result<Tensor> {
+        if self == Self::Wgrad { Ok(result.clone()) } else { result.transpose(1, 2) }
+    }
 }
 
 /// Tensors on one device, with their positions or taps merged into a third dimension. The one that a pass writes
@@ -263,7 +280,7 @@ impl Convolution<'_> {
         let (mut op, dim) = (Recorder::new(out.device()?), self.plane_dim(out.sizes()));
         let reads = [self.read(&mut op, source)?, op.read(&geometry.kernel(weight)?)?];
         let format = out.nhwc(dim, dtype).filter(|_| self.kernels.prefers_nhwc(out.len()));
-        let by_pixel = out.view(&geometry.result_sizes(pass))?.transpose(1, 2)?;
+        let by_pixel = pass.in_epilogue_order(&out.view(&geometry.result_sizes(pass))?)?;
         let out = op.overwrite_as(&by_pixel, format.unwrap_or(Format::plain(out.dtype())))?;
         PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(&mut op)
     }
@@ -328,22 +345,24 @@ impl Convolution<'_> {
     ) -> Result<()> {
         let geometry = self.measure_backward(input, grad_output, grad_weight)?;
         self.check_bias(grad_bias, grad_output.sizes())?;
-        let mut op = Recorder::new(input.device_with([grad_output, grad_weight].into_iter().chain(grad_bias))?);
-        // Both gradients are complete before either is added, so a call that runs out of memory can be repeated.
-        let (pass, x, y) = self.roles(Pass::Wgrad, input, grad_output);
+        let device = input.device_with([grad_output, grad_weight].into_iter().chain(grad_bias))?;
+        // Both gradients are complete before either is added, so a call that runs out of memory can be repeated. The
+        // weight's comes last, since its kernel may take the addition as an epilogue.
+        let of_bias = grad_bias.map(|grad_bias| grad_bias.sibling(grad_bias.sizes())).transpose()?;
+        if let Some(of_bias) = &of_bias {
+            let by_plane = grad_output.transpose(0, self.plane_dim(grad_output.sizes()))?;
+            ops::reduce_into(Reduction::Sum { divisor: 1.0 }, of_bias, None, &by_plane, 1)?;
+        }
+        let ((pass, x, y), mut op) = (self.roles(Pass::Wgrad, input, grad_output), Recorder::new(device));
         let reads = [self.read(&mut op, x)?, self.read(&mut op, y)?];
-        let of_weight = match [x, y].iter().any(|side| side.format().nhwc.is_some()) {
+        let is_nhwc = !geometry.is_weight_bound() && [x, y].iter().any(|side| side.format().nhwc.is_some());
+        let of_weight = match is_nhwc {
             true => grad_weight.sibling(&[geometry.outputs, geometry.taps(), geometry.inputs])?.transpose(1, 2)?,
             false => grad_weight.sibling(&geometry.result_sizes(pass))?,
         };
-        let out = op.overwrite(&of_weight.transpose(1, 2)?)?;
+        let out = op.overwrite(&of_weight)?;
         PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(&mut op)?;
-        if let Some(grad_bias) = grad_bias {
-            let of_bias = grad_bias.sibling(grad_bias.sizes())?;
-            let by_plane = grad_output.transpose(0, self.plane_dim(grad_output.sizes()))?;
-            ops::reduce_into(Reduction::Sum { divisor: 1.0 }, &of_bias, None, &by_plane, 1)?;
-            ops::apply(&CADD, grad_bias, &[grad_bias, &of_bias], &[scale])?;
-        }
-        ops::apply(&CADD, grad_weight, &[grad_weight, &of_weight], &[scale])
+        let mut sums = [(grad_weight, &of_weight)].into_iter().chain(grad_bias.zip(of_bias.as_ref()));
+        sums.try_for_each(|(total, gradient)| ops::apply(&CADD, total, &[total, gradient], &[scale]))
     }
 }

@@ -1,4 +1,4 @@
-// The instructions that the convolutions need, from compute capability 8.0 on, and Hopper's own.
+// The instructions that the GEMMs on tensor cores need, from compute capability 8.0 on, and Hopper's own.
 
 // Four 32-bit words: a 16-byte unit of memory, or a thread's fragment of a 16-row matrix A.
 using Words = Vec<unsigned, 4>;
@@ -53,6 +53,13 @@ template <class T> __device__ void mma_sync(float* d, const Words& a, unsigned b
     if constexpr (is_half<T>) MMA("m16n8k16.row.col.f32.f16.f16.f32");
     else if constexpr (is_narrow<T>) MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
     else MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+}
+
+// Starts to bring whole units into L2, on Hopper. It never faults, and changes nothing that a read can see.
+__device__ void prefetch(const Words* first, unsigned units) {
+#if __CUDA_ARCH__ >= 900
+    PTX("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(16 * units) : "memory");
+#endif
 }
 
 // An mbarrier in shared memory.

@@ -1,14 +1,14 @@
-//! Launches `cuda/thcunn/split_k.cuh`.
+//! Launches `cuda/thc/split_k.cuh`.
 #![allow(unsafe_code)]
 
+use crate::arguments::{FastDivmod, Ptr};
+use crate::codegen::Fused;
+use crate::kernel::{Module, THREADS, Template};
+use crate::{Gpu, arguments, module, template};
 use th::program::Program;
-use th::{Result, View};
-use thc::arguments::{FastDivmod, Ptr};
-use thc::codegen::Fused;
-use thc::kernel::{Module, THREADS, Template};
-use thc::{Gpu, arguments, module, template};
+use th::{DType, Result, View};
 
-static MODULE: Module = module!("thc/program.cuh", "thcunn/split_k.cuh");
+static MODULE: Module = module!("thc/program.cuh", "thc/split_k.cuh");
 
 arguments! {
     struct SplitK {
@@ -38,8 +38,14 @@ impl<'a> Reduction<'a> {
         }
     }
 
-    pub fn is_ready(&self, gpu: &Gpu) -> Result<bool> {
-        gpu.is_ready::<SplitK>(&self.kernel, &self.epilogue)
+    /// Has `multiply` give its slices to a program, and adds them. `false` if the epilogue's kernel is not ready.
+    pub fn of(&self, gpu: &Gpu, slices: usize, multiply: impl FnOnce(&Program) -> Result<()>) -> Result<bool> {
+        if !gpu.is_ready::<SplitK>(&self.kernel, &self.epilogue)? {
+            return Ok(false);
+        }
+        let partials = gpu.scratch(DType::Float, &[slices, self.epilogue.len()])?;
+        multiply(&Program::storing(&partials))?;
+        self.launch(gpu, &partials).map(|()| true)
     }
 
     /// `partials` is contiguous floats, with a row for each slice.
@@ -55,9 +61,9 @@ impl<'a> Reduction<'a> {
 #[test]
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
-    let epilogue = super::sample_epilogue(th::DType::BFloat16);
+    let epilogue = Program::storing(&th::ViewMut::scratch(th::cpu::HOST, DType::BFloat16, &[96]).unwrap());
     let reductions = [32, 3].map(|columns| Reduction::new(&epilogue, columns));
-    thc::compiler::assert_compiles(
+    crate::compiler::assert_compiles(
         reductions.map(|each| each.kernel.text(Some(size_of::<SplitK>()), Some(&each.epilogue))),
     );
 }

@@ -1,9 +1,10 @@
 //! What a card is good at.
 
+use crate::{Gpu, compiler};
 use cudarc::driver::sys::CUdevice_attribute::*;
 use th::Result;
-use thc::Gpu;
 
+#[derive(Default)]
 pub struct Card {
     capability: (usize, usize),
     pub multiprocessors: usize,
@@ -12,7 +13,7 @@ pub struct Card {
 }
 
 impl Card {
-    pub fn of(gpu: &Gpu) -> Result<Self> {
+    pub(crate) fn of(gpu: &Gpu) -> Result<Self> {
         Ok(Self {
             capability: gpu.capability()?,
             multiprocessors: gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
@@ -24,14 +25,14 @@ impl Card {
         self.capability >= (7, 0)
     }
 
-    /// Whether it has the instructions of `cuda/thcunn/ptx.cuh`.
+    /// Whether it has the instructions of `cuda/thc/ptx.cuh`.
     pub fn has_mma_sync(&self) -> bool {
         self.capability >= (8, 0)
     }
 
     /// Whether it has Hopper's own, and the compiler knows them.
     pub fn has_wgmma(&self) -> bool {
-        self.capability == (9, 0) && thc::compiler::get().is_ok_and(|compiler| compiler.knows_hopper())
+        self.capability == (9, 0) && compiler::get().is_ok_and(|compiler| compiler.knows_hopper())
     }
 
     /// Whether a product of split floats costs much less than a plain one. On A100, H100 and B200 it costs at most a
