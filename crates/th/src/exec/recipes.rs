@@ -15,7 +15,7 @@ const LEAST_ALLOWANCE: usize = 64 << 20;
 /// They are reviewed after this many new ones. A value that is still resident at its second review becomes a root.
 const REVIEW_PERIOD: usize = 1 << 12;
 /// Values with no history keep their buffers in a least-recently-used cache, this many times the largest one's size.
-const PROBATION: usize = 3;
+const PROBATION: usize = 2;
 const MOST_MISSED: usize = 256;
 
 #[derive(Default)]
@@ -57,7 +57,10 @@ impl Recipes {
             let inherits = value.depth > 0 && is_alone && previous.as_ref().is_some_and(|old| old.is_from_kernel.get());
             value.is_from_kernel.set(!op.is_map() || inherits);
             value.is_recomputable.set(true);
-            self.values.push_back(Rc::downgrade(value));
+            // A fill pins nothing, so it is never worth a checkpoint.
+            if op.operands().next().is_some() {
+                self.values.push_back(Rc::downgrade(value));
+            }
         }
         self.added += targets.len();
     }

@@ -1,10 +1,10 @@
 //! Copies between any two types, layouts and devices.
 
-use super::Recorder;
 use super::format::{self, Output};
+use super::{Recorder, fill};
 use crate::exec::Views;
 use crate::formula::IDENTITY;
-use crate::{DType, Device, Dims, Place, Result, Shape, Tensor, View, ViewMut, ensure};
+use crate::{DType, Device, Dims, Element, Place, Result, Shape, Tensor, View, ViewMut, ensure, with_dtype};
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -44,6 +44,9 @@ fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, so
         }
         return to.copy(&out.write()?, &source.read()?);
     }
+    if from.place() == Place::Host && out.is_new_and_evictable() && is_all_zeros(source)? {
+        return fill(out, 0.0).and_then(|()| out.evict());
+    }
     // Only packed elements of one type cross between devices; the narrower type makes the trip.
     let dtype = if out.dtype().width() <= source.dtype().width() { out.dtype() } else { source.dtype() };
     let ready = |tensor: &Tensor| tensor.is_contiguous() && tensor.dtype() == dtype && tensor.format().nhwc.is_none();
@@ -55,6 +58,12 @@ fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, so
         TRANSFERRED.fetch_add(sent.len() * dtype.width(), Ordering::Relaxed);
     }
     copy(out, &received)
+}
+
+/// Such a tensor is most often a layer's gradient, which inference never reads. On a card it takes no memory till then.
+fn is_all_zeros(x: &Tensor) -> Result<bool> {
+    let view = x.read()?;
+    with_dtype!(All, x.dtype(), T => Ok(view.iter::<T>().all(|element| element.get().to_f64().to_bits() == 0)))
 }
 
 /// Gives `out` these sizes, and the elements of `source`.

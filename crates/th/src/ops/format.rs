@@ -59,6 +59,21 @@ impl Tensor {
         }
     }
 
+    /// Whether it is all of a storage that nothing has written, and whose value could do without a buffer.
+    pub(super) fn is_new_and_evictable(&self) -> bool {
+        let contents = self.storage().and_then(|storage| storage.contents()).filter(|_| self.starts_its_storage());
+        contents.filter(|contents| contents.len() == self.len() && !crate::plain()).is_some_and(|contents| {
+            contents.top().is_undefined && contents.top().bytes() >= contents.top().device.least_recomputed_bytes()
+        })
+    }
+
+    /// Gives up the buffer of what was just written, until it is read.
+    pub(super) fn evict(&self) -> Result<()> {
+        exec::flush()?;
+        self.storage().and_then(|storage| storage.contents()).iter().for_each(|contents| contents.top().evict());
+        Ok(())
+    }
+
     /// Says that the elements are about to be overwritten piece by piece, from `sources`, whose format they then take.
     pub(super) fn discard(&self, sources: &[&Self]) -> Result<()> {
         let formats = || sources.iter().map(|source| source.format());
