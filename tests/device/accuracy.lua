@@ -22,6 +22,11 @@ local LAYERS = {
    {'SpatialFullConvolution', {64, 3, 4, 4, 2, 2, 3, 3}, {2, 64, 18, 18}},
    {'VolumetricConvolution', {16, 24, 3, 3, 3, 1, 1, 1, 1, 1, 1}, {2, 16, 5, 9, 10}},
    {'VolumetricFullConvolution', {16, 16, 3, 2, 3, 2, 2, 1}, {2, 16, 3, 5, 6}},
+   -- Far more weights than pixels.
+   {'SpatialConvolution', {136, 130, 4, 4, 2, 2, 1, 1}, {1, 136, 8, 6}},
+   {'SpatialConvolution', {171, 173, 3, 3, 1, 1, 1, 1}, {2, 171, 3, 7}},
+   {'SpatialConvolution', {520, 512, 1, 1}, {2, 520, 3, 3}},
+   {'SpatialFullConvolution', {200, 96, 4, 4, 2, 2, 1, 1}, {3, 200, 1, 2}},
    {'Linear', {70, 33}, {5, 70}},
    {'Linear', {512, 256}, {96, 512}},
    -- Long sums: forward, for the input's gradient, and for the weight's.

@@ -108,6 +108,74 @@ for mode, class in pairs{tf32 = 'torch.CudaTensor', fp32 = 'torch.CudaHalfTensor
    end)
 end
 
+-- Such a layer's weights are read where they lie, and its gradient is added by the kernel that makes it.
+for mode, bound in pairs{fp32 = 1e-5, tf32 = 1e-3, fp16 = 2e-3, bf16 = 1e-2} do
+   t.test('layers with far more weights than pixels keep to ' .. mode .. ' at any place in a flat vector', function()
+      local net = nn.Sequential():add(nn.SpatialConvolution(3, 137, 1, 1))
+      net:add(nn.SpatialConvolution(137, 128, 4, 4, 2, 2, 1, 1)):add(nn.Tanh())
+      net:add(nn.SpatialFullConvolution(128, 136, 4, 4, 2, 2, 1, 1))
+      local twin, input, gradOutput = net:clone():cuda(), torch.randn(2, 3, 4, 6), torch.randn(2, 136, 4, 6)
+      local want, got = select(2, net:getParameters()), select(2, twin:getParameters())
+      t.withPrecision(mode, function()
+         for step = 1, 4 do
+            t.close(distance(twin:forward(input:cuda()), net:forward(input)), 0, bound)
+            local gradInput = twin:backward(input:cuda(), gradOutput:cuda(), step)
+            t.close(distance(gradInput, net:backward(input, gradOutput, step)), 0, bound)
+            t.close(distance(got, want), 0, bound)
+            cutorch.synchronize()
+         end
+      end)
+   end)
+end
+
+t.test('products of a middling size keep to tf32 in any layout', function()
+   local function matrix(rows, columns, isTransposed)
+      if isTransposed then return torch.randn(columns, rows + 1):narrow(2, 2, rows):t() end
+      return torch.randn(rows, columns)
+   end
+   for _, sizes in ipairs{{128, 784, 256}, {70, 1027, 131}, {1, 2048, 1000}, {300, 40, 520}} do
+      local rows, depth, columns = unpack(sizes)
+      for layout = 0, 3 do
+         local host = {matrix(rows, columns, layout == 1), matrix(rows, depth, layout % 2 == 1),
+                       matrix(depth, columns, layout > 1)}
+         local out, a, b = unpack(nn.utils.recursiveType({unpack(host)}, 'torch.CudaTensor'))
+         t.withPrecision('tf32', function()
+            t.close(distance(out:addmm(0.5, out, 2, a, b), host[1]:addmm(0.5, host[1], 2, host[2], host[3])), 0, 1e-3)
+            t.close(distance(out:fill(0 / 0):mm(a, b), host[2] * host[3]), 0, 1e-3)
+         end)
+      end
+   end
+end)
+
+-- The bytes that `work` leaves allocated, and its result.
+local function growth(work)
+   local function allocated()
+      cutorch.synchronize()
+      collectgarbage()
+      return cutorch.memoryStats().allocated
+   end
+   local before, result = allocated(), work()
+   return allocated() - before, result
+end
+
+t.test("a layer's gradient takes no memory until it is used", function()
+   local grown, layer = growth(function() return nn.Linear(1024, 1024):cuda() end)
+   assert(grown < 1.1 * 2 ^ 22, grown)
+   layer.gradWeight[{2, 3}] = 5
+   t.close({layer.gradWeight:sum(), layer.gradWeight:min()}, {5, 0})
+   t.equal(1 / torch.FloatTensor(2 ^ 15):zero():mul(-1):cuda()[7], -math.huge)
+end)
+
+t.test("a pooling's indices take no memory in inference, and are still there to be read", function()
+   local layer, input = nn.SpatialMaxPooling(2, 2), torch.randperm(2 ^ 18):view(2, 8, 128, 128)
+   local twin, x = layer:clone():cuda(), input:cuda()
+   local grown = growth(function()
+      for _ = 1, 3 do twin:forward(x) end
+   end)
+   assert(grown < 1.1 * 2 ^ 18, grown)
+   t.close(twin:backward(x, twin.output), layer:backward(input, layer:forward(input)), 0)
+end)
+
 -- Cutting digits off would lose 3e-4 of such a sum for each factor.
 t.test('tf32 rounds its factors to the nearest', function()
    local layer, input = operands(nn.SpatialConvolution(64, 64, 1, 1), {1, 64, 32, 32}, positive)

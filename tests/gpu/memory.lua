@@ -1,7 +1,8 @@
 --- The memory that a whole job takes on a card.
 local t = ...
 
--- waifu2x's upconv_7 at its default tile size. It prints the MiB that it holds after each picture, and their peak.
+-- waifu2x's upconv_7 at its default tile size. It prints the MiB in use after each picture, and then their peak
+-- and what it holds, with its cache.
 local JOB = [[
    require 'cunn'
    local net, planes, path = nn.Sequential(), {3, 16, 32, 64, 128, 128, 256}, %q
@@ -14,19 +15,20 @@ local JOB = [[
       local height, width = picture == 0 and 2550 or 100 + picture %% 20 * 17, picture == 0 and 1688 or 300
       model:tensor(torch.FloatTensor(3, height, width):fill(0.5))
       collectgarbage()
-      local stats = cutorch.memoryStats()
-      io.write(('held %%.0f\n'):format((stats.allocated + stats.cached) / 2^20))
+      io.write(('used %%.0f\n'):format(cutorch.memoryStats().allocated / 2^20))
    end
-   io.write(('peak %%.0f\n'):format(cutorch.memoryStats().peak / 2^20))
+   local stats = cutorch.memoryStats()
+   io.write(('peak %%.0f held %%.0f\n'):format(stats.peak / 2^20, (stats.allocated + stats.cached) / 2^20))
 ]]
 
 t.test('without cuDNN, a 1688x2550 picture fits a 1 GiB card, and use is flat across a list of pictures', function()
    local job = JOB:format(t.temporary('model.t7'))
    local output, status = t.shell(('CUTORCH_CUDNN=off %s -e %s'):format(t.interpreter(), t.quote(job)))
    assert(status == 0, output)
-   local held = {}
-   for size in output:gmatch('held (%d+)') do held[#held + 1] = tonumber(size) end
-   assert(tonumber(output:match('peak (%d+)')) < 768 and held[61] <= held[41], output)
+   local used, peak, held = {}, tonumber(output:match('peak (%d+)')), tonumber(output:match('held (%d+)'))
+   for size in output:gmatch('used (%d+)') do used[#used + 1] = tonumber(size) end
+   assert(held < 768 and held <= 1.5 * peak, output)
+   assert(math.max(unpack(used, 42, 61)) <= math.max(unpack(used, 22, 41)), output)
 end)
 
 -- Runs code as a card of 4 GB, and returns the bytes that the allocator then holds, and the peak of its tensors.

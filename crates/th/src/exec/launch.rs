@@ -44,6 +44,7 @@ impl Launcher {
                 queue.pop_front();
                 continue;
             }
+            self.recipes.foresee(&queue[0].targets[0].value);
             let group = plan(queue, unfused == 0);
             if self.prepare(&group)? {
                 continue;
@@ -193,6 +194,7 @@ impl Launcher {
         donors.iter().for_each(|donor| donor.set_buffer(None));
         for Entry { op, targets } in group.entries() {
             op.operands().for_each(|operand| self.recipes.release(operand, op));
+            targets[1..].iter().for_each(|target| self.recipes.release_unread(&target.value));
             for Target { value, previous, .. } in targets {
                 previous.iter().for_each(|previous| retire_if_replaced(previous));
                 retire_if_replaced(value);

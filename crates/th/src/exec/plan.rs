@@ -241,8 +241,10 @@ impl<'a> Group<'a> {
     fn must_store(&self, nth: usize) -> bool {
         let Target { value, is_partial, .. } = self.write(nth).0;
         let uses = self.uses(value);
+        // With no history to go by, a layer's sums are taken to have no reader but their epilogue.
+        let is_passing = !self.entry(nth).op.is_map() && value.expected.is_none() && !value.was_missed.get();
         let is_wanted = match self.members[nth].is_recipe {
-            true => value.is_current.get() && !value.is_spent(),
+            true => value.is_current.get() && !value.is_spent() && !is_passing,
             false => value.is_current.get() || self.is_in_a_recipe(value),
         };
         *is_partial || uses == 0 || value.pending.get() > uses || is_wanted

@@ -15,7 +15,7 @@ const LEAST_ALLOWANCE: usize = 64 << 20;
 /// They are reviewed after this many new ones. A value that is still resident at its second review becomes a root.
 const REVIEW_PERIOD: usize = 1 << 12;
 /// Values with no history keep their buffers in a least-recently-used cache, this many times the largest one's size.
-const PROBATION: usize = 2;
+const PROBATION: usize = 3;
 const MOST_MISSED: usize = 256;
 
 #[derive(Default)]
@@ -74,6 +74,22 @@ impl Recipes {
         } else if value.expected.is_none() && !value.was_missed.get() && !self.is_like_a_miss(value) {
             // A batch norm or an activation is nearly always the only reader of a layer's sums.
             if value.is_from_kernel.get() && reader.is_map() { value.evict() } else { self.put_on_probation(value) }
+        }
+    }
+
+    /// Like [`Self::release`], for a kernel's side result, such as a pooling's indices, which inference never reads.
+    pub fn release_unread(&mut self, value: &Rc<Value>) {
+        match value.expected {
+            Some(0) => value.evict(),
+            None if value.is_recomputable.get() && !self.is_like_a_miss(value) => self.put_on_probation(value),
+            _ => {}
+        }
+    }
+
+    /// Has a value with no history stored and kept, if others like it were missed.
+    pub fn foresee(&self, value: &Value) {
+        if value.expected.is_none() && self.is_like_a_miss(value) {
+            value.was_missed.set(true);
         }
     }
 

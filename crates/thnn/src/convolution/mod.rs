@@ -91,9 +91,7 @@ impl Geometry {
     pub fn is_weight_bound(&self) -> bool {
         const MOST_PIXELS: usize = 64;
         const LEAST_WEIGHTS: usize = 1 << 18;
-        static X: std::sync::LazyLock<usize> =
-            std::sync::LazyLock::new(|| std::env::var("X_PIXELS").map_or(MOST_PIXELS, |x| x.parse().unwrap())); // TEMP
-        self.batch * self.positions() <= X.min(self.outputs)
+        self.batch * self.positions() <= MOST_PIXELS.min(self.outputs)
             && self.outputs * self.inputs * self.taps() >= LEAST_WEIGHTS
     }
 
