@@ -115,21 +115,31 @@ struct Reduce {
     Layout<OUTER> starts;
     Layout<INNER> within;
 
-    template <int UNROLLED, class K>
+    // The loads of a batch are all under way before the first is used.
+    template <int BATCH, class K>
     __device__ void share(Partial<K> (&mine)[WIDTH], Index group, Index first, Index step) const {
+        constexpr bool ALONG = VECTORS == Along;
+        using Item = Vec<T, VECTORS == Loose ? 1 : LANES>;
         const K p = K(settings.p);
-        auto take = [&](Partial<K>& into, T x, Index at) { into = Op::take(into, value_of(x), at, p); };
         const T* elements = source + starts.offset(group);
-        if constexpr (VECTORS == Loose) {
-#pragma unroll(2 * UNROLLED)
-            for (Index i = first; i < Index(len); i += step) take(mine[0], elements[within.offset(i)], i);
-        } else {
-            constexpr bool ALONG = VECTORS == Along;
-#pragma unroll UNROLLED
-            for (Index i = first; i < Index(ALONG ? len / LANES : len); i += step) {
-                const auto vector = Vec<T, LANES>::load(elements + (ALONG ? i * LANES : within.offset(i)));
+        const Index end = ALONG ? len / LANES : len;
+        for (; first < end; first += BATCH * step) {
+            Item items[BATCH];
 #pragma unroll
-                for (int k = 0; k < LANES; ++k) take(mine[k % WIDTH], vector.lane[k], ALONG ? i * LANES + k : i);
+            for (int nth = 0; nth < BATCH; ++nth) {
+                // One past the end loads the first again, since the compiler would move a load into a branch.
+                const Index i = first + nth * step < end ? first + nth * step : first;
+                items[nth] = Item::load(elements + (ALONG ? i * LANES : within.offset(i)));
+            }
+#pragma unroll
+            for (int nth = 0; nth < BATCH; ++nth) {
+                const Index i = first + nth * step;
+#pragma unroll
+                for (int k = 0; k < sizeof(Item) / sizeof(T); ++k) {
+                    Partial<K>& into = mine[k % WIDTH];
+                    const Partial<K> more = Op::take(into, value_of(items[nth].lane[k]), ALONG ? i * LANES + k : i, p);
+                    into = i < end ? more : into;
+                }
             }
         }
     }
@@ -156,7 +166,7 @@ struct Reduce {
 #pragma unroll
         for (int k = 0; k < WIDTH; ++k) mine[k] = Op::template none<K>();
         // The second try is rare, and unrolling it would double the time to compile.
-        if (busy && source) share<QUICK ? 4 : 1>(mine, leader, first, step);
+        if (busy && source) share<!QUICK ? 1 : VECTORS == Loose ? 8 : 4>(mine, leader, first, step);
 
         bool held = true;
 #pragma unroll

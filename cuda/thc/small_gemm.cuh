@@ -2,7 +2,7 @@
 // tile of one result, with an element for each thread, from panels of both factors that it holds in shared memory.
 
 constexpr int SIDE = 16;
-constexpr int DEPTH = 128;
+constexpr int DEPTH = 128, RUN = 32;  // of k: in a panel, and in an unrolled turn
 static_assert(SIDE * SIDE == THREADS, "a thread for each element of a tile");
 
 // DEPTH elements of each of a tile's lines. The padding puts the vectors of neighbouring lines in different banks.
@@ -12,29 +12,36 @@ struct alignas(16) Panel { float at[SIDE][DEPTH + LANES]; };
 struct Factors {
     const float* first;
     Long matrix_step, line_step, step;
+};
 
-    // A thread's elements of a panel. Neighbouring threads have neighbours in memory.
-    using Share = Vec<float, SIDE * DEPTH / THREADS>;
+// A thread's elements of a tile's panels, which are equally far apart. Neighbouring threads have neighbours in memory.
+struct Share {
+    static constexpr int LEN = SIDE * DEPTH / THREADS;
 
-    template <class F> __device__ void each(F visit) const {
+    const float* next;
+    Long gap, panel_gap;
+    int line, k, line_gap, k_gap, lines;
+    float held[LEN];
+
+    __device__ Share(const Factors& of, unsigned first_line, unsigned all_lines) {
+        const bool by_lines = of.step == 1;
+        line = by_lines ? threadIdx.x / DEPTH : threadIdx.x % SIDE, line_gap = by_lines ? THREADS / DEPTH : 0;
+        k = by_lines ? threadIdx.x % DEPTH : threadIdx.x / SIDE, k_gap = by_lines ? 0 : THREADS / SIDE;
+        lines = all_lines - first_line;
+        next = of.first + blockIdx.y * of.matrix_step + (first_line + line) * of.line_step + k * of.step;
+        gap = line_gap * of.line_step + k_gap * of.step, panel_gap = DEPTH * of.step;
+    }
+
+    // Those of the next panel. What lies past the last line, or past `depth` from there, is zero.
+    __device__ void fetch(int depth) {
 #pragma unroll
-        for (int nth = threadIdx.x, turn = 0; turn < SIDE * DEPTH / THREADS; nth += THREADS, ++turn) {
-            visit(turn, step == 1 ? nth / DEPTH : nth % SIDE, step == 1 ? nth % DEPTH : nth / SIDE);
-        }
+        for (int i = 0; i < LEN; ++i) held[i] = line + i * line_gap < lines && k + i * k_gap < depth ? next[i * gap] : 0;
+        next += panel_gap;
     }
 
-    // What lies past `lines` or `depth` is zero.
-    __device__ Share fetch(Long line, Long lines, Long start, Long depth) const {
-        const float* corner = first + blockIdx.y * matrix_step + line * line_step + start * step;
-        Share share;
-        each([&](int turn, int i, int k) {
-            share.lane[turn] = line + i < lines && start + k < depth ? corner[i * line_step + k * step] : 0;
-        });
-        return share;
-    }
-
-    __device__ void put(Panel& into, const Share& share) const {
-        each([&](int turn, int i, int k) { into.at[i][k] = share.lane[turn]; });
+    __device__ void put(Panel& into) const {
+#pragma unroll
+        for (int i = 0; i < LEN; ++i) into.at[line + i * line_gap][k + i * k_gap] = held[i];
     }
 };
 
@@ -44,33 +51,33 @@ template <class T> struct SmallGemm {
     double alpha;
 
     template <class Program> __device__ void run(const Program& program) const {
-        __shared__ Panel left, right;
-        const unsigned across = (columns + SIDE - 1) / SIDE;
-        const Long row = blockIdx.x / across * SIDE, column = blockIdx.x % across * SIDE;
-        const int i = threadIdx.x / SIDE, j = threadIdx.x % SIDE;
-        T sums[LANES] = {};
-        // The epilogue's operands, and each next panel, are on their way while the products are made.
         using Index = typename Program::Index;
-        const bool exists = row + i < rows && column + j < columns;
-        const Index position = exists ? (blockIdx.y * rows + row + i) * columns + column + j : 0;
-        auto of_a = a.fetch(row, rows, 0, depth), of_b = b.fetch(column, columns, 0, depth);
+        __shared__ Panel left, right;
+        const unsigned across = (unsigned(columns) + SIDE - 1) / SIDE;
+        const unsigned row = blockIdx.x / across * SIDE, column = blockIdx.x % across * SIDE;
+        const unsigned i = threadIdx.x / SIDE, j = threadIdx.x % SIDE;
+        const bool exists = row + i < unsigned(rows) && column + j < unsigned(columns);
+        const Index position = exists ? (blockIdx.y * Index(rows) + row + i) * Index(columns) + column + j : 0;
+        Share of_a(a, row, rows), of_b(b, column, columns);
+        await_earlier_kernels();
+
+        // The epilogue's operands, and each next panel, are on their way while the products are made.
+        of_a.fetch(depth), of_b.fetch(depth);
         const auto of_column = program.template of_column<1>(exists ? Index(column + j) : 0);
         const auto loaded = program.template load<1>(position);
-        for (Long start = 0; start < depth; start += DEPTH) {
-            a.put(left, of_a);
-            b.put(right, of_b);
+        T sums[LANES] = {};
+        for (int rest = depth; rest > 0; rest -= DEPTH) {
+            of_a.put(left), of_b.put(right);
             __syncthreads();
-            if (start + DEPTH < depth) {
-                of_a = a.fetch(row, rows, start + DEPTH, depth);
-                of_b = b.fetch(column, columns, start + DEPTH, depth);
-            }
-            const int terms = min(depth - start, Long(DEPTH));
-#pragma unroll 4
-            for (int k = 0; k < terms; k += LANES) {
-                const auto x = reinterpret_cast<const Vec<float, LANES>&>(left.at[i][k]);
-                const auto y = reinterpret_cast<const Vec<float, LANES>&>(right.at[j][k]);
+            if (rest > DEPTH) of_a.fetch(rest - DEPTH), of_b.fetch(rest - DEPTH);
+            for (int first = 0; first < min(rest, DEPTH); first += RUN) {
 #pragma unroll
-                for (int lane = 0; lane < LANES; ++lane) sums[lane] = fmaf(x.lane[lane], y.lane[lane], sums[lane]);
+                for (int k = 0; k < RUN; k += LANES) {
+                    const auto x = reinterpret_cast<const Vec<float, LANES>&>(left.at[i][first + k]);
+                    const auto y = reinterpret_cast<const Vec<float, LANES>&>(right.at[j][first + k]);
+#pragma unroll
+                    for (int lane = 0; lane < LANES; ++lane) sums[lane] = fmaf(x.lane[lane], y.lane[lane], sums[lane]);
+                }
             }
             __syncthreads();
         }
@@ -80,3 +87,5 @@ template <class T> struct SmallGemm {
         program.finish(of_column, loaded, position, {float(alpha) * sum});
     }
 };
+
+template <class T> constexpr bool has_prologue<SmallGemm<T>> = true;

@@ -7,7 +7,7 @@ template <int N> struct SplitK {
     FastDivmod columns;
 
     template <class Program> __device__ void run(const Program& program) const {
-        constexpr int BATCH = 8;
+        constexpr int BATCH = 32 / N;  // the slices whose loads are in flight together
         using Index = typename Program::Index;
         const Index first = thread_number<Index>() * N;
         if (first >= Index(len)) return;

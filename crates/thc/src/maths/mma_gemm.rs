@@ -83,7 +83,7 @@ pub fn launch(gpu: &Gpu, parts: usize, alpha: f64, a: &View, b: &View, epilogue:
             Ok(false)
         };
     }
-    Reduction::new(epilogue, columns).of(gpu, slices, |partials| multiply(&Fused::new(partials, lanes, columns)))
+    Reduction::new(epilogue, columns, slices).of(gpu, |partials| multiply(&Fused::new(partials, lanes, columns)))
 }
 
 #[test]

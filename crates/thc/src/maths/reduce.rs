@@ -11,8 +11,10 @@ static MODULE: Module = module!("thc/reduce.cuh");
 
 /// As in the prelude.
 const LANES: usize = 4;
-/// A thread is worth having if it gets this many elements.
+/// A thread is worth having if it gets this many elements, or one batch of its loads where most of a card is idle.
 const ELEMENTS_PER_THREAD: usize = 16;
+const BATCH: usize = 4;
+const FEW_ELEMENTS: usize = 1 << 17;
 /// Blocks that keep any card busy; fewer side by side, where a thread needs more registers.
 /// They are constants, so that sums do not depend on the card.
 const ENOUGH_BLOCKS: [usize; 2] = [1024, 768];
@@ -57,7 +59,8 @@ impl Plan {
         // Side by side, a warp is kept for neighbouring groups, whose elements are neighbours in memory.
         let (least, most) =
             if side_by_side { (1, THREADS / groups.next_power_of_two().min(WARP)) } else { (len.min(16), THREADS) };
-        let team = (len / ELEMENTS_PER_THREAD).max(least).next_power_of_two().min(most);
+        let share = if groups.saturating_mul(len) <= FEW_ELEMENTS { BATCH } else { ELEMENTS_PER_THREAD };
+        let team = (len / share).max(least).next_power_of_two().min(most);
         Self { groups, len, team, side_by_side }
     }
 

@@ -13,8 +13,11 @@ use thnn::convolution::{Pass, Piece};
 
 /// `[batch, channels, positions]` as a matrix with a row for each pixel.
 fn by_pixel(x: &Tensor) -> Result<View> {
-    let (&[batch, channels, positions], &[_, across, down]) = (x.sizes(), x.strides()) else { unreachable!() };
-    let (x, strides) = if batch == 1 { (x.read()?, [down, across]) } else { (nhwc(x, x.dtype(), 1)?, [channels, 1]) };
+    let (&[batch, channels, positions], &[apart, across, down]) = (x.sizes(), x.strides()) else { unreachable!() };
+    let (x, strides) = match batch == 1 || apart == positions * down {
+        true => (x.read()?, [down, across]),
+        false => (nhwc(x, x.dtype(), 1)?, [channels, 1]),
+    };
     Tensor::from(&x).restride(&[batch * positions, channels], &strides)?.read()
 }
 
@@ -23,11 +26,16 @@ fn transposed(matrix: &View) -> Result<View> {
 }
 
 impl Job<'_> {
-    /// Room for im2col's matrix, `[batch, channels x taps, positions]`, with each pixel's window in one piece.
+    /// Room for im2col's matrix, `[batch, channels x taps, positions]`, in the order in which it is written: along
+    /// the pixels by im2col, and along each window by the GEMM of dgrad.
     fn windows(&self) -> Result<Tensor> {
-        let geometry = &self.geometry;
-        let sizes = [geometry.batch, geometry.positions(), geometry.inputs * geometry.taps()];
-        Tensor::new(DType::Float, self.reads[0].device()?, &sizes)?.transpose(1, 2)
+        let (Self { geometry, .. }, room) =
+            (self, |sizes: &[usize]| Tensor::new(DType::Float, self.reads[0].device()?, sizes));
+        let (batch, len, positions) = (geometry.batch, geometry.inputs * geometry.taps(), geometry.positions());
+        match self.pass {
+            Pass::Dgrad => room(&[batch, positions, len])?.transpose(1, 2),
+            _ => room(&[len, batch, positions])?.transpose(0, 1),
+        }
     }
 
     fn rearrange(&self, direction: Direction, out: &ViewMut, source: &View) -> Result<()> {

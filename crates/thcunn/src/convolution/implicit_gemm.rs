@@ -88,7 +88,7 @@ pub fn run(
         let is_ready = gpu.is_ready::<ImplicitGemm>(&kernel(layers, dtype, tiling), &epilogue)?;
         return if is_ready { multiply(&epilogue).map(|()| true) } else { Ok(false) };
     }
-    Reduction::new(epilogue, columns).of(gpu, tiling.slices, |partials| multiply(&Fused::new(partials, lanes, columns)))
+    Reduction::new(epilogue, columns, tiling.slices).of(gpu, |partials| multiply(&Fused::new(partials, lanes, columns)))
 }
 
 fn kernel(layers: &Layers, dtype: DType, tiling: Tiling) -> Template {

@@ -29,6 +29,7 @@ arguments! {
         pixels: FastDivmod,
         divisor: FastDivmod,
         taps: usize,
+        period: usize,
         start: isize,
         step: usize,
         gap: isize,
@@ -96,7 +97,17 @@ impl Thin {
             Pass::Fprop => (self.whole.output, self.inner.output, -pad, stride, dilation, 1),
             _ => (self.whole.input, self.inner.input, pad, 1, -dilation, stride),
         };
-        FoldedAxis { pixels: pixels[dim].into(), divisor: divisor.into(), taps, start, step, gap, extent: extent[dim] }
+        let period = (1..divisor).find(|apart| (apart * gap.unsigned_abs()).is_multiple_of(divisor)).unwrap_or(divisor);
+        FoldedAxis {
+            pixels: pixels[dim].into(),
+            divisor: divisor.into(),
+            taps,
+            period,
+            start,
+            step,
+            gap,
+            extent: extent[dim],
+        }
     }
 
     /// As [`implicit_gemm::run`].
@@ -108,7 +119,9 @@ impl Thin {
         epilogue: &Program,
     ) -> Result<bool> {
         let (gpu, channels) = (layers.gpu, self.whole.result_sizes(self.pass)[1]);
-        let (kernel, epilogue) = (template!(MODULE, "Fold", channels), Fused::new(epilogue, 1, channels));
+        let axes = [1, 2].map(|dim| self.axis(dim));
+        let [down, across] = axes.each_ref().map(|axis| axis.taps.div_ceil(axis.period));
+        let (kernel, epilogue) = (template!(MODULE, "Fold", channels, down, across), Fused::new(epilogue, 1, channels));
         if !gpu.is_ready::<Fold>(&kernel, &epilogue)? {
             return Ok(false);
         }
@@ -116,7 +129,7 @@ impl Thin {
         let rows = gemms.samples * gemms.pixels;
         let sums = Tensor::new(DType::Float, source.device()?, &[gemms.columns, rows])?.transpose(0, 1)?.write()?;
         implicit_gemm::run(layers, &gemms, source, arithmetic, &Program::storing(&sums))?;
-        let (pixels, axes) = (epilogue.len() / channels, [1, 2].map(|dim| self.axis(dim)));
+        let pixels = epilogue.len() / channels;
         let argument = Fold { sums: Ptr::to(&sums), rows, pixels, axes };
         // SAFETY: the kernel reads only within the extents of the sums.
         unsafe { gpu.launch_with(&kernel, [pixels.div_ceil(THREADS), 1], &argument, &epilogue) }.map(|()| true)
@@ -127,6 +140,6 @@ impl Thin {
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
     let epilogue = super::sample_epilogue(DType::Float);
-    let kernel = template!(MODULE, "Fold", 3usize);
+    let kernel = template!(MODULE, "Fold", 3usize, 2usize, 2usize);
     thc::compiler::assert_compiles([kernel.text(Some(size_of::<Fold>()), Some(&Fused::new(&epilogue, 1, 32)))]);
 }

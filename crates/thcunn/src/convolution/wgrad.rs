@@ -73,7 +73,7 @@ pub fn run(layers: &Layers, Problem { geometry, x, w, y }: &Problem, (dtype, par
     let kernel = template!(MODULE, "Wgrad", dtype, parts, block_columns).sharing(shared_bytes);
     // SAFETY: the kernel reads only pixels and channels that the views have, and `partials` has every slice.
     unsafe { gpu.launch(&kernel, [blocks, slices], &argument) }?;
-    if is_direct { Ok(()) } else { Reduction::new(&Program::storing(&out), channels).launch(gpu, &partials) }
+    if is_direct { Ok(()) } else { Reduction::new(&Program::storing(&out), channels, slices).launch(gpu, &partials) }
 }
 
 #[test]
