@@ -132,6 +132,7 @@ for _, row in ipairs{
    {'SpatialConvolutionMM', input = {1, 40, 29, 60}, planes = 40, settings = {3, 2, 2, 1, 0, 1}},
    {'SpatialConvolutionMM', input = {1, 40, 60, 29}, planes = 40, settings = {2, 3, 1, 2, 1, 0}},
    {'SpatialConvolutionMM', input = {5, 8, 130, 150}, planes = 72, settings = {2, 2, 1, 1, 0, 0}},
+   {'SpatialConvolutionMM', input = {1, 16, 190, 203}, planes = 32, settings = {3, 3, 1, 1, 0, 1}},
    {'SpatialDilatedConvolution', input = {2, 64, 35, 33}, planes = 32, settings = {3, 3, 1, 1, 2, 2, 2, 3}},
    {'SpatialFullConvolution', input = {2, 64, 29, 30}, planes = 64, settings = {3, 4, 2, 2, 1, 3, 1, 0}},
 } do

@@ -161,6 +161,14 @@ impl<'a> Job<'a> {
         }
     }
 
+    /// Whether TMA would fetch each of many tiles once for several taps, and so beat the implicit GEMM untimed.
+    fn shares_tiles(&self) -> Result<bool> {
+        let Geometry { axes, batch, .. } = self.geometry;
+        let overlaps = self.pass != Pass::Wgrad && self.geometry.taps() > 1 && axes.iter().all(|axis| axis.stride == 1);
+        let is_large = tma::fills_the_card(self.layers, batch * self.geometry.positions());
+        Ok(overlaps && is_large && tma::stages(self.layers, &self.gemms(false)?, self.dtype).is_some())
+    }
+
     /// `has_epilogue` says that a pointwise pass follows, which only our kernels save.
     fn algorithm(&self, has_epilogue: bool) -> Result<Algorithm> {
         let (card, fallback) = (self.layers.card, self.fallback());
@@ -173,11 +181,10 @@ impl<'a> Job<'a> {
             return Ok(Algorithm::Thin);
         } else if !is_ours && is_thin(self.pass, &self.geometry) {
             return Ok(Algorithm::Im2col);
-        } else if is_ours
-            && card.has_fast_tensor_cores()
-            && (self.is_exact() || self.geometry.multiplies() < HOST_BOUND)
-        {
+        } else if is_ours && card.has_fast_tensor_cores() && self.is_exact() {
             return Ok(fallback);
+        } else if is_ours && card.has_fast_tensor_cores() && self.geometry.multiplies() < HOST_BOUND {
+            return Ok(if self.shares_tiles()? { Algorithm::Tma } else { fallback });
         }
         let (key, chosen) = ((self.task(), is_deterministic()), &self.layers.algorithms.chosen);
         if let Some(known) = lock(chosen).get(&key) {

@@ -63,6 +63,11 @@ pub fn stages(layers: &Layers, gemms: &Gemms, dtype: DType) -> Option<Vec<TmaSta
     gemms.phases.iter().map(|phase| TmaStages::of(gemms, phase, dtype)).collect()
 }
 
+/// Whether a result has a tile for each multiprocessor.
+pub fn fills_the_card(layers: &Layers, pixels: usize) -> bool {
+    pixels >= TILE * TILE * layers.card.multiprocessors
+}
+
 /// `false` if the epilogue's kernel is not ready.
 pub fn run(layers: &Layers, gemms: &Gemms, source: &Tensor, dtype: DType, epilogue: &Program) -> Result<bool> {
     let all = stages(layers, gemms, dtype).expect("it was a candidate");
