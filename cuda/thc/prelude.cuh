@@ -88,8 +88,8 @@ template <class Job> constexpr int resident_blocks = 0;
 // Whether a job calls `await_earlier_kernels` itself, after some work that needs none of their results.
 template <class Job> constexpr bool has_prologue = false;
 
-// Every kernel does this before it reads or writes global memory. In a graph, it may then be launched while the one
-// before it still runs.
+// Every kernel does this before it reads or writes global memory. It may then be launched while the one before it
+// still runs: programmatic dependent launch.
 __device__ void await_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");

@@ -81,8 +81,10 @@ crate::api! {
 }
 
 crate::api! {
-    /// What the driver has from 12.3 on. An edge's data is 8 bytes: its two ports, its type, and zeros.
-    pub struct GraphEdges {
+    /// Programmatic dependent launch, which the driver has from 12.3 on, both in streams and in graphs.
+    /// An edge's data is 8 bytes: its two ports, its type, and zeros.
+    pub struct DependentLaunch {
+        fn cuLaunchKernelEx(*const CUlaunchConfig, CUfunction, *mut *mut c_void, *mut *mut c_void) -> c_int;
         fn cuGraphAddDependencies_v2(CUgraph, *const CUgraphNode, *const CUgraphNode, *const [u8; 8], usize) -> c_int;
     }
 }
@@ -100,7 +102,7 @@ pub struct KernelNode {
 
 pub struct Driver {
     pub api: Api,
-    pub graph_edges: Option<GraphEdges>,
+    pub dependent_launch: Option<DependentLaunch>,
     pub tensor_maps: Option<TensorMaps>,
     /// The newest CUDA that it runs, as in 12040 for 12.4.
     pub version: c_int,
@@ -150,9 +152,10 @@ impl Driver {
             return Err(stub);
         }
         crate::log!("NVIDIA's driver is {}", path.display());
-        let (graph_edges, tensor_maps) = (GraphEdges::resolve(&library).ok(), TensorMaps::resolve(&library).ok());
+        let dependent_launch = DependentLaunch::resolve(&library).ok();
+        let tensor_maps = TensorMaps::resolve(&library).ok();
         library.keep();
-        Ok(Self { api, graph_edges, tensor_maps, version, path, started })
+        Ok(Self { api, dependent_launch, tensor_maps, version, path, started })
     }
 
     /// The major and minor version of the newest CUDA that it runs.

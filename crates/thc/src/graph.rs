@@ -6,10 +6,13 @@
 //! forgotten.
 #![allow(unsafe_code)]
 
-use crate::driver::{Driver, KernelNode, call};
+use crate::driver::{DependentLaunch, Driver, KernelNode, call};
 use crate::function::{Function, THREADS};
 use crate::library::Handle;
-use cudarc::driver::sys::{CUgraph_st, CUgraphExec_st, CUgraphNode_st, CUstream};
+use cudarc::driver::sys::{
+    CUgraph_st, CUgraphExec_st, CUgraphNode_st, CUlaunchAttribute, CUlaunchAttributeID, CUlaunchAttributeValue,
+    CUlaunchConfig, CUstream,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::ffi::c_void;
 use std::hash::BuildHasher;
@@ -42,6 +45,43 @@ struct Launch {
     grid: [u32; 2],
     /// Where in the list's words its two arguments start, and where they end.
     bounds: [usize; 3],
+}
+
+impl Launch {
+    /// The means to start it while the kernel before it still runs, if it may.
+    fn overlap(&self, driver: &'static Driver) -> Option<&'static DependentLaunch> {
+        driver.dependent_launch.as_ref().filter(|_| self.function.awaits_earlier && !th::plain())
+    }
+
+    /// Starts it with no graph.
+    fn start(&self, driver: &'static Driver, stream: CUstream, kernel: &KernelNode) -> Result<()> {
+        let &KernelNode { function, grid: [x, y, z], block: [threads, ..], shared_bytes, arguments, extra } = kernel;
+        let Some(dependent) = self.overlap(driver) else {
+            // SAFETY: the caller of `push` vouched for it. The driver copies arguments before it returns.
+            return unsafe {
+                call!(driver, cuLaunchKernel(function, x, y, z, threads, 1, 1, shared_bytes, stream, arguments, extra))
+            };
+        };
+        let mut attribute = CUlaunchAttribute {
+            id: CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; _],
+            value: CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = CUlaunchConfig {
+            gridDimX: x,
+            gridDimY: y,
+            gridDimZ: z,
+            blockDimX: threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: shared_bytes,
+            hStream: stream,
+            attrs: &raw mut attribute,
+            numAttrs: 1,
+        };
+        // SAFETY: as above.
+        driver.check("cuLaunchKernelEx", unsafe { (dependent.cuLaunchKernelEx)(&config, function, arguments, extra) })
+    }
 }
 
 impl List {
@@ -94,7 +134,7 @@ impl Graph {
             call!(driver, cuGraphCreate(&mut made.graph.0, 0))?;
             for launch in &list.launches {
                 let (graph, before, mut node) = (made.graph.0, made.nodes.last().map(|node| node.0), null_mut());
-                let edges = driver.graph_edges.as_ref().filter(|_| launch.function.awaits_earlier);
+                let edges = launch.overlap(driver);
                 let plain = before.filter(|_| edges.is_none());
                 let (after, count) = plain.as_ref().map_or((null(), 0), |before| (std::ptr::from_ref(before), 1));
                 list.describe(launch, |kernel| {
@@ -193,18 +233,12 @@ impl Launches {
         if !self.is_waiting.load(Ordering::Acquire) {
             return Ok(());
         }
-        let launch_alone = |&KernelNode { function, grid, block, shared_bytes, arguments, extra }: &KernelNode| {
-            let ([x, y, z], threads) = (grid, block[0]);
-            // SAFETY: the caller of `push` vouched for it. The driver copies arguments before it returns.
-            unsafe {
-                call!(driver, cuLaunchKernel(function, x, y, z, threads, 1, 1, shared_bytes, stream, arguments, extra))
-            }
-        };
         let state = &mut *lock(&self.state);
         let outcome = match state.graph(driver) {
-            // SAFETY: as for a launch alone.
+            // SAFETY: the caller of `push` vouched for each kernel.
             Some(graph) => unsafe { call!(driver, cuGraphLaunch(graph.executable.0, stream)) },
-            None => state.list.launches.iter().try_for_each(|launch| state.list.describe(launch, launch_alone)),
+            None => (state.list.launches.iter())
+                .try_for_each(|launch| state.list.describe(launch, |kernel| launch.start(driver, stream, kernel))),
         };
         state.list.clear();
         self.is_waiting.store(false, Ordering::Release);

@@ -17,6 +17,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The work for a launch: a count of ops, or a [cost](super::dataflow::Op::cost) of about 50 microseconds on a large card.
 const ENOUGH_OPS: usize = 128;
 const ENOUGH_COST: usize = 192 << 20;
+/// After a flush the card is likely idle, so the count starts at an eighth, and doubles with each launch.
+const RAMP: usize = 3;
 /// What stays behind. The activation of a layer's gradient comes after the kernels for its weights and its bias.
 const HELD_KERNELS: usize = 3;
 const HELD_OPS: usize = 24;
@@ -28,6 +30,8 @@ struct Added {
     count: usize,
     cost: usize,
     highest_cost: usize,
+    /// The launches since the last flush.
+    launches: usize,
 }
 
 impl Added {
@@ -36,7 +40,9 @@ impl Added {
     fn is_enough_with(&mut self, cost: usize) -> bool {
         (self.count, self.cost) = (self.count + 1, self.cost.saturating_add(cost));
         self.highest_cost = self.highest_cost.max(cost);
-        (self.count / ENOUGH_OPS).max(self.cost / ENOUGH_COST) >= if cost == self.highest_cost { 1 } else { 2 }
+        let halvings = RAMP.saturating_sub(self.launches);
+        ((self.count << halvings) / ENOUGH_OPS).max(self.cost / ENOUGH_COST)
+            >= if cost == self.highest_cost { 1 } else { 2 }
     }
 }
 
@@ -66,7 +72,7 @@ impl Queue {
     }
 
     fn launch(&mut self, is_done: impl Fn(&VecDeque<Entry>) -> bool) -> Result<()> {
-        self.added = Added::default();
+        self.added = Added { launches: self.added.launches + 1, ..Added::default() };
         IS_DUE.set(false);
         self.with_launcher(|launcher, entries| {
             if launcher.recipes.is_due_for_review() {
@@ -83,7 +89,7 @@ impl Queue {
     fn flush(&mut self) -> Result<()> {
         let outcome = self.launch(|_| false);
         self.was_reported = matches!(outcome, Err(Error::OutOfMemory { .. })) && !self.was_reported;
-        self.failures = 0;
+        (self.failures, self.added.launches) = (0, 0);
         if !self.was_reported {
             self.entries.clear();
         }
