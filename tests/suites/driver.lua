@@ -71,6 +71,24 @@ t.test('nor by garbage', function()
    assert(mostHeld(output) <= 512, output)
 end)
 
+for _, size in ipairs{4000, 16384} do
+   t.test(('a step that frees what it has made forces no collection, on a card of %d MiB'):format(size), function()
+      local output = run('FAKE_MIB=' .. size, [[
+         collectgarbage('stop')
+         local outputs = {}
+         for i = 1, 30 do outputs[i] = torch.CudaByteStorage() end
+         local function step()
+            for _, output in ipairs(outputs) do address(torch.CudaByteTensor(output:resize(100 * MiB))) end
+            for _, output in ipairs(outputs) do output:resize(0) end
+         end
+         for _ = 1, 5 do step() end
+         local garbage = setmetatable({{}}, {__mode = 'v'})
+         step()
+         print(#garbage, cutorch.memoryStats().peak >= 3000 * MiB)]])
+      t.equal(output, '1\ttrue\n')
+   end)
+end
+
 t.test('mixed sizes fit a card that is a quarter larger than their peak', function()
    t.contains(run('FAKE_MIB=1100', PICTURES), 'peak\t875')
 end)

@@ -11,6 +11,9 @@ const ALLOWANCE: [usize; 2] = [256 << 20, 1 << 30];
 const LEAST_STEP: usize = 64 << 20;
 
 static THRESHOLDS: [AtomicUsize; 2] = [AtomicUsize::new(ALLOWANCE[0]), AtomicUsize::new(ALLOWANCE[1])];
+/// What the last collection left on the GPUs. The op queue frees activations and makes them anew in each step, and
+/// that is no garbage: so the threshold does not follow a fall to below this level and a quarter.
+static SURVIVING: AtomicUsize = AtomicUsize::new(0);
 static ROUND: AtomicUsize = AtomicUsize::new(0);
 
 /// Takes note of the bytes in use, and gives the number of the latest round of collections.
@@ -20,7 +23,9 @@ pub fn round() -> usize {
         let (live, threshold) = (live_bytes(side == 1) + [tds::live_bytes(), 0][side], THRESHOLDS[side].load(Relaxed));
         let mut next = live.saturating_mul(2).max(ALLOWANCE[side]);
         if side == 1 {
-            next = next.min(live.midpoint(th::device::capacity()).max(live + LEAST_STEP));
+            let capacity = th::device::capacity();
+            let needed = live.max(SURVIVING.load(Relaxed).min(capacity));
+            next = next.max(needed + needed / 4).min(needed.midpoint(capacity).max(live + LEAST_STEP));
         }
         if live > threshold || next < threshold {
             THRESHOLDS[side].store(next, Relaxed);
@@ -28,4 +33,10 @@ pub fn round() -> usize {
         }
     }
     ROUND.load(Relaxed) + th::exec::stalls()
+}
+
+/// Takes note of what a collection has left.
+pub fn collected() {
+    SURVIVING.store(live_bytes(true), Relaxed);
+    round();
 }

@@ -134,6 +134,6 @@ impl State {
         self.collected.set(pacing::round());
         // SAFETY: passed on from the caller.
         unsafe { ffi::lua_gc(stack, ffi::LUA_GCCOLLECT, 0) };
-        pacing::round();
+        pacing::collected();
     }
 }
