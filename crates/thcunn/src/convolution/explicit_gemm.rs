@@ -4,7 +4,7 @@
 //! Its other factor is im2col's matrix, which is then small.
 
 use super::Job;
-use super::windows::nhwc;
+use super::nhwc::nhwc;
 use crate::im2col::{self, Direction};
 use th::program::Program;
 use th::{DType, Result, Tensor, View, ViewMut};
@@ -16,7 +16,7 @@ fn by_pixel(x: &Tensor) -> Result<View> {
     let (&[batch, channels, positions], &[apart, across, down]) = (x.sizes(), x.strides()) else { unreachable!() };
     let (x, strides) = match batch == 1 || apart == positions * down {
         true => (x.read()?, [down, across]),
-        false => (nhwc(x, x.dtype(), 1)?, [channels, 1]),
+        false => (nhwc(x, x.dtype())?, [channels, 1]),
     };
     Tensor::from(&x).restride(&[batch * positions, channels], &strides)?.read()
 }

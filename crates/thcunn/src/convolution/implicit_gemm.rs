@@ -2,8 +2,9 @@
 #![allow(unsafe_code)]
 
 use super::gemms::{Gemms, Phase};
+use super::nhwc::padded_nhwc;
 use super::tiling::Tiling;
-use super::windows::{Axis, Windows, nhwc};
+use super::windows::{Axis, Windows};
 use crate::Layers;
 use crate::vectors::WIDEST;
 use th::program::Program;
@@ -80,7 +81,7 @@ pub fn run(
     let launch = Launch { layers, gemms, dtype, tiling, chunks: all / units, units };
     let lanes = [unit, 4].into_iter().find(|&lanes| columns.is_multiple_of(lanes)).unwrap_or(1);
     let multiply = |epilogue: &Fused| {
-        let source = nhwc(source, dtype, unit)?;
+        let source = padded_nhwc(gpu, source, dtype, unit)?;
         gemms.phases.iter().try_for_each(|phase| launch.multiply(phase, &source, epilogue))
     };
     if tiling.slices == 1 {

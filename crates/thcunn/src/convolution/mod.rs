@@ -6,6 +6,7 @@
 mod explicit_gemm;
 mod gemms;
 mod implicit_gemm;
+mod nhwc;
 mod thin;
 mod tiling;
 mod tma;

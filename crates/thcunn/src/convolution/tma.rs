@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 use super::gemms::{Gemms, Phase};
+use super::nhwc::padded_nhwc;
 use super::tma_stages::{COLUMNS, MATRIX, RUN, SHARED_BYTES, Side, TILE, TmaStages};
-use super::windows::nhwc;
 use crate::Layers;
 use crate::vectors::WIDEST;
 use th::program::Program;
@@ -77,7 +77,7 @@ pub fn run(layers: &Layers, gemms: &Gemms, source: &Tensor, dtype: DType, epilog
         is_ready &= layers.gpu.is_ready::<TmaConvolution>(&kernel(stages, dtype), &epilogue)?;
     }
     if is_ready {
-        let source = nhwc(source, dtype, WIDEST / dtype.width())?;
+        let source = padded_nhwc(layers.gpu, source, dtype, WIDEST / dtype.width())?;
         gemms
             .phases
             .iter()

@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use super::gemms::Walk;
-use super::windows::{STEP_BYTES, Windows, nhwc};
+use super::nhwc::padded_nhwc;
+use super::windows::{STEP_BYTES, Windows};
 use crate::Layers;
 use th::program::Program;
 use th::{DType, Result};
@@ -40,7 +41,8 @@ arguments! {
 
 /// Reads the operands as `dtype`, and multiplies with this many `parts` for each factor.
 pub fn run(layers: &Layers, Problem { geometry, x, w, y }: &Problem, (dtype, parts): (DType, usize)) -> Result<()> {
-    let (Layers { gpu, card, .. }, x, y) = (layers, nhwc(x, dtype, RUN)?, nhwc(y, dtype, RUN)?);
+    let Layers { gpu, card, .. } = layers;
+    let (x, y) = (padded_nhwc(gpu, x, dtype, RUN)?, padded_nhwc(gpu, y, dtype, RUN)?);
     let (channels, columns, taps, pixels) =
         (geometry.inputs, geometry.outputs, geometry.taps(), y.len() / y.sizes()[2]);
     let block_columns = columns.next_power_of_two().clamp(32, if card.has_wgmma() { 128 } else { 64 });

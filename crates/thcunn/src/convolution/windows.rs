@@ -1,8 +1,7 @@
-//! The host's side of `cuda/thcunn/windows.cuh`: what the implicit GEMMs can do, and their operands.
+//! The host's side of `cuda/thcunn/windows.cuh`: what the implicit GEMMs can do, and how they find a pixel's window.
 
 use super::gemms::Walk;
-use crate::vectors::WIDEST;
-use th::{DType, Result, Tensor, View, ops};
+use th::{DType, View};
 use thc::Card;
 use thc::arguments;
 use thc::arguments::{FastDivmod, Ptr};
@@ -31,22 +30,6 @@ pub fn can_do(card: &Card, geometry: &Geometry, dtype: DType) -> bool {
         && axes.fold(1usize, |phases, axis| phases.saturating_mul(axis.stride)) <= MOST_PHASES
 }
 
-/// `[batch, channels, positions]` as contiguous `[batch, positions, channels]` of a type, aligned for the widest
-/// accesses. Zeros bring the channels to a multiple of `run`.
-pub fn nhwc(x: &Tensor, dtype: DType, run: usize) -> Result<View> {
-    let x = x.transpose(1, 2)?;
-    let (view, channels) = (x.read()?, x.sizes()[2]);
-    if x.dtype() == dtype && x.is_contiguous() && channels.is_multiple_of(run) && view.address().is_multiple_of(WIDEST)
-    {
-        return Ok(view);
-    }
-    let staged = Tensor::new(dtype, x.device()?, &x.sizes_with(2, channels.next_multiple_of(run))?)?;
-    if !channels.is_multiple_of(run) {
-        ops::fill(&staged, 0.0)?;
-    }
-    ops::copy(&staged.narrow(2, 0, channels)?, &x).and_then(|()| staged.read())
-}
-
 arguments! {
     #[derive(Clone, Copy)]
     pub struct Axis {
@@ -70,7 +53,7 @@ arguments! {
 }
 
 impl Windows {
-    /// Those of a source from [`nhwc`], whose positions have these extents.
+    /// Those of a source from [`padded_nhwc`](super::nhwc::padded_nhwc), whose positions have these extents.
     pub fn new(source: &View, extents: [usize; 3], walks: [Walk; 3]) -> Self {
         let axes = std::array::from_fn(|dim| {
             let Walk { pixels, taps, phases, pad, start, step, gap } = walks[dim];
