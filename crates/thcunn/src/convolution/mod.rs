@@ -93,8 +93,13 @@ impl<'a> Job<'a> {
         Self { layers, pass, geometry, reads, dtype }
     }
 
+    /// A card that has no TF32 computes in plain float, whatever the script allows.
+    fn precision(&self) -> Precision {
+        if self.layers.card.has_mma_sync() { Precision::current() } else { Precision::Fp32 }
+    }
+
     fn is_exact(&self) -> bool {
-        self.dtype == DType::Double || self.dtype == DType::Float && Precision::current() == Precision::Fp32
+        self.dtype == DType::Double || self.dtype == DType::Float && self.precision() == Precision::Fp32
     }
 
     /// For our kernels: the type, and the parts of each factor.
@@ -112,7 +117,8 @@ impl<'a> Job<'a> {
 
     fn task(&self) -> Task {
         let is_nhwc = self.layers.card.has_tensor_cores() && !self.is_exact();
-        Task::new(self.pass, self.geometry, self.dtype, if is_nhwc { MemoryFormat::Nhwc } else { MemoryFormat::Nchw })
+        let order = if is_nhwc { MemoryFormat::Nhwc } else { MemoryFormat::Nchw };
+        Task::new(self.pass, self.geometry, self.dtype, order, self.precision())
     }
 
     /// The algorithm that is untimed, and needs no library but cuBLAS.

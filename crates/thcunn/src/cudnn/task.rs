@@ -35,8 +35,8 @@ impl fmt::Display for Task {
 }
 
 impl Task {
-    pub fn new(pass: Pass, geometry: Geometry, dtype: DType, order: MemoryFormat) -> Self {
-        Self { pass, geometry, dtype, order, precision: Precision::current() }
+    pub fn new(pass: Pass, geometry: Geometry, dtype: DType, order: MemoryFormat, precision: Precision) -> Self {
+        Self { pass, geometry, dtype, order, precision }
     }
 
     pub fn format(&self) -> OperandFormat {
@@ -128,17 +128,15 @@ impl Task {
             CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
             CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION,
             CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC,
+            // With these, an element has the errors and the NaNs of its neighbours' terms too.
             CUDNN_NUMERICAL_NOTE_FFT,
+            CUDNN_NUMERICAL_NOTE_WINOGRAD,
+            CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
+            CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
             CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13,
         ];
         if (self.dtype, self.precision) == (DType::Float, Precision::Fp32) {
-            // Winograd's error in one element comes from the terms of its neighbours too.
-            refused.extend([
-                CUDNN_NUMERICAL_NOTE_TENSOR_CORE,
-                CUDNN_NUMERICAL_NOTE_WINOGRAD,
-                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4,
-                CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6,
-            ]);
+            refused.push(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
         }
         let numerics = engine.notes(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;
         // Early versions of cuDNN 8 have no notes on behaviour.
