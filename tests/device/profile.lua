@@ -39,7 +39,8 @@ t.test('layers are counted and timed apart from their containers, and results st
    end
    assert(row(output, 'nn.Slow')[2] >= 60 and row(output, 'nn.Sequential')[2] < 60, output)
    assert(row(output, 'nn.Tanh')[3] > 0, output)
-   t.equal(row(output, 'nn.Tanh')[6] > 0, not cutorch.isStandIn())
+   -- Tanh has no time of its own on the GPU once its fused kernels are in the cache.
+   t.equal(row(output, 'nn.Linear(8 -> 8)')[6] > 0, not cutorch.isStandIn())
    t.equal(row(output, 'Tanh_updateOutput (GPU)')[1], 3)
 end)
 
