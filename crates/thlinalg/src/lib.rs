@@ -45,7 +45,7 @@ routines! {
     householder::ormqr(qr: &Reflections<Self>, b: Matrix<Self>, transposed: bool) -> Matrix<Self>;
     householder::orgqr(qr: &Reflections<Self>) -> Matrix<Self>;
     householder::least_squares(a: Matrix<Self>, b: Matrix<Self>) -> Result<[Matrix<Self>; 2]>;
-    solve::solve(a: Matrix<Self>, b: &Matrix<Self>) -> Result<[Matrix<Self>; 2]>;
+    solve::solve(a: Matrix<Self>, b: Matrix<Self>) -> Result<[Matrix<Self>; 2]>;
     solve::inverse(a: Matrix<Self>) -> Result<Matrix<Self>>;
     solve::solve_triangular(a: &Matrix<Self>, b: Matrix<Self>, how: Triangular) -> Result<Matrix<Self>>;
 }

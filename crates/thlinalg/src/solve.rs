@@ -20,12 +20,17 @@ fn lu<T: Real>(a: &mut Matrix<T>) -> Result<Perm<usize>> {
     check_diagonal(a.as_ref()).map(|()| Perm::new_checked(order.into(), back.into(), n))
 }
 
-/// The solution of `a x = b`, and both LU factors of `a` in one matrix.
-pub fn solve<T: Real>(mut a: Matrix<T>, b: &Matrix<T>) -> Result<[Matrix<T>; 2]> {
-    let mut x = lu(&mut a)? * b;
-    a.solve_unit_lower_triangular_in_place(&mut x);
-    a.solve_upper_triangular_in_place(&mut x);
-    Ok([x, a])
+/// The solution of `a x = b` in place of `b`, and both LU factors of `a` in one matrix.
+pub fn solve<T: Real>(mut a: Matrix<T>, mut b: Matrix<T>) -> Result<[Matrix<T>; 2]> {
+    // In place, since another matrix would cost a page fault for every few columns.
+    let (order, mut before) = (lu(&mut a)?, Vec::new());
+    for j in 0..b.ncols() {
+        b.col_as_slice(j).clone_into(&mut before);
+        b.col_as_slice_mut(j).iter_mut().zip(order.arrays().0).for_each(|(value, &row)| *value = before[row]);
+    }
+    a.solve_unit_lower_triangular_in_place(&mut b);
+    a.solve_upper_triangular_in_place(&mut b);
+    Ok([b, a])
 }
 
 pub fn inverse<T: Real>(mut a: Matrix<T>) -> Result<Matrix<T>> {

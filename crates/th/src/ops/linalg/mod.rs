@@ -126,7 +126,7 @@ pub fn gesv(x: &mut Tensor, lu: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<(
         return device.gesv(x, lu, b, a);
     }
     with_dtype!(Floats, a.dtype(), T => {
-        let [solution, factors] = T::solve(matrix(a)?, &right_side(b, a)?)?;
+        let [solution, factors] = T::solve(matrix(a)?, right_side(b, a)?)?;
         store_columns(x, &solution).and_then(|()| store_columns(lu, &factors))
     })
 }
