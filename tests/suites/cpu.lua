@@ -37,6 +37,9 @@ t.test('no pass depends on the number of threads', function()
    for _, row in ipairs{
       {nn.SpatialConvolution(32, 32, 3, 3), 2, 32, 70, 70},
       {nn.SpatialConvolution(1200, 20, 1, 1), 2, 1200, 20, 20},
+      -- Positions that leave a few over, in one tile and in several.
+      {nn.SpatialConvolution(600, 70, 3, 3, 1, 1, 1, 1), 1, 600, 7, 7},
+      {nn.SpatialConvolution(300, 40, 1, 1), 1, 300, 14, 14},
       {nn.SpatialFullConvolution(64, 24, 4, 4, 2, 2, 1, 1), 3, 64, 14, 14},
       {nn.SpatialBatchNormalization(30), 4, 30, 25, 25},
       {nn.Linear(5000, 300), 40, 5000},
@@ -52,6 +55,20 @@ t.test('no pass depends on the number of threads', function()
       for _, count in ipairs{2, 3, 8} do
          for i, got in ipairs(withThreads(count, passes)) do t.close(got, want[i]) end
       end
+   end
+end)
+
+t.test("a convolution adds the same to its weight's gradient, however that lies", function()
+   for _, side in ipairs{5, 100} do -- the second has partial sums
+      local layer, input = nn.SpatialConvolutionMM(3, 4, 3, 3):float(), torch.randn(2, 3, side, side):float()
+      local gradOutput, before = layer:forward(input):clone():normal(), torch.randn(4, 27):float()
+      local function after(gradWeight)
+         layer.gradWeight = gradWeight:copy(before)
+         layer:accGradParameters(input, gradOutput, -0.3)
+         return gradWeight
+      end
+      local packed = after(torch.FloatTensor(4, 27))
+      assert(not packed:equal(before) and packed:equal(after(torch.FloatTensor(27, 4):t())))
    end
 end)
 

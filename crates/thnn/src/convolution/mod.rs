@@ -14,7 +14,7 @@ pub(crate) use kernel::PassKernel;
 pub use staging::{MemoryFormat, OperandFormat};
 
 use crate::activation::BIAS;
-use crate::{Cpu, Kernels};
+use crate::{Cpu, Kernels, direct};
 use th::context::Precision;
 use th::device::Reduction;
 use th::exec::{Format, Planes, ReadSlot};
@@ -351,7 +351,15 @@ impl Convolution<'_> {
             let by_plane = grad_output.transpose(0, self.plane_dim(grad_output.sizes()))?;
             ops::reduce_into(Reduction::Sum { divisor: 1.0 }, of_bias, None, &by_plane, 1)?;
         }
-        let ((pass, x, y), mut op) = (self.roles(Pass::Wgrad, input, grad_output), Recorder::new(device));
+        let add = |(total, gradient): (&Tensor, &Tensor)| ops::apply(&CADD, total, &[total, gradient], &[scale]);
+        let ((pass, x, y), bias) = (self.roles(Pass::Wgrad, input, grad_output), grad_bias.zip(of_bias.as_ref()));
+        let is_alike_and_apart = |side: &Tensor| side.kind() == grad_weight.kind() && !side.may_overlap(grad_weight);
+        if !input.kind().cuda && grad_weight.is_contiguous() && [x, y].into_iter().all(is_alike_and_apart) {
+            let (x, y) = (&x.contiguous()?, &y.contiguous()?);
+            direct::add_weight_gradient(&Problem { geometry, x, w: grad_weight, y }, scale)?;
+            return bias.map_or(Ok(()), add);
+        }
+        let mut op = Recorder::new(device);
         let reads = [self.read(&mut op, x)?, self.read(&mut op, y)?];
         let is_nhwc = !geometry.is_weight_bound() && [x, y].iter().any(|side| side.format().nhwc.is_some());
         let of_weight = match is_nhwc {
@@ -360,7 +368,6 @@ impl Convolution<'_> {
         };
         let out = op.overwrite(&of_weight)?;
         PassKernel { kernels: self.kernels, pass, geometry, reads, out }.run(&mut op)?;
-        let mut sums = [(grad_weight, &of_weight)].into_iter().chain(grad_bias.zip(of_bias.as_ref()));
-        sums.try_for_each(|(total, gradient)| ops::apply(&CADD, total, &[total, gradient], &[scale]))
+        [(grad_weight, &of_weight)].into_iter().chain(bias).try_for_each(add)
     }
 }

@@ -10,8 +10,11 @@ use crate::convolution::{Geometry, Pass, Problem};
 use patch::{Span, Tiling, evenly};
 use std::slice::Chunks;
 use sweep::Sweep;
-use th::cpu::gemm::{self, COLUMNS, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room, pitch_for, scatter};
+use th::cpu::gemm::{
+    self, COLUMNS, Finish, MULTIPLIES_PER_OP, Target, Terms, for_each_block, panel_room, pitch_for, scatter,
+};
 use th::cpu::threads;
+use th::ops::formulas::CADD;
 use th::simd::{Lane, MOST_LANES, vectorised};
 use th::{Result, Tensor, View, ViewMut, ops, with_dtype};
 
@@ -23,13 +26,18 @@ pub fn convolve(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<
         let (along, source, channels, weight_strides): (fn(_, _, _) -> _, _, _, _) = match pass {
             Pass::Fprop => (Sweep::forward, x, [*inputs, *outputs], [taps, inputs * taps]),
             Pass::Dgrad => (Sweep::backward, y, [*outputs, *inputs], [inputs * taps, taps]),
-            Pass::Wgrad => return weight_gradient::<T>(problem),
+            Pass::Wgrad => return weight_gradient::<T>(problem, None),
         };
         let (sweeps, bias) = (Sweep::all(geometry, along), bias.map(Tensor::to_vec::<T>).transpose()?);
         let (source, weights, result) = (source.read()?, w.read()?, problem.result(pass).write()?);
         Correlation { sweeps, batch, channels, source, weights, weight_strides, bias, result }.run();
         Ok(())
     })
+}
+
+/// Adds `scale` times the gradient of the weight to `w`. If memory runs out, it has added nothing.
+pub fn add_weight_gradient(problem: &Problem, scale: f64) -> Result<()> {
+    with_dtype!(Floats, problem.w.dtype(), T => weight_gradient::<T>(problem, Some(scale)))
 }
 
 /// fprop or dgrad. Rows are the result's channels, and columns are a tile's positions.
@@ -60,11 +68,16 @@ impl<T: Lane> Correlation<T> {
         let phases: usize = self.sweeps.iter().map(|sweep| sweep.phases.len()).product();
         let depth = if inputs <= phases.min(4) * fitting(&tiles) { inputs } else { evenly(inputs, fitting(&tiles)) };
 
-        // Threads that share a tile each pack it. That is worth avoiding unless there are many kernels to use it.
         let all = self.result.len() / outputs;
         let threads = threads::worth(all * outputs, (inputs * taps).div_ceil(MULTIPLIES_PER_OP));
-        let share = all.div_ceil(threads).max(outputs * taps / 2).max(COLUMNS.start / 2);
+        let share = all.div_ceil(threads).max(self.least_share(taps));
         (if threads > 1 && share < positions { tiling(share) } else { tiles }, depth)
+    }
+
+    /// The fewest positions that tiles are cut to for the sake of threads. Those that share a tile each pack it, which is
+    /// worth avoiding unless there are many kernels to use it.
+    fn least_share(&self, taps: usize) -> usize {
+        (self.channels[1] * taps / 2).max(COLUMNS.start / 2)
     }
 
     fn run(&self) {
@@ -73,6 +86,7 @@ impl<T: Lane> Correlation<T> {
         let [deep, down, across] = self.sweeps.each_ref().map(|sweep| sweep.phases.len());
         let (tiling, depth) = self.plan(taps);
         let plane = self.source.len() / (self.batch * inputs);
+        let peels = self.result.len() / outputs <= self.least_share(taps).min(COLUMNS.start);
         for_each_block(tiling.count(), outputs, tiling.tile(0).stretch() * inputs * taps, |block, index, rows| {
             let tile = tiling.tile(index);
             let (runs, pitch, mut packed) = (tile.runs::<T>(inputs), tile.pitch::<T>(), None);
@@ -92,20 +106,28 @@ impl<T: Lane> Correlation<T> {
                         runs.copy(block.panel.reserve(groups * pitch), pitch, source, plane, groups);
                     }
                     let a = &self.weights.cells()[rows.start * row_stride + first * group_stride..];
-                    let terms = Terms { a, row_stride, groups, group_strides: [group_stride, pitch], offsets };
-                    block.multiply(
-                        rows.len(),
-                        tile.stretch(),
-                        &terms,
-                        (first + groups == inputs).then_some(&mut store),
-                    );
+                    let terms = Terms { a, row_stride, groups, group_strides: [group_stride, pitch], offsets, peels };
+                    let finish = Finish { store: &mut store, target: self.target(rows.start, &spans) };
+                    block.multiply(rows.len(), tile.stretch(), &terms, (first + groups == inputs).then_some(finish));
                 }
             }
         });
     }
 
+    /// The elements in one channel of the result.
+    fn plane(&self) -> usize {
+        self.result.len() / (self.batch * self.channels[1])
+    }
+
+    /// Where a tile goes from this channel on, if that is one run in each.
+    fn target(&self, channel: usize, spans: &[Span]) -> Option<Target<T>> {
+        let is_run = spans.windows(2).all(|pair| pair[0].offset + pair[0].len == pair[1].offset);
+        let first = spans.first().filter(|_| is_run)?;
+        Some(Target::new(&self.result.cells()[channel * self.plane() + first.offset..], self.plane()))
+    }
+
     fn store(&self, first: usize, spans: &[Span], sums: Chunks<T>) {
-        let (plane, step) = (self.result.len() / (self.batch * self.channels[1]), self.sweeps[2].write_step);
+        let (plane, step) = (self.plane(), self.sweeps[2].write_step);
         vectorised(
             #[inline(always)]
             || {
@@ -122,8 +144,8 @@ impl<T: Lane> Correlation<T> {
 }
 
 /// Rows are the output's channels, columns are the weights of a kernel, and the terms are positions. A panel is a patch's
-/// stretches, transposed.
-fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem) -> Result<()> {
+/// stretches, transposed. With a `scale` the gradient is added to `w`, and otherwise it replaces it.
+fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Option<f64>) -> Result<()> {
     /// Panels to go round the threads, and the fewest tiles that are worth a partial sum of their own.
     const PANELS_AND_TILES: (usize, usize) = (32, 4);
     let Geometry { batch, inputs, outputs, .. } = *geometry;
@@ -137,19 +159,23 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem) -> Result<(
     // Small weights give threads too little to share, so the positions are split as well (split-K), by the sizes alone.
     let parts = (PANELS_AND_TILES.0 / panels).min(tiles / PANELS_AND_TILES.1).max(1);
     let partial = if parts > 1 { w.sibling(&[parts, w.len()])? } else { (*w).clone() };
+    let factor = scale.filter(|_| parts == 1).map(T::from_f64);
     let (source, gradient, result) = (x.read()?, y.read()?, partial.write()?);
     let (plane, row_stride) = (x.len() / (batch * inputs), geometry.positions());
     for_each_block(parts * panels, outputs, width.min(kernel) * batch * row_stride / parts, |block, index, rows| {
         let (part, first) = (index / panels, index % panels * width);
         let (columns, own) = (first..kernel.min(first + width), threads::part(tiles, parts, part));
         let (channels, pitch) = (first / taps..columns.end.div_ceil(taps), pitch_for::<T>(columns.len()));
+        let cells = &result.cells::<T>()[(part * outputs + rows.start) * kernel + first..];
         let mut store = |row: usize, sums: Chunks<T>| {
-            let cells = &result.cells::<T>()[(part * outputs + rows.start + row) * kernel + first..];
             vectorised(
                 #[inline(always)]
                 || {
-                    for (cells, sums) in cells.chunks(kernel).zip(sums) {
-                        scatter(cells, 1, &sums[..columns.len()], |_, sum| sum);
+                    for (cells, sums) in cells[row * kernel..].chunks(kernel).zip(sums) {
+                        match factor {
+                            Some(factor) => scatter(cells, 1, &sums[..columns.len()], |old, sum| old + factor * sum),
+                            None => scatter(cells, 1, &sums[..columns.len()], |_, sum| sum),
+                        }
                     }
                 },
             );
@@ -172,11 +198,20 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem) -> Result<(
                 offsets.extend((0..span.len).map(|at| [span.offset - corner + at, (span.column + at) * pitch]));
             }
             let a = &gradient.cells()[rows.start * row_stride + corner..];
-            let terms = Terms { a, row_stride, groups: 1, group_strides: [0, 0], offsets: &offsets };
-            block.multiply(rows.len(), columns.len(), &terms, (index + 1 == own.end).then_some(&mut store));
+            let terms = Terms { a, row_stride, groups: 1, group_strides: [0, 0], offsets: &offsets, peels: false };
+            let finish = Finish { store: &mut store, target: Some(Target::new(cells, kernel)) };
+            block.multiply(rows.len(), columns.len(), &terms, (index + 1 == own.end).then_some(finish));
         }
     });
-    if parts > 1 { ops::sum_dim(&mut w.view(&[1, w.len()])?, &partial, 0) } else { Ok(()) }
+    match scale {
+        _ if parts == 1 => Ok(()),
+        None => ops::sum_dim(&mut w.view(&[1, w.len()])?, &partial, 0),
+        Some(scale) => {
+            let mut total = w.sibling(&[1, w.len()])?;
+            ops::sum_dim(&mut total, &partial, 0)?;
+            ops::apply(&CADD, w, &[w, &total], &[scale])
+        }
+    }
 }
 
 #[cfg(test)]
@@ -225,6 +260,11 @@ mod tests {
                 let got = problem.result(pass).duplicate()?;
                 im2col_gemm(&crate::Cpu, pass, &problem)?;
                 assert!(ops::equal(&got, problem.result(pass))?, "{pass:?} of {geometry:?}");
+                if pass == Pass::Wgrad {
+                    add_weight_gradient(&problem, -3.0)?;
+                    ops::apply(&CADD, &got, &[&got, &got], &[-3.0])?;
+                    assert!(ops::equal(&got, w)?, "the sum of gradients of {geometry:?}");
+                }
             }
         }
         Ok(())

@@ -7,8 +7,9 @@
 //! of the terms' magnitudes however many there are: see [`MOST_CHAINS`], beyond which sums go on in doubles.
 #![allow(unsafe_code)]
 
-use super::kernel::{Band, CHAIN, MOST_CHAINS, Registers, Term};
+use super::kernel::{Band, CHAIN, MOST_CHAINS, Registers, Target, Term};
 use super::pack::{Runs, pitch_for};
+use super::vector::Dots;
 use crate::cpu::threads;
 use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::any::Any;
@@ -64,10 +65,23 @@ pub struct Terms<'a, T> {
     pub group_strides: [usize; 2],
     /// Where each term of a group lies, in `a` and in the panel.
     pub offsets: &'a [[usize; 2]],
+    /// Whether a few columns that would leave most of a vector empty may be dot products instead. Those sum in another
+    /// order, so it must be false where the number of threads decides which columns a block has.
+    pub peels: bool,
 }
 
-/// Takes finished sums: the number of their first row in the block, and a slice for each row that starts with them.
-pub type Finish<'a, T> = &'a mut dyn FnMut(usize, std::slice::Chunks<T>);
+impl<T> Terms<'_, T> {
+    fn are_contiguous_in_a(&self) -> bool {
+        self.group_strides[0] == self.offsets.len() && self.offsets.iter().enumerate().all(|(at, term)| term[0] == at)
+    }
+}
+
+/// What becomes of finished sums.
+pub struct Finish<'a, T> {
+    /// Takes the number of their first row in the block, and a slice for each row that starts with them.
+    pub store: &'a mut dyn FnMut(usize, std::slice::Chunks<T>),
+    pub target: Option<Target<T>>,
+}
 
 /// Memory that starts on a cache line, and only grows.
 #[derive(Default)]
@@ -95,6 +109,8 @@ pub struct Block<T> {
     /// For the caller, on the way to the panel.
     pub spare: Buffer<T>,
     packed: Buffer<T>,
+    /// The peeled columns of the panel, each contiguous.
+    peel: Buffer<T>,
     sums: Buffer<T>,
     table: Vec<Term>,
     /// The chains that `sums` holds, and the sums of all before those, unless it is empty.
@@ -116,7 +132,7 @@ impl<T: Lane> Block<T> {
     /// Adds terms to the sums of `rows` x `columns`. With the last terms comes `finish`.
     pub fn multiply(&mut self, rows: usize, columns: usize, terms: &Terms<T>, mut finish: Option<Finish<T>>) {
         let Registers { rows: tall, lanes } = Registers::of::<T>();
-        let Terms { a, row_stride, groups, group_strides: [group_stride, _], offsets } = *terms;
+        let Terms { a, row_stride, groups, group_strides: [group_stride, _], offsets, peels } = *terms;
         let pitch = columns.next_multiple_of(lanes);
         let [within_a, within_b] = [0, 1].map(|side| offsets.iter().map(|term| term[side]).max().expect("a term"));
         assert!((rows - 1) * row_stride + (groups - 1) * group_stride + within_a < a.len());
@@ -130,6 +146,14 @@ impl<T: Lane> Block<T> {
         let packed_pitch = packs.then(|| pitch_for::<T>(band * row_stride));
         self.tabulate(terms, packed_pitch, tall, band);
 
+        let rest = columns % lanes;
+        let peeled = if peels && rest <= lanes / 4 && terms.are_contiguous_in_a() { rest } else { 0 };
+        let (width, len) = ((columns - peeled).next_multiple_of(lanes), self.table.len());
+        let (panel, peel) = (&*self.panel.aligned(), self.peel.reserve(peeled * len));
+        for (column, line) in (width..columns).zip(peel.chunks_mut(len)) {
+            line.iter_mut().zip(&self.table).for_each(|(x, term)| *x = panel[term.b as usize + column]);
+        }
+
         let earlier = self.chains;
         if earlier + self.table.len().div_ceil(CHAIN) > MOST_CHAINS {
             self.totals.resize(rows * pitch, 0.0);
@@ -137,7 +161,7 @@ impl<T: Lane> Block<T> {
         // If these are the only terms, every band can have the same place.
         let row_pitch = if finish.is_some() && earlier == 0 { 0 } else { pitch };
         let sums = self.sums.reserve(rows * row_pitch + band * pitch);
-        let (b, mut first) = (self.panel.aligned().as_ptr(), 0);
+        let (b, mut first) = (panel.as_ptr(), 0);
         while first < rows {
             let rows = if rows - first < tall { rows - first } else { band.min((rows - first) / tall * tall) };
             let (source, mut a) = (&a[first * row_stride..], a[first * row_stride..].as_ptr().cast::<T>());
@@ -151,19 +175,27 @@ impl<T: Lane> Block<T> {
             let sums = &mut sums[first * row_pitch..];
             let totals = self.totals.get_mut(first * pitch..(first + rows) * pitch).unwrap_or_default();
             self.chains = earlier;
-            for terms in self.table.chunks(MOST_CHAINS * CHAIN) {
+            let mut target = finish.as_ref().and_then(|finish| Some(finish.target?.at(first, 0)));
+            for (done, terms) in (0..).step_by(MOST_CHAINS * CHAIN).zip(self.table.chunks(MOST_CHAINS * CHAIN)) {
                 if self.chains + terms.len().div_ceil(CHAIN) > MOST_CHAINS {
                     pair(totals, sums, |total, sum| *total += sum.to_f64());
                     self.chains = 0;
                 }
-                let (c, adds) = (sums.as_mut_ptr(), self.chains > 0);
+                let (c, adds, target) = (sums.as_mut_ptr(), self.chains > 0, target.take());
                 // SAFETY: the reach of the terms was checked above, and a packed band has all that its rows reach.
-                unsafe { Band { a, row_stride, rows, ahead, b, terms, c, pitch, adds }.multiply() };
+                unsafe { Band { a, row_stride, rows, ahead, b, terms, c, width, pitch, adds, target }.multiply() };
+                for (column, line) in (width..columns).zip(peel.chunks(len)) {
+                    let (x, dots) = (&line[done..][..terms.len()], &mut [0.0; 2 * BAND_ROWS][..rows]);
+                    T::dispatch(Dots { x, lines: &source[done..], stride: row_stride, totals: dots });
+                    for (sum, dot) in sums[column..].iter_mut().step_by(pitch).zip(dots) {
+                        *sum = T::from_f64(*dot + if adds { sum.to_f64() } else { 0.0 });
+                    }
+                }
                 self.chains += terms.len().div_ceil(CHAIN);
             }
             if let Some(finish) = &mut finish {
                 pair(totals, sums, |total, sum| *sum = T::from_f64(*total + sum.to_f64()));
-                finish(first, sums[..rows * pitch].chunks(pitch));
+                (finish.store)(first, sums[..rows * pitch].chunks(pitch));
             }
             first += rows;
         }

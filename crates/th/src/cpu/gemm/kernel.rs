@@ -4,6 +4,7 @@
 
 use crate::Number;
 use crate::simd::{Kernel, Lane, Vector, prefetch_far};
+use std::cell::Cell;
 
 /// The most terms that a register sums, and the most such chains that are added in their own type. A term thus meets at most 128 + 32 roundings,
 /// which in floats is 9.6e-6 of its magnitude.
@@ -47,6 +48,24 @@ const fn has_32_registers<V>() -> bool {
     size_of::<V>() == 64
 }
 
+/// Where a block's results will go: the first, and the distance between rows. Each tile prefetches its part, so that the
+/// stores need not wait for memory. Nothing is read or written, so it may be a guess.
+#[derive(Clone, Copy)]
+pub struct Target<T> {
+    pub first: *const T,
+    pub stride: usize,
+}
+
+impl<T> Target<T> {
+    pub fn new(cells: &[Cell<T>], stride: usize) -> Self {
+        Self { first: cells.as_ptr().cast(), stride }
+    }
+
+    pub(super) fn at(self, row: usize, column: usize) -> Self {
+        Self { first: self.first.wrapping_add(row * self.stride + column), ..self }
+    }
+}
+
 /// Computes some rows of `c`, which are whole vectors: full strips, or one that is short.
 ///
 /// It goes a tile's width at a time, and a chain of terms at a time, so that what the first strip reads of `b` is still
@@ -60,15 +79,17 @@ pub struct Band<'a, T> {
     pub b: *const T,
     pub terms: &'a [Term],
     pub c: *mut T,
-    /// The length of a row of `c`.
+    /// The columns to compute, and the length of a row of `c`.
+    pub width: usize,
     pub pitch: usize,
     /// Whether the sums are added to `c`, or else replace it.
     pub adds: bool,
+    pub target: Option<Target<T>>,
 }
 
 impl<T: Lane> Band<'_, T> {
     /// # Safety
-    /// There are terms, and each names an element of every row of `a`, and `pitch` elements of `b`.
+    /// There are terms, and each names an element of every row of `a`, and `width` elements of `b`.
     /// `c` has room for full strips.
     pub unsafe fn multiply(&self) {
         T::dispatch(Checked(self));
@@ -96,7 +117,7 @@ impl<T: Lane> Checked<'_, T> {
     /// `a` is new only to the first tiles, so only they prefetch.
     #[inline(always)]
     fn across<V: Vector<Item = T>, const ROWS: usize, const WIDE: usize, const PREFETCH: bool>(&self) {
-        let (vectors, mut done) = (self.0.pitch / V::LANES, 0);
+        let (vectors, mut done) = (self.0.width / V::LANES, 0);
         while done < vectors {
             // A tile of one vector leaves the multipliers waiting for loads, so four are done as two and two.
             done += match (vectors - done, PREFETCH && done == 0) {
@@ -115,12 +136,19 @@ impl<T: Lane> Checked<'_, T> {
         &self,
         first: usize,
     ) -> usize {
-        let Band { a, row_stride, rows, ahead, b, terms, c, pitch, adds } = *self.0;
+        let Band { a, row_stride, rows, ahead, b, terms, c, pitch, adds, target, .. } = *self.0;
         for (index, chain) in terms.chunks(CHAIN).enumerate() {
             for top in (0..rows).step_by(ROWS) {
                 let (mut starts, ahead) = ([a; ROWS], ahead.wrapping_add(top * row_stride));
                 for row in 0..ROWS {
                     starts[row] = a.wrapping_add((top + row).min(rows - 1) * row_stride);
+                }
+                if let Some(target) = target.filter(|_| index == 0) {
+                    for row in 0..ROWS {
+                        for column in (0..WIDE).step_by(64 / size_of::<V>()) {
+                            prefetch_far(target.at(top + row, (first + column) * V::LANES).first);
+                        }
+                    }
                 }
                 // SAFETY: the tile is part of the band, for which the caller of `multiply` vouches.
                 unsafe {

@@ -1,6 +1,7 @@
 //! The product of two matrices of floats or doubles.
 
-use super::block::{Block, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+use super::block::{Block, Finish, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+use super::kernel::Target;
 use super::operands::Product;
 use super::pack::{Runs, pitch_for, transpose};
 use super::vector;
@@ -46,17 +47,21 @@ impl<T: Lane> Product<'_, T> {
         let width = n.div_ceil(n.div_ceil(most)).next_multiple_of(MOST_LANES);
         for_each_block(n.div_ceil(width), m, width.min(n) * k, |block, panel, rows| {
             let columns = panel * width..n.min((panel + 1) * width);
+            let [down, across] = self.c.strides;
+            let target = (across == 1).then(|| Target::new(self.c.at(rows.start, columns.start), down));
             for first in (0..k).step_by(depth) {
                 let groups = depth.min(k - first);
                 let (pitch, [row_stride, along]) = (self.pack(block, first..first + groups, &columns), self.a.strides);
                 let a = self.a.at(rows.start, first);
-                let terms = Terms { a, row_stride, groups, group_strides: [along, pitch], offsets: &[[0, 0]] };
+                let terms =
+                    Terms { a, row_stride, groups, group_strides: [along, pitch], offsets: &[[0, 0]], peels: false };
                 let mut store = |first: usize, sums: std::slice::Chunks<T>| {
                     for (row, sums) in (rows.start + first..).zip(sums) {
                         self.store(row, columns.start, &sums[..columns.len()]);
                     }
                 };
-                block.multiply(rows.len(), columns.len(), &terms, (first + groups == k).then_some(&mut store));
+                let finish = (first + groups == k).then_some(Finish { store: &mut store, target });
+                block.multiply(rows.len(), columns.len(), &terms, finish);
             }
         });
     }

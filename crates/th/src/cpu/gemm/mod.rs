@@ -9,7 +9,8 @@ mod operands;
 mod pack;
 mod vector;
 
-pub use block::{Block, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+pub use block::{Block, Finish, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+pub use kernel::Target;
 pub use matrix::{COLUMNS, scatter};
 pub use pack::{Runs, pitch_for, transpose};
 

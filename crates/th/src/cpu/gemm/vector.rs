@@ -8,6 +8,7 @@ use super::operands::{Matrix, Product};
 use crate::Number;
 use crate::cpu::threads;
 use crate::simd::{Kernel, Lane, MOST_LANES, Vector};
+use std::cell::Cell;
 use std::ops::Range;
 
 /// Results that are summed together, and stay in the first-level cache.
@@ -39,7 +40,8 @@ impl<T: Lane> Kernel<T> for Stretch<'_, T> {
     fn run<V: Vector<Item = T>>(self) -> Vec<f64> {
         let mut totals = vec![0.0; self.columns.len()];
         if self.b.strides[0] == 1 {
-            self.dots::<V>(&mut totals)
+            let lines = self.b.at(0, self.columns.start);
+            Dots { x: self.x, lines, stride: self.b.strides[1], totals: &mut totals }.run::<V>()
         } else {
             self.scaled_rows(&mut totals)
         }
@@ -47,16 +49,24 @@ impl<T: Lane> Kernel<T> for Stretch<'_, T> {
     }
 }
 
-impl<T: Lane> Stretch<'_, T> {
-    /// For a matrix whose columns are contiguous.
+/// Adds to each total the dot product of `x` and a contiguous line.
+pub(super) struct Dots<'a, T> {
+    pub x: &'a [T],
+    pub lines: &'a [Cell<T>],
+    pub stride: usize,
+    pub totals: &'a mut [f64],
+}
+
+impl<T: Lane> Kernel<T> for Dots<'_, T> {
+    type Output = ();
+
     #[inline(always)]
-    fn dots<V: Vector<Item = T>>(&self, totals: &mut [f64]) {
+    fn run<V: Vector<Item = T>>(self) {
         let (zero, len) = (V::splat(<T as Number>::ZERO), self.x.len());
-        let cells = self.b.at::<T>(0, self.columns.start);
-        for (group, totals) in totals.chunks_mut(LINES).enumerate() {
+        for (group, totals) in self.totals.chunks_mut(LINES).enumerate() {
             let mut lines = [self.x.as_ptr(); LINES];
             for line in 0..totals.len() {
-                lines[line] = cells[(group * LINES + line) * self.b.strides[1]..][..len].as_ptr().cast();
+                lines[line] = self.lines[(group * LINES + line) * self.stride..][..len].as_ptr().cast();
             }
             for start in (0..len).step_by(CHAIN * 2 * V::LANES) {
                 let (mut at, end) = (start, len.min(start + CHAIN * 2 * V::LANES));
@@ -92,7 +102,9 @@ impl<T: Lane> Stretch<'_, T> {
             }
         }
     }
+}
 
+impl<T: Lane> Stretch<'_, T> {
     /// For a matrix whose rows are contiguous.
     #[inline(always)]
     fn scaled_rows(&self, totals: &mut [f64]) {
