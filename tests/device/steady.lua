@@ -63,6 +63,15 @@ t.test('containers and the common layers make no garbage', function()
    end), 0)
 end)
 
+t.test('the NLL returns its total weight, whether or not that lies beside the loss', function()
+   local scores, labels = torch.CudaTensor{{-1, -2}, {-3, -4}}, torch.CudaTensor{2, 1}
+   local loss = nn.ClassNLLCriterion(torch.Tensor{2, 3}, false):cuda()
+   t.equal(torch.pointer(loss.output_tensor:storage()), torch.pointer(loss.total_weight_tensor:storage()))
+   t.close(torch.Tensor{loss:forward(scores, labels)}, torch.Tensor{12, 5})
+   loss.total_weight_tensor = torch.CudaTensor(1)
+   t.close(torch.Tensor{loss:forward(scores, labels)}, torch.Tensor{12, 5})
+end)
+
 t.test('a table that a pass has returned keeps its entries', function()
    local a, b = nn.Identity()(), nn.Identity()()
    local first, second = {R(2), R(2)}, {R(2), R(2)}

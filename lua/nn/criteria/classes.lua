@@ -23,9 +23,12 @@ local function likelihood(name, init)
    local class = loss.define(name, {
       init = function(self, weights, sizeAverage, ...)
          loss.weigh(self, weights, sizeAverage)
-         self.output_tensor, self.total_weight_tensor, self.target = torch.zeros(1), torch.ones(1), torch.LongTensor{0}
+         -- As neighbours, they leave a GPU in one transfer.
+         self.output_tensor, self.total_weight_tensor = unpack(torch.Tensor{0, 1}:split(1))
+         self.target = torch.LongTensor{0}
          if init then init(self, ...) end
       end,
+      extra = 'total_weight_tensor',
       target = function(self, input, target)
          target = labels(self, input, target)
          -- Given a single sample, Torch7 read the first label and let any others be.
@@ -39,8 +42,6 @@ local function likelihood(name, init)
          return self.sizeAverage, self.weights, self.total_weight_tensor, self.ignoreIndex
       end,
    })
-   local updateOutput = class.updateOutput
-   function class:updateOutput(input, target) return updateOutput(self, input, target), self.total_weight_tensor[1] end
    class.__len = loss.length
    indices.guard(class)
 end

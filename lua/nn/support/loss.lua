@@ -2,6 +2,7 @@
 --   init(self, ...)                   stores the constructor's arguments; without it, the one argument is `sizeAverage`
 --   target(self, input, target)       returns the target as the kernels take it
 --   settings(self, input, target)     returns the kernels' last arguments; without it, that is `sizeAverage`
+--   extra                             the field of a tensor whose one element the forward pass returns as well
 -- The forward pass makes the host wait for the device, to get its number.
 local kernels = require('nn.THNN').kernels
 local refuse = require 'nn.support.refuse'
@@ -24,8 +25,13 @@ function loss.define(name, row)
    function class:updateOutput(input, target)
       self.output_tensor = self.output_tensor or self.gradInput.new(1)
       kernels[forward](input, prepare(self, input, target), self.output_tensor, settings(self, input, target))
-      self.output = self.output_tensor[1]
-      return self.output
+      if not row.extra then
+         self.output = self.output_tensor[1]
+         return self.output
+      end
+      local value, extra = kernels.items(self.output_tensor, self[row.extra])
+      self.output = value
+      return value, extra
    end
 
    function class:updateGradInput(input, target)

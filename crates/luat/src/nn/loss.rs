@@ -2,8 +2,8 @@
 
 use super::support::{Scratch, kernels, names};
 use signature::{Library, args::*, define};
-use th::Family;
 use th::ops::{self, formulas::ABS, formulas::SIGN};
+use th::{Family, Result, Tensor};
 use thnn::likelihood::Criterion;
 use thnn::loss::{self, PointwiseLoss};
 use thnn::margin::{MultiLabelMargin, MultiMargin};
@@ -39,6 +39,8 @@ pub fn define(library: &mut Library) {
         }
     }
     define! { library, Family::Floats;
+        "items"(first: AnyTensor, second: AnyTensor) => items(first, second);
+
         "L1Cost_updateOutput"(input: In, output: Mut) => loss::total(output, &ops::mapped(&ABS, &[input], &[])?, 1.0);
         "L1Cost_updateGradInput"(input: In, _grad_output: Scratch, grad_input: Mut) =>
             ops::map(&SIGN, grad_input, &[input], &[]);
@@ -63,4 +65,14 @@ pub fn define(library: &mut Library) {
                 average: bool = false) =>
             MultiLabelMargin::new(input, labels, average)?.backward(grad_input, input.sizes());
     }
+}
+
+/// The first element of each. Neighbours in a storage come in one transfer, since the host waits for each.
+fn items(first: &Tensor, second: &Tensor) -> Result<(f64, f64)> {
+    let are_neighbours = first.shares_storage(second) && first.offset() + 1 == second.offset();
+    if !are_neighbours || first.is_empty() || second.is_empty() {
+        return Ok((first.item()?, second.item()?));
+    }
+    let both = first.restride(&[2], &[1])?.on_host()?;
+    Ok((both.item()?, both.narrow(0, 1, 1)?.item()?))
 }
