@@ -24,6 +24,17 @@ local function scheduleOf(nodes)
    return schedule
 end
 
+local NONE = {}
+
+-- Reads the tables that a pass is about to. In a short loop the cache misses overlap, where the pass would wait for
+-- each in turn.
+local function prefetch(schedule)
+   for i = 1, #schedule do
+      local data = schedule[i]
+      local _, _, _ = data.mapindex[1], (data.input or NONE)[1], rawget(data.module or NONE, 'output')
+   end
+end
+
 -- Sets `data.input` to the outputs of the node's sources, and returns it. A layer or a script may have kept the last
 -- list, so that never changes.
 local function gatherInputs(data, sources)
@@ -45,6 +56,7 @@ end
 local function forward(progress, model, run)
    local nodes, innode, call, verbose = model.forwardnodes, model.innode.data, model.rethrowErrors, model.verbose
    local schedule, isMethod, position = scheduleOf(nodes), type(run) == 'string', 0
+   prefetch(schedule)
    for i = 1, #nodes do
       local data = schedule[i]
       local sources, layer, value = data.mapindex, data.module
@@ -147,6 +159,7 @@ local function gradientOf(data) return data.gradOutput[2] and data.gradOutputBuf
 --- Returns the model's gradInput.
 function passes.backward(model, gradOutput)
    local schedule = scheduleOf(model.backwardnodes)
+   prefetch(schedule)
    for i = 1, #schedule do
       local data = schedule[i]
       local received = data.gradOutput

@@ -98,11 +98,20 @@ local function addConversion(method, name)
    for metatable in pairs(isTensorClass) do metatable[method] = tensorMethods[method] end
 end
 
+-- Finds a method without a native call, which would end a compiled trace.
+local function findingMethods(index)
+   return function(self, key)
+      if type(key) == 'string' then return rawget(getmetatable(self), key) end
+      return index(self, key)
+   end
+end
+
 local function complete(name, metatable, side, element, noun)
    local methods, known = storageMethods, isStorageClass
    if noun == 'Tensor' then
       addConversion(side == 'Cuda' and 'cuda' .. element or element:lower(), name)
       methods, known = tensorMethods, isTensorClass
+      if jit then metatable.__index = findingMethods(metatable.__index) end
    end
    known[metatable] = true
    for _, set in ipairs{methods, sharedMethods} do
