@@ -100,7 +100,7 @@ fn convert<'a>(operand: Operand<'a>, dtype: DType, call: &Call) -> Result<Operan
     match call.args[0].handle() {
         Some(first) if first.kind().cuda && operand.get().kind() != first.kind().with(dtype) => {
             let device = first.header().device()?;
-            operand.get().converted(dtype, device).map(Operand::Copy)
+            operand.get().converted(dtype, device).map(|copy| Operand::Copy(copy.into()))
         }
         _ => Ok(operand),
     }
@@ -169,10 +169,10 @@ macro_rules! results {
 #[inline(always)]
 fn take_result(call: &Call, param: usize, elements: Elements) -> Tensor {
     let kind = if let Elements::Fixed(dtype) = elements { call.kind.with(dtype) } else { call.kind };
-    call.taken(param)
-        .first()
-        .and_then(Value::handle)
-        .map_or_else(|| Tensor::empty(kind), |handle| Operand::of(handle).get().clone())
+    match call.taken(param).first().and_then(Value::handle) {
+        Some(handle) => Operand::of(handle).get().clone(),
+        None => Tensor::empty(kind),
+    }
 }
 
 #[inline(always)]

@@ -73,6 +73,7 @@ impl<'a> Call<'a> {
     }
 }
 
+#[repr(u8)]
 pub enum Output {
     Nil,
     Bool(bool),

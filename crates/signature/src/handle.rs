@@ -50,6 +50,11 @@ impl Handle {
         Header(self)
     }
 
+    #[cold]
+    fn copy(&self) -> Box<Tensor> {
+        Box::new(self.header().clone())
+    }
+
     /// Whether this is the only reference, so that the header needs no lock.
     #[inline]
     fn is_unshared(self: &Arc<Self>) -> bool {
@@ -115,14 +120,16 @@ impl Handle {
 /// A header for a call's body to read: the handle's own if no other thread can change that, or else a copy.
 pub enum Operand<'a> {
     Own(&'a UnsafeCell<Tensor>),
-    Copy(Tensor),
+    Copy(Box<Tensor>),
 }
 
 impl<'a> Operand<'a> {
     /// A body that has operands does not hand their handles to other threads.
     #[inline]
     pub(crate) fn of(handle: &'a Arc<Handle>) -> Self {
-        if handle.is_unshared() { Self::Own(&handle.header) } else { Self::Copy(handle.header().clone()) }
+        let operand = if handle.is_unshared() { Self::Own(&handle.header) } else { Self::Copy(handle.copy()) };
+        operand.get().storage().into_iter().for_each(th::prefetch);
+        operand
     }
 
     #[inline]

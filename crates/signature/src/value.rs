@@ -114,6 +114,13 @@ impl Object {
         }
     }
 
+    #[inline]
+    pub fn prefetch(&self) {
+        if let Self::Tensor(handle) = self {
+            th::prefetch(handle);
+        }
+    }
+
     /// Takes on what C has written to the object's struct, or says what is wrong with it.
     #[inline]
     pub fn sync(&self) -> th::Result<()> {
@@ -150,6 +157,8 @@ impl From<Tensor> for Object {
     }
 }
 
+// A plain tag is quicker to test than one that hides in the vector.
+#[repr(u8)]
 pub enum Value<'a> {
     Nil,
     Bool(bool),

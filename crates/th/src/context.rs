@@ -76,24 +76,39 @@ pub struct Settings {
     pub label: u32,
 }
 
+/// One struct, since each thread-local variable of a shared library costs a call to find.
+struct Context {
+    device: Cell<usize>,
+    stream: Cell<usize>,
+    function: Cell<&'static str>,
+    label: Cell<u32>,
+    /// The settings of the op that the queue is launching.
+    launching: Cell<Option<Settings>>,
+}
+
 thread_local! {
-    static DEVICE: Cell<usize> = const { Cell::new(0) };
-    static STREAM: Cell<usize> = const { Cell::new(0) };
-    static FUNCTION: Cell<&'static str> = const { Cell::new("call") };
-    static LABEL: Cell<u32> = const { Cell::new(0) };
+    static CONTEXT: Context = const {
+        Context {
+            device: Cell::new(0),
+            stream: Cell::new(0),
+            function: Cell::new("call"),
+            label: Cell::new(0),
+            launching: Cell::new(None),
+        }
+    };
     static LAYER: RefCell<String> = const { RefCell::new(String::new()) };
-    /// Those of the op that the queue is launching.
-    static LAUNCHING: Cell<Option<Settings>> = const { Cell::new(None) };
 }
 
 impl Settings {
     #[inline]
     pub fn current() -> Self {
-        LAUNCHING.get().unwrap_or_else(|| Self {
-            precision: Precision::ALL[PRECISION.load(Relaxed)],
-            deterministic: DETERMINISTIC.load(Relaxed),
-            function: FUNCTION.get(),
-            label: LABEL.get(),
+        CONTEXT.with(|context| {
+            context.launching.get().unwrap_or_else(|| Self {
+                precision: Precision::ALL[PRECISION.load(Relaxed)],
+                deterministic: DETERMINISTIC.load(Relaxed),
+                function: context.function.get(),
+                label: context.label.get(),
+            })
         })
     }
 
@@ -102,10 +117,10 @@ impl Settings {
         struct Restore(Option<Settings>);
         impl Drop for Restore {
             fn drop(&mut self) {
-                LAUNCHING.set(self.0);
+                CONTEXT.with(|context| context.launching.set(self.0));
             }
         }
-        let _restore = Restore(LAUNCHING.replace(Some(self)));
+        let _restore = Restore(CONTEXT.with(|context| context.launching.replace(Some(self))));
         launch()
     }
 }
@@ -113,37 +128,37 @@ impl Settings {
 /// Whether the queue is launching an op, and so will [submit](crate::Backend::submit) the device's work.
 #[inline]
 pub fn is_launching() -> bool {
-    LAUNCHING.get().is_some()
+    CONTEXT.with(|context| context.launching.get()).is_some()
 }
 
 /// The index of the accelerator that new Cuda storages go to.
 #[inline]
 pub fn device() -> usize {
-    DEVICE.get()
+    CONTEXT.with(|context| context.device.get())
 }
 
 pub(crate) fn set_device(index: usize) {
-    DEVICE.set(index);
+    CONTEXT.with(|context| context.device.set(index));
 }
 
 /// The number of the stream that work goes to, on every device. 0 is the default stream.
 #[inline]
 pub fn stream() -> usize {
-    STREAM.get()
+    CONTEXT.with(|context| context.stream.get())
 }
 
 pub(crate) fn set_stream(number: usize) {
-    STREAM.set(number);
+    CONTEXT.with(|context| context.stream.set(number));
 }
 
 #[inline]
 pub fn set_function(name: &'static str) {
-    FUNCTION.set(name);
+    CONTEXT.with(|context| context.function.set(name));
 }
 
 /// Gives the label that it replaces.
 pub fn set_label(label: u32) -> u32 {
-    LABEL.replace(label)
+    CONTEXT.with(|context| context.label.replace(label))
 }
 
 /// Names the layer at work for [`origin`]. An empty text means none.
@@ -153,6 +168,6 @@ pub fn set_layer(description: &str) {
 
 /// Who is asking for work, for an error that a GPU finds after the call: `gather`, or `index by nn.LookupTable`.
 pub fn origin() -> String {
-    let function = FUNCTION.get().trim_matches('_');
+    let function = CONTEXT.with(|context| context.function.get()).trim_matches('_');
     LAYER.with_borrow(|layer| if layer.is_empty() { function.into() } else { [function, " by ", layer].concat() })
 }

@@ -82,6 +82,11 @@ fn measure(
     (len, extent, is_contiguous)
 }
 
+/// Whether each dimension steps past all that those before it span.
+fn nest(mut dims: impl Iterator<Item = (usize, usize)>) -> bool {
+    dims.try_fold(0, |last, (size, stride)| (stride > last).then_some(last + (size - 1) * stride)).is_some()
+}
+
 impl Layout {
     /// Sizes end at the first zero, as in Torch7. A stride that is `None` packs its dimension
     /// around the next one.
@@ -205,6 +210,12 @@ impl Layout {
         self.rank() == sizes.len() && self.sizes().iter().zip(sizes).all(|(own, other)| own == other)
     }
 
+    /// Whether each element lies after the one before.
+    #[inline]
+    pub(crate) fn ascends(&self) -> bool {
+        self.is_contiguous() || nest(self.dims().rev().filter(|&(size, _)| size > 1))
+    }
+
     /// Whether two positions may name one element, as in an expanded or unfolded tensor.
     pub fn may_repeat(&self) -> bool {
         if self.is_contiguous() {
@@ -212,8 +223,7 @@ impl Layout {
         }
         let mut dims: SmallVec<[_; INLINE]> = self.dims().filter(|&(size, _)| size > 1).collect();
         dims.sort_unstable_by_key(|&(_, stride)| stride);
-        let clears = |last, (size, stride)| (stride > last).then_some(last + (size - 1) * stride);
-        dims.into_iter().try_fold(0, clears).is_none()
+        !nest(dims.into_iter())
     }
 
     /// Whether this layout from `start` on, and another from its own, may have an element in common.
@@ -246,12 +256,46 @@ impl Layout {
             }
             (len, step) = (len * size, stride);
         }
-        Self::from_fn(merged.len() + 1, |dim| merged.get(dim).copied().unwrap_or((len, step)))
+        // Each usual rank has its own code, with no loop.
+        match merged[..] {
+            [] => Self::from_fn(1, |_| (len, step)),
+            [outer] => Self::from_fn(2, |dim| [outer, (len, step)][dim]),
+            ref outer => Self::from_fn(outer.len() + 1, |dim| outer.get(dim).copied().unwrap_or((len, step))),
+        }
     }
 
     #[inline]
     pub fn merged(&self) -> Self {
-        self.packed_len().map_or_else(|| Self::merge(self.dims()), Self::vector)
+        match (self.packed_len(), self.sizes(), self.strides()) {
+            (Some(len), ..) => Self::vector(len),
+            (_, &[rows, columns], &[down, across]) if rows > 1 && columns > 1 && down != columns * across => {
+                self.clone()
+            }
+            _ => Self::merge(self.dims()),
+        }
+    }
+
+    /// With a size of 1 put in before `dim`, which may be the rank.
+    #[inline]
+    pub(crate) fn unsqueezed(&self, dim: usize) -> Self {
+        let stride = self.dims().nth(dim).map_or(1, |(size, stride)| size.saturating_mul(stride));
+        match self.rows {
+            // Its measures stay as they are.
+            Rows::Inline { is_contiguous, rank, rows: [sizes, strides] } if usize::from(rank) < INLINE => {
+                let insert = |[a, b, c, _]: [usize; INLINE], new| match dim {
+                    0 => [new, a, b, c],
+                    1 => [a, new, b, c],
+                    2 => [a, b, new, c],
+                    _ => [a, b, c, new],
+                };
+                let rows = [insert(sizes, 1), insert(strides, stride)];
+                Self { rows: Rows::Inline { is_contiguous, rank: rank + 1, rows }, ..*self }
+            }
+            _ => Self::from_fn(self.rank() + 1, |at| match at == dim {
+                true => (1, stride),
+                false => self.dim(at - usize::from(at > dim)),
+            }),
+        }
     }
 
     /// Dimension `i` of the result is dimension `order[i]` of this.
@@ -274,6 +318,12 @@ impl Layout {
             order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides()[dim]));
             order
         })
+    }
+
+    /// Whether neighbours along the last dimension are adjacent, or are the same element.
+    #[inline(always)]
+    pub(crate) fn runs_along_rows(&self) -> bool {
+        self.is_contiguous() || self.dims().next_back().is_some_and(|(size, stride)| size > 1 && stride <= 1)
     }
 
     /// Whether neighbours along the last dimension are far apart, while those along another are adjacent. If the last

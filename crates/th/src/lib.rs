@@ -51,6 +51,16 @@ pub fn switch(name: &str) -> bool {
     std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
 }
 
+/// Asks for all the cache lines of a shared object at once. A large model's tensors do not stay in the cache from one
+/// pass to the next, and each is a chain of such objects, whose lines would otherwise arrive one after another.
+#[inline(always)]
+pub fn prefetch<T>(object: &std::sync::Arc<T>) {
+    const LINE: usize = 64;
+    const COUNTS: usize = 2 * size_of::<usize>();
+    let (first, last) = (std::sync::Arc::as_ptr(object).wrapping_byte_sub(COUNTS), COUNTS + size_of::<T>() - 1);
+    (0..=last.div_ceil(LINE)).for_each(|line| simd::prefetch(first.wrapping_byte_add(last.min(line * LINE))));
+}
+
 /// Locks a mutex whose data stays valid even if a holder panicked.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

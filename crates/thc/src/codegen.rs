@@ -2,6 +2,7 @@
 //! their loads and their stores. The source depends on types, ranks and alignments, and on no size.
 
 use crate::arguments::{Argument, FastDivmod, USUAL_WORDS, Words, fit_32_bits};
+use smallvec::SmallVec;
 use std::fmt::Write;
 use th::formula::IDENTITY;
 use th::program::{Input, Program};
@@ -18,15 +19,21 @@ enum Access {
     Scattered,
 }
 
+/// For a power of two, as lanes and widths are. A division would cost more than all the rest.
+fn divides(power: usize, number: usize) -> bool {
+    number & (power - 1) == 0
+}
+
+fn is_aligned(address: usize, dtype: DType, lanes: usize) -> bool {
+    divides((lanes * dtype.width()).min(16), address)
+}
+
 impl Access {
     fn of(address: usize, dtype: DType, merged: &Layout, lanes: usize) -> Self {
-        // Lanes and widths are powers of two, and a division would cost more than all the rest.
-        let divides = |power: usize, number: usize| number & (power - 1) == 0;
         let mut dims = merged.dims().rev();
         let (len, step) = dims.next().unwrap_or((1, 1));
         let whole_vectors = merged.rank() == 1 || divides(lanes, len);
-        let alignment = (lanes * dtype.width()).min(16);
-        let aligned = divides(alignment, address) && dims.all(|(_, stride)| divides(lanes, stride));
+        let aligned = is_aligned(address, dtype, lanes) && dims.all(|(_, stride)| divides(lanes, stride));
         match step {
             1 if whole_vectors && aligned => Self::Adjacent,
             0 if whole_vectors => Self::Repeated,
@@ -39,7 +46,7 @@ impl Access {
 struct Operand {
     dtype: DType,
     /// 0 for one that has an element for each column.
-    rank: usize,
+    rank: u16,
     access: Access,
 }
 
@@ -49,7 +56,7 @@ pub struct Fused<'a> {
     lanes: usize,
     index32: bool,
     /// The loads, and then the stores.
-    operands: Vec<Operand>,
+    operands: SmallVec<[Operand; 16]>,
     words: Words,
     signature: Vec<usize>,
 }
@@ -69,14 +76,12 @@ impl<'a> Fused<'a> {
         assert!(lanes.is_power_of_two());
         let (index32, has_columns) = (fit_32_bits(views(program)), columns.is_multiple_of(lanes));
         let count = program.loads.len() + program.stores.len();
-        let (operands, words) = (Vec::with_capacity(count), Words::with_capacity(USUAL_WORDS));
+        let (operands, words) = (SmallVec::new(), Words::with_capacity(USUAL_WORDS));
         let signature = Vec::with_capacity(count + 2 * program.steps.len() + 2);
         let mut fused = Self { program, lanes, index32, operands, words, signature };
         fused.signature.push(lanes << 1 | usize::from(index32));
-        for (nth, view) in views(program).enumerate() {
-            assert_eq!(view.len(), program.len);
-            fused.add(view, nth < program.loads.len() && has_columns && period(view) == Some(columns));
-        }
+        program.loads.iter().for_each(|load| fused.add(load, has_columns && period(load) == Some(columns)));
+        program.stores.iter().for_each(|(_, out)| fused.add(out, false));
         for (step, scalars) in program.steps() {
             let code = |input: &Input| match *input {
                 Input::Sums => 0,
@@ -86,8 +91,7 @@ impl<'a> Fused<'a> {
             let inputs = step.inputs().iter().fold(step.dtype as usize, |all, input| all << 8 | code(input));
             fused.signature.push(std::ptr::from_ref(step.formula).addr());
             fused.signature.push(inputs);
-            let dtype = step.inputs().first().map_or(step.dtype, |&first| program.dtype_of(first));
-            let word = |scalar: f64| match dtype {
+            let word = |scalar: f64| match step.inputs().first().map_or(step.dtype, |&first| program.dtype_of(first)) {
                 DType::Double => scalar.to_bits() as usize,
                 DType::Float | DType::Half | DType::BFloat16 => (scalar as f32).to_bits() as usize,
                 _ => i64::from_f64(scalar) as usize,
@@ -98,20 +102,27 @@ impl<'a> Fused<'a> {
         fused
     }
 
+    #[inline(always)]
     fn add(&mut self, view: &View, is_per_column: bool) {
-        // Most come from the queue, which has merged them.
-        let is_merged = view.rank() == 1 && view.len() > 1 || is_per_column;
-        let (merged, dtype): (&Layout, _) = (if is_merged { view } else { &view.merged() }, view.dtype());
-        let access = Access::of(view.address(), dtype, merged, self.lanes);
-        let rank = if is_per_column { 0 } else { merged.rank() };
-        self.words.push(view.address());
-        for (dim, (size, stride)) in merged.dims().enumerate().take(rank) {
-            self.words.push(stride);
-            if dim > 0 {
-                FastDivmod::from(size).append_to(&mut self.words);
+        assert_eq!(view.len(), self.program.len);
+        let (address, dtype, lanes) = (view.address(), view.dtype(), self.lanes);
+        self.words.push(address);
+        let (rank, access) = if is_per_column {
+            (0, Access::of(address, dtype, view, lanes))
+        } else if view.is_contiguous() {
+            self.words.push(1);
+            (1, if is_aligned(address, dtype, lanes) { Access::Adjacent } else { Access::Scattered })
+        } else {
+            let merged = view.merged();
+            for (dim, (size, stride)) in merged.dims().enumerate() {
+                self.words.push(stride);
+                if dim > 0 {
+                    FastDivmod::from(size).append_to(&mut self.words);
+                }
             }
-        }
-        self.operands.push(Operand { dtype, rank, access });
+            (merged.rank(), Access::of(address, dtype, &merged, lanes))
+        };
+        self.operands.push(Operand { dtype, rank: rank as u16, access });
         self.signature.push(rank << 16 | (access as usize) << 8 | dtype as usize);
     }
 

@@ -82,19 +82,27 @@ pub unsafe extern "C-unwind" fn finalize(stack: *mut lua_State) -> c_int {
 /// The values are valid until Lua code or the collector next runs.
 #[inline]
 pub unsafe fn arguments(stack: *mut lua_State, lists: bool, args: &mut Arguments) -> Result<()> {
-    // SAFETY: each index is on the stack.
+    // SAFETY: each index is on the stack. There is room for each value, and it is counted once it is written.
     unsafe {
-        for index in 1..=ffi::lua_gettop(stack) {
+        let (known, count) = (args.len(), ffi::lua_gettop(stack));
+        args.reserve(count as usize);
+        for (at, index) in (known..).zip(1..count + 1) {
+            let place = args.as_mut_ptr().add(at);
             // Most arguments are objects, which this way take one API call and one copy fewer.
             match Slot::object(stack, index) {
-                Some(object) => object.sync().map(|()| args.push(Value::Object(object)))?,
+                Some(object) => {
+                    object.prefetch();
+                    place.write(Value::Object(object));
+                }
                 None => {
-                    args.push(value(stack, index, lists.then_some(Room { depth: MAX_DEPTH, entries: MAX_ENTRIES }))?)
+                    place.write(value(stack, index, lists.then_some(Room { depth: MAX_DEPTH, entries: MAX_ENTRIES }))?)
                 }
             }
+            args.set_len(at + 1);
         }
     }
-    Ok(())
+    // Only now, so that the objects come from memory side by side.
+    args.iter().filter_map(Value::object).try_for_each(Object::sync)
 }
 
 /// Turns booleans into numbers where Torch7 went through LuaJIT's FFI, which does that.

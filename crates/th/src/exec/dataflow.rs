@@ -10,7 +10,7 @@ use crate::buffer::{Buffer, Span};
 use crate::context::Settings;
 use crate::{Device, Result, View};
 use smallvec::SmallVec;
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -29,8 +29,23 @@ impl Count {
     }
 }
 
+/// Like `Rc::new`, but builds its contents where they are to lie. Reading them back to move them stalls the processor.
+#[inline(always)]
+pub fn emplace<T>(make: impl FnOnce() -> T) -> Rc<T> {
+    Rc::new_cyclic(|_| make())
+}
+
+/// Looks into a cell whose contents are not `Copy`.
+#[inline(always)]
+fn inspect<T, R>(cell: &Cell<Option<T>>, look: impl FnOnce(&Option<T>) -> R) -> R {
+    let held = cell.take();
+    let result = look(&held);
+    cell.set(held);
+    result
+}
+
 /// How often a storage is read between whole overwrites, which predicts when its value has been read for the last time.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct History {
     expected: Option<u32>,
     /// The lifetimes in a row that had fewer reads.
@@ -40,6 +55,7 @@ pub struct History {
 
 impl History {
     /// Takes note of a lifetime that ends with this value. A forecast rises at once, and falls later after each miss.
+    #[inline]
     pub fn close(&mut self, last: &Value) {
         let (reads, expected) = (last.reads.get(), self.expected);
         if last.is_undefined {
@@ -79,8 +95,10 @@ pub struct Value {
     pub was_missed: Cell<bool>,
     /// Whether it is a layer's sums, changed at most by a bias or an activation.
     pub is_from_kernel: Cell<bool>,
-    buffer: RefCell<Option<Arc<Buffer>>>,
-    recipe: RefCell<Option<Rc<Op>>>,
+    /// The planner's note of which member of a group makes it. It may be left from another plan.
+    pub(super) member: Cell<u8>,
+    buffer: Cell<Option<Arc<Buffer>>>,
+    recipe: Cell<Option<Rc<Op>>>,
 }
 
 thread_local! {
@@ -108,12 +126,14 @@ impl Value {
             is_recomputable: false.into(),
             was_missed: false.into(),
             is_from_kernel: false.into(),
+            member: 0.into(),
             buffer: None.into(),
             recipe: None.into(),
         }
     }
 
     /// What a write in place will make of this value. The write counts as a read.
+    #[inline]
     pub fn successor(&self, format: Format) -> Self {
         let mut next = Self::new(self.device, format, self.len, &History::default());
         (next.depth, next.expected) = (self.depth.saturating_add(1), self.expected);
@@ -129,8 +149,15 @@ impl Value {
         Ok(Span::allocate(self.device, self.format.dtype, self.len)?.buffer.expect("a value is not empty"))
     }
 
+    #[inline]
     pub fn buffer(&self) -> Option<Arc<Buffer>> {
-        self.buffer.borrow().clone()
+        inspect(&self.buffer, Clone::clone)
+    }
+
+    /// For a launch that is soon to come.
+    #[inline]
+    pub(super) fn prefetch_buffer(&self) {
+        inspect(&self.buffer, |buffer| buffer.iter().for_each(crate::prefetch));
     }
 
     #[inline]
@@ -140,7 +167,7 @@ impl Value {
     }
 
     pub(super) fn recipe(&self) -> Option<Rc<Op>> {
-        self.recipe.borrow().clone()
+        inspect(&self.recipe, Clone::clone)
     }
 
     #[inline]
@@ -184,6 +211,7 @@ impl Value {
     }
 
     /// Its storage holds it no longer.
+    #[inline]
     pub fn retire(&self) {
         self.is_current.set(false);
         if self.is_recomputable.get() {
@@ -231,7 +259,6 @@ impl Operand {
     }
 }
 
-pub(crate) type Operands = SmallVec<[Operand; 3]>;
 /// The regions that an op writes, each with the index of its output.
 pub(crate) type Writes = SmallVec<[(usize, Region); 1]>;
 
@@ -247,12 +274,12 @@ pub(super) struct Output {
 
 pub(super) struct Op {
     /// Its place among its thread's ops.
-    pub number: u64,
+    pub number: Cell<u64>,
     pub device: Device,
     pub kind: Kind,
     pub settings: Settings,
     /// What it reads, and then the bases of its outputs.
-    pub operands: Operands,
+    pub operands: SmallVec<[Operand; 3]>,
     pub read_count: usize,
     pub outputs: SmallVec<[Output; 1]>,
     pub writes: Writes,

@@ -1,16 +1,11 @@
 //! An op that waits for its launch, with the values that it is to make.
 
-use super::dataflow::{History, Op, Operand, Operands, Output, Value, Writes};
+use super::dataflow::{History, Op, Operand, Output, Value, Writes, emplace};
 use super::kernel::Kind;
 use crate::Device;
 use crate::context::Settings;
 use smallvec::SmallVec;
-use std::cell::Cell;
 use std::rc::Rc;
-
-thread_local! {
-    static COUNT: Cell<u64> = const { Cell::new(0) };
-}
 
 /// A value that an op is to make.
 pub(crate) struct Target {
@@ -26,46 +21,58 @@ pub(crate) struct Entry {
     pub(super) targets: SmallVec<[Target; 1]>,
 }
 
-impl Entry {
+/// An op that has its inputs. Those come first, since naming its outputs changes what their storages hold.
+pub(crate) struct Draft(Rc<Op>);
+
+impl Draft {
     #[inline(always)]
-    pub fn new(
-        device: Device,
-        kind: Kind,
-        mut operands: Operands,
-        targets: SmallVec<[Target; 1]>,
-        writes: Writes,
-        is_implicit: bool,
-    ) -> Self {
-        let (read_count, mut outputs) = (operands.len(), SmallVec::new());
-        operands.iter().for_each(|read| read.value.reads.add(1));
-        for Target { value, previous, is_partial } in &targets {
-            let base = previous.as_ref().filter(|_| *is_partial).map(|base| {
-                operands.push(Operand::whole(base.clone()));
-                operands.len() - 1
-            });
-            let Value { device, format, len, .. } = **value;
-            outputs.push(Output { value: Rc::downgrade(value), device, format, len, base });
-        }
-        let op = Rc::new(Op {
-            number: COUNT.replace(COUNT.get() + 1),
+    pub fn new(device: Device, kind: Kind, is_implicit: bool, reads: impl IntoIterator<Item = Operand>) -> Self {
+        let settings = Settings::current();
+        let mut draft = Self(emplace(|| Op {
+            number: 0.into(),
             device,
             kind,
-            settings: Settings::current(),
-            len: writes[0].1.len(),
-            operands,
-            read_count,
-            outputs,
-            writes,
+            settings,
+            len: 0,
+            operands: SmallVec::new(),
+            read_count: 0,
+            outputs: SmallVec::new(),
+            writes: SmallVec::new(),
             is_implicit,
             was_launched: false.into(),
             was_repeated: false.into(),
             is_recipe: false.into(),
-        });
-        op.operands().for_each(|operand| operand.pending.add(1));
-        targets.iter().for_each(|target| target.value.set_recipe(Some(op.clone())));
-        Self { op, targets }
+        }));
+        draft.op().operands.extend(reads.into_iter().inspect(|read| read.value.pending.add(1)));
+        draft
     }
 
+    #[inline(always)]
+    fn op(&mut self) -> &mut Op {
+        Rc::get_mut(&mut self.0).expect("a draft is not shared")
+    }
+
+    #[inline(always)]
+    pub fn finish(mut self, targets: SmallVec<[Target; 1]>, writes: Writes) -> Entry {
+        let op = self.op();
+        (op.read_count, op.len, op.writes) = (op.operands.len(), writes[0].1.len(), writes);
+        op.operands().for_each(|read| read.reads.add(1));
+        for Target { value, previous, is_partial } in &targets {
+            let base = previous.as_ref().filter(|_| *is_partial).map(|base| {
+                base.pending.add(1);
+                op.operands.push(Operand::whole(base.clone()));
+                op.operands.len() - 1
+            });
+            let Value { device, format, len, .. } = **value;
+            op.outputs.push(Output { value: Rc::downgrade(value), device, format, len, base });
+            previous.iter().for_each(|previous| previous.prefetch_buffer());
+        }
+        targets.iter().for_each(|target| target.value.set_recipe(Some(self.0.clone())));
+        Entry { op: self.0, targets }
+    }
+}
+
+impl Entry {
     /// A recipe, to be run now. Its outputs that are gone or resident go to scratch values.
     pub(super) fn again(op: Rc<Op>) -> Self {
         let target = |output: &Output| {

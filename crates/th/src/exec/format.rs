@@ -42,7 +42,7 @@ impl Planes {
         let layout = Layout::from_fn(layout.rank(), |dim| {
             let (size, stride) = (sizes[dim], strides[dim]);
             let step = split(if size == 1 { 0 } else { stride });
-            last = [0, 1, 2].map(|axis| last[axis] + (size - 1) * step[axis]);
+            last.iter_mut().zip(step).for_each(|(last, step)| *last += (size - 1) * step);
             (size, join(step))
         });
         (last[0] < self.batch && last[1] < channels && last[2] < positions).then(|| Region::new(offset, &layout))
@@ -61,6 +61,11 @@ impl Format {
     /// As the tensors describe it.
     pub fn plain(dtype: DType) -> Self {
         Self { dtype, nhwc: None }
+    }
+
+    #[inline]
+    pub(crate) fn is_plain(self, dtype: DType) -> bool {
+        self.nhwc.is_none() && self.dtype == dtype
     }
 
     /// Where a tensor's elements are in this format, if strides can say it.
@@ -83,13 +88,18 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    #[inline]
     pub fn new(offset: usize, layout: &Layout) -> Self {
         Self {
             offset,
             len: layout.len(),
             strided: (!matches!(layout.strides(), [1])).then(|| Box::new(layout.clone())),
         }
+    }
+
+    /// The same in the fewest dimensions.
+    #[inline(always)]
+    pub fn merged(offset: usize, layout: &Layout) -> Self {
+        Self { offset, len: layout.len(), strided: (!layout.is_contiguous()).then(|| Box::new(layout.merged())) }
     }
 
     /// `len` adjacent elements from `offset` on.

@@ -40,7 +40,7 @@ impl Launcher {
         // How many ops go alone, because the kernel of their group was not to be had.
         let mut unfused = 0usize;
         while !queue.is_empty() && !is_done(queue) {
-            if self.defer(&queue[0]) {
+            if queue[0].op.is_implicit && self.defer(&queue[0]) {
                 queue.pop_front();
                 continue;
             }
@@ -55,9 +55,12 @@ impl Launcher {
                 continue;
             }
             unfused = unfused.saturating_sub(1);
-            let launched: Vec<_> = group.members.iter().enumerate().map(|(gone, member)| member.index - gone).collect();
-            for index in launched {
+            let mut places = group.members.iter().fold(0u64, |places, member| places | 1 << member.index);
+            drop(group);
+            while places != 0 {
+                let index = places.trailing_zeros() as usize;
                 drop(if index == 0 { queue.pop_front() } else { queue.remove(index) });
+                places = (places & (places - 1)) >> 1;
             }
         }
         Ok(())
@@ -70,8 +73,7 @@ impl Launcher {
     /// Keeps only the recipe of an implicit copy, if no op waits for it and its source is evicted.
     fn defer(&mut self, Entry { op, targets }: &Entry) -> bool {
         let is_unneeded = |target: &Target| !target.is_partial && target.value.pending.get() == 0;
-        let defers = op.is_implicit
-            && !op.was_launched.get()
+        let defers = !op.was_launched.get()
             && targets.iter().all(is_unneeded)
             && op.operands().any(|operand| operand.is_evicted());
         if defers {
@@ -215,7 +217,7 @@ fn recipes_for(values: impl IntoIterator<Item = Rc<Value>>) -> Vec<Rc<Op>> {
     let mut stack: Vec<_> = values.into_iter().filter_map(|value| recipe(&value)).collect();
     let mut ops = BTreeMap::new();
     while let Some(op) = stack.pop() {
-        ops.entry(op.number).or_insert_with(|| {
+        ops.entry(op.number.get()).or_insert_with(|| {
             stack.extend(op.operands().filter_map(|operand| recipe(operand)));
             op
         });
@@ -297,19 +299,21 @@ impl Staging {
             let (value, mut formula) = (&targets[0].value, &IDENTITY);
             if let Kind::Map(own, scalars) = &op.kind {
                 formula = own;
-                program.scalars.extend(scalars.iter().copied());
+                scalars.iter().for_each(|&scalar| program.scalars.push(scalar));
             }
             program.steps.push(Step { formula, inputs: member.inputs, dtype: value.format.dtype });
-            if member.is_stored {
-                program.stores.push((nth as u8, ViewMut(value.view(buffers[nth].clone(), &op.writes[0].1))));
-            }
+            let store = |buffer| (nth as u8, ViewMut(value.view(Some(buffer), &op.writes[0].1)));
+            program.stores.extend(buffers[nth].take().into_iter().map(store));
         }
-        match &first.kind {
+        let outcome = match &first.kind {
             Kind::Map(..) => first.device.launch_fused(program),
             Kind::Kernel(kernel, _) => {
                 views.reads.extend(first.reads().iter().map(Operand::view));
                 kernel.launch_fused(views, program)
             }
-        }
+        };
+        // The buffers were only lent, which spares their atomic counts.
+        program.stores.iter_mut().for_each(|(nth, view)| buffers[usize::from(*nth)] = view.0.buffer.take());
+        outcome
     }
 }

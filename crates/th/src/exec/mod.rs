@@ -21,12 +21,12 @@ mod plan;
 mod queue;
 mod recipes;
 
-pub(crate) use dataflow::{History, Operand, Operands, Value, Writes};
-pub(crate) use entry::{Entry, Target};
+pub(crate) use dataflow::{History, Operand, Value, Writes, emplace};
+pub(crate) use entry::{Draft, Target};
 pub(crate) use format::Region;
 pub use format::{Format, Planes};
 pub(crate) use kernel::Kind;
 pub use kernel::{Kernel, ReadSlot, Views, WriteSlot};
 pub(crate) use plan::MOST_DEPTH;
 pub use queue::{flush, set_stream, stalls, synchronize};
-pub(crate) use queue::{for_reading, for_writing, poll, push};
+pub(crate) use queue::{for_reading, for_writing, push, push_implicit};

@@ -1,4 +1,4 @@
-//! Decides what the next launch does. It only looks at the queue, so it is tested with no device.
+//! Decides what the next launch does. It changes no op and no value, so it is tested with no device.
 //!
 //! A group is the queue's first op and the pointwise ops that run in its kernel, each over as many elements. A result
 //! is stored only if something after the group will read it, or if Lua could and it cannot be computed again.
@@ -12,6 +12,7 @@ use super::format::Region;
 use super::kernel::Kind;
 use crate::formula::MAX_INPUTS;
 use crate::program::Input;
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::ptr;
 use std::rc::Rc;
@@ -22,6 +23,8 @@ const MOST_LOADS: usize = 16;
 const MOST_RANK: usize = 4;
 /// How many other ops a member may overtake.
 const MOST_OVERTAKEN: usize = 12;
+// The launcher keeps the places of the members as bits.
+const _: () = assert!(MOST_MEMBERS + MOST_OVERTAKEN <= u64::BITS as usize);
 /// From this many elements on, a launch is cheap beside the op.
 const LONG: usize = 1 << 20;
 /// A result this many times smaller than a recomputable operand is a checkpoint: cheap to keep, and dear to lose.
@@ -54,40 +57,50 @@ pub enum Destination<'a> {
 
 pub struct Group<'a> {
     queue: &'a VecDeque<Entry>,
-    pub members: Vec<Member<'a>>,
+    pub members: SmallVec<[Member<'a>; MOST_MEMBERS]>,
     /// Those of all members, each with whether that member is a recipe.
-    operands: Vec<(&'a Value, bool)>,
-    pub loads: Vec<(&'a Rc<Value>, &'a Region)>,
+    operands: SmallVec<[(&'a Value, bool); 3 * MOST_MEMBERS]>,
+    pub loads: SmallVec<[(&'a Rc<Value>, &'a Region); MOST_LOADS]>,
 }
 
 /// Plans the launch of the queue's first op, alone unless it may `fuse`.
+#[inline(always)]
 pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
-    let (members, operands) = (Vec::with_capacity(MOST_MEMBERS), Vec::with_capacity(2 * MOST_MEMBERS));
-    let mut group = Group { queue, members, operands, loads: Vec::with_capacity(MOST_LOADS) };
-    let leads = match &queue[0].op.kind {
-        _ if !fuse || crate::plain() || queue.len() == 1 || queue[0].op.is_implicit => false,
-        Kind::Map(..) => group.admit(0),
-        Kind::Kernel(kernel, _) => kernel.takes_epilogue() && !queue[0].targets[0].is_partial,
-    };
-    if group.members.is_empty() {
-        group.push(0, [Input::Sums; MAX_INPUTS]);
-    }
-    let len = queue[0].op.len;
-    for (index, Entry { op, .. }) in queue.iter().enumerate().skip(1).take_while(|_| leads) {
-        if group.members.len() == MOST_MEMBERS || index - group.members.len() > MOST_OVERTAKEN {
-            break;
-        }
-        if op.len == len && op.is_map() {
-            group.admit(index);
-        }
-    }
-    for nth in 0..group.members.len() - 1 {
-        group.members[nth].is_stored = group.must_store(nth);
-    }
+    let mut group = Group { queue, members: SmallVec::new(), operands: SmallVec::new(), loads: SmallVec::new() };
+    group.gather(fuse);
     group
 }
 
 impl<'a> Group<'a> {
+    fn gather(&mut self, fuse: bool) {
+        let (queue, first) = (self.queue, &self.queue[0]);
+        let leads = match &first.op.kind {
+            _ if !fuse || crate::plain() || queue.len() == 1 || first.op.is_implicit => false,
+            Kind::Map(..) => self.admit(0, first),
+            Kind::Kernel(kernel, _) => kernel.takes_epilogue() && !first.targets[0].is_partial,
+        };
+        if self.members.is_empty() {
+            self.propose(0, first);
+            self.accept();
+        }
+        if !leads {
+            return;
+        }
+        let mut overtaken = 0;
+        for (index, entry @ Entry { op, .. }) in (1..).zip(queue.range(1..)) {
+            // An op overtakes others only to follow the group.
+            let follows = || op.reads().iter().any(|read| self.producer(&read.value).is_some());
+            let suits = op.len == first.op.len && op.is_map() && (overtaken == 0 || follows());
+            overtaken += usize::from(!(suits && self.admit(index, entry)));
+            if self.members.len() == MOST_MEMBERS || overtaken > MOST_OVERTAKEN {
+                break;
+            }
+        }
+        for nth in 0..self.members.len() - 1 {
+            self.members[nth].is_stored = self.must_store(nth);
+        }
+    }
+
     pub fn entry(&self, nth: usize) -> &'a Entry {
         self.members[nth].entry
     }
@@ -103,12 +116,10 @@ impl<'a> Group<'a> {
     }
 
     /// The member that makes a value.
+    #[inline]
     pub fn producer(&self, value: &Value) -> Option<usize> {
-        // Spares the search for most operands.
-        if value.is_resident.get() {
-            return None;
-        }
-        self.members.iter().rposition(|member| ptr::eq(member.value, value))
+        let nth = usize::from(value.member.get());
+        self.members.get(nth).filter(|member| ptr::eq(member.value, value)).map(|_| nth)
     }
 
     /// How many operands of the group's ops name a value.
@@ -124,11 +135,19 @@ impl<'a> Group<'a> {
         value.pending.get() > 0 && self.operands.iter().any(|&(used, is_recipe)| is_recipe && ptr::eq(used, value))
     }
 
-    fn push(&mut self, index: usize, inputs: [Input; MAX_INPUTS]) {
-        let entry = &self.queue[index];
+    /// Adds a member on trial, which has no inputs as yet.
+    fn propose(&mut self, index: usize, entry: &'a Entry) {
+        let (value, inputs) = (&*entry.targets[0].value, [Input::Sums; MAX_INPUTS]);
+        self.members.push(Member { index, entry, value, inputs, is_recipe: false, is_stored: true });
+    }
+
+    fn accept(&mut self) {
+        let nth = self.members.len() - 1;
+        let Member { entry, value, .. } = self.members[nth];
         let is_recipe = self.is_worth_a_recipe(entry);
-        entry.op.operands().for_each(|operand| self.operands.push((operand, is_recipe)));
-        self.members.push(Member { index, entry, value: &entry.targets[0].value, inputs, is_recipe, is_stored: true });
+        self.operands.extend(entry.op.operands().map(|operand| (&**operand, is_recipe)));
+        self.members[nth].is_recipe = is_recipe;
+        value.member.set(nth as u8);
     }
 
     fn is_worth_a_recipe(&self, Entry { op, targets }: &Entry) -> bool {
@@ -193,32 +212,36 @@ impl<'a> Group<'a> {
     }
 
     /// Adds a pointwise op over as many elements to the group, if it can join.
-    fn admit(&mut self, index: usize) -> bool {
+    fn admit(&mut self, index: usize, entry: &'a Entry) -> bool {
         let known = self.loads.len();
-        let inputs = self.connect(index);
-        match inputs {
-            Some(inputs) => self.push(index, inputs),
-            None => self.loads.truncate(known),
+        let overtakes = index > self.members.len();
+        self.propose(index, entry);
+        let joins = self.connect(entry, overtakes).is_some();
+        if joins {
+            self.accept();
+        } else {
+            self.members.pop();
+            self.loads.truncate(known);
         }
-        inputs.is_some()
+        joins
     }
 
-    /// Where an op would get its inputs as a member, adding the loads that it needs.
-    fn connect(&mut self, index: usize) -> Option<[Input; MAX_INPUTS]> {
-        let (Entry { op, targets }, first) = (&self.queue[index], &self.queue[0].op);
-        (!op.is_implicit && ptr::addr_eq(op.device, first.device)).then_some(())?;
+    /// Gives the proposed member its inputs, adding the loads that it needs.
+    fn connect(&mut self, Entry { op, targets }: &'a Entry, overtakes: bool) -> Option<()> {
+        (!op.is_implicit && ptr::addr_eq(op.device, self.queue[0].op.device)).then_some(())?;
         // An op that overtakes others must not need them, nor change what they read.
-        let (target, written, overtakes) = (&targets[0], &op.writes[0].1, index > self.members.len());
+        let (target, written) = (&targets[0], &op.writes[0].1);
         (written.rank() <= MOST_RANK && !(overtakes && target.is_partial)).then_some(())?;
 
-        let (mut inputs, mut follows) = ([Input::Sums; MAX_INPUTS], false);
-        for (input, read) in inputs.iter_mut().zip(op.reads()) {
-            *input = match self.trace(&read.value, &read.region)? {
+        let (proposed, mut follows) = (self.members.len() - 1, false);
+        for (place, read) in op.reads().iter().enumerate() {
+            let input = match self.trace(&read.value, &read.region)? {
                 Ok(nth) => Input::Step(nth as u8),
                 Err(value) if overtakes && !value.is_resident.get() => return None,
                 Err(value) => Input::Load(self.load(value, &read.region)?),
             };
             follows |= matches!(input, Input::Step(_));
+            self.members[proposed].inputs[place] = input;
         }
         let fits = match &target.previous {
             Some(base) if target.is_partial => !self.clashes(op, base, written),
@@ -226,7 +249,7 @@ impl<'a> Group<'a> {
             Some(previous) => follows || op.len < LONG || self.producer(previous).is_none(),
             None => true,
         };
-        (fits && (follows || !overtakes)).then_some(inputs)
+        (fits && (follows || !overtakes)).then_some(())
     }
 
     fn load(&mut self, value: &'a Rc<Value>, region: &'a Region) -> Option<u8> {
@@ -240,14 +263,14 @@ impl<'a> Group<'a> {
 
     fn must_store(&self, nth: usize) -> bool {
         let Target { value, is_partial, .. } = self.write(nth).0;
-        let uses = self.uses(value);
         // With no history to go by, a layer's sums are taken to have no reader but their epilogue.
         let is_passing = !self.entry(nth).op.is_map() && value.expected.is_none() && !value.was_missed.get();
         let is_wanted = match self.members[nth].is_recipe {
             true => value.is_current.get() && !value.is_spent() && !is_passing,
             false => value.is_current.get() || self.is_in_a_recipe(value),
         };
-        *is_partial || uses == 0 || value.pending.get() > uses || is_wanted
+        let is_read_later = |uses| uses == 0 || value.pending.get() > uses;
+        *is_partial || is_wanted || is_read_later(self.uses(value))
     }
 
     /// For a stored result of the `nth` member.

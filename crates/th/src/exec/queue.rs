@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::launch::{Launcher, copy_of};
 use crate::buffer::Span;
 use crate::{Device, Error, Result, context};
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -51,6 +51,9 @@ struct Queue {
     entries: VecDeque<Entry>,
     launcher: Launcher,
     added: Added,
+    is_due: bool,
+    /// How many ops it has been given.
+    count: u64,
     /// How often in a row the first op has failed between flushes, and whether a caller has heard of a failure.
     failures: usize,
     was_reported: bool,
@@ -60,11 +63,17 @@ static STALLS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
     static QUEUE: RefCell<Queue> = RefCell::default();
-    /// Cheaper to ask than `QUEUE`.
-    static IS_DUE: Cell<bool> = const { Cell::new(false) };
 }
 
 impl Queue {
+    #[inline(always)]
+    fn push(&mut self, entry: Entry) {
+        self.count += 1;
+        entry.op.number.set(self.count);
+        self.is_due |= self.added.is_enough_with(entry.op.cost()) || crate::plain();
+        self.entries.push_back(entry);
+    }
+
     /// Gives `work` the launcher, and submits what it launched.
     fn with_launcher<R>(&mut self, work: impl FnOnce(&mut Launcher, &mut VecDeque<Entry>) -> Result<R>) -> Result<R> {
         let outcome = work(&mut self.launcher, &mut self.entries);
@@ -73,7 +82,7 @@ impl Queue {
 
     fn launch(&mut self, is_done: impl Fn(&VecDeque<Entry>) -> bool) -> Result<()> {
         self.added = Added { launches: self.added.launches + 1, ..Added::default() };
-        IS_DUE.set(false);
+        self.is_due = false;
         self.with_launcher(|launcher, entries| {
             if launcher.recipes.is_due_for_review() {
                 while let mut excess @ 1.. = launcher.recipes.review() {
@@ -98,8 +107,9 @@ impl Queue {
 
     /// A failure here is not the present call's, which may be half done. The op gets a second try, after a collection,
     /// and then the next flush meets it again.
+    #[inline(never)]
     fn launch_older(&mut self) {
-        IS_DUE.set(false);
+        self.is_due = false;
         if self.entries.len() >= MOST_OPS {
             (self.failures, self.was_reported) = (0, false);
             self.entries.clear();
@@ -114,20 +124,20 @@ impl Queue {
     }
 }
 
-/// Adds an op. Its contract calls [`poll`] once it has added all that belong together.
-pub(crate) fn push(entry: Entry) {
-    QUEUE.with_borrow_mut(|queue| {
-        IS_DUE.set(queue.added.is_enough_with(entry.op.cost()) || IS_DUE.get() || crate::plain());
-        queue.entries.push_back(entry);
-    });
+/// Adds an op that prepares the operands of another, which is yet to come.
+pub(crate) fn push_implicit(entry: Entry) {
+    QUEUE.with_borrow_mut(|queue| queue.push(entry));
 }
 
-/// Launches ops if enough have gathered.
-#[inline]
-pub(crate) fn poll() {
-    if IS_DUE.get() {
-        QUEUE.with_borrow_mut(Queue::launch_older);
-    }
+/// Adds an op, and launches if enough have gathered.
+#[inline(always)]
+pub(crate) fn push(entry: Entry) {
+    QUEUE.with_borrow_mut(|queue| {
+        queue.push(entry);
+        if queue.is_due {
+            queue.launch_older();
+        }
+    });
 }
 
 /// How often a queue has failed to launch with no caller to tell, which a collection of garbage may cure.

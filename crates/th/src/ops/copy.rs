@@ -1,6 +1,7 @@
 //! Copies between any two types, layouts and devices.
 
 use super::format::{self, Output};
+use super::plain::queue_plain;
 use super::{Recorder, fill};
 use crate::exec::Views;
 use crate::formula::IDENTITY;
@@ -33,7 +34,7 @@ pub fn start_copy(out: &Tensor, source: &Tensor) -> Result<()> {
 #[inline]
 fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, source: &Tensor) -> Result<()> {
     out.pairs_with(source)?;
-    if out.is_empty() || out.is_set_to(source) {
+    if out.is_empty() || out.is_set_to(source) || queue_plain(&IDENTITY, Output::Whole(out), &[source], &[])? {
         return Ok(());
     }
     let (to, from) = (out.device()?, source.device()?);
@@ -107,9 +108,10 @@ pub fn cat(out: &mut Tensor, parts: &[Tensor], dim: Option<usize>) -> Result<()>
     for part in parts {
         let len = part.size(dim).unwrap_or(1);
         let piece = out.narrow(dim, start, len)?;
-        match is_discarded {
-            true => format::pointwise(device, &IDENTITY, Output::Piece(&piece), &[&part], &[])?,
-            false => copy(&piece, &part)?,
+        if !is_discarded {
+            copy(&piece, &part)?;
+        } else if !queue_plain(&IDENTITY, Output::Piece(&piece), &[&part], &[])? {
+            format::pointwise(device, &IDENTITY, Output::Piece(&piece), &[&part], &[])?;
         }
         start += len;
     }
@@ -169,10 +171,12 @@ impl Tensor {
     }
 
     /// This tensor, or a copy if writing `out` could change it.
+    #[inline]
     pub fn apart_from(&self, out: &Self) -> Result<Cow<'_, Self>> {
         self.copied_if(self.may_overlap(out))
     }
 
+    #[inline]
     pub fn copied_if(&self, needed: bool) -> Result<Cow<'_, Self>> {
         if needed { self.duplicate().map(Cow::Owned) } else { Ok(Cow::Borrowed(self)) }
     }

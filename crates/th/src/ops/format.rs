@@ -118,6 +118,7 @@ fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     out.nhwc(dim, if is_narrow { narrow } else { DType::Float }).unwrap_or(Format::plain(out.dtype()))
 }
 
+#[derive(Clone, Copy)]
 pub(super) enum Output<'a> {
     /// It may get a value of its own.
     Whole(&'a Tensor),
@@ -134,18 +135,15 @@ pub(super) fn pointwise(
     scalars: &[f64],
 ) -> Result<()> {
     let (Output::Whole(out) | Output::Piece(out)) = output;
-    // The usual case, which needs no format chosen and no order worked out.
-    let is_flat = |x: &Tensor| x.is_contiguous() && x.format().nhwc.is_none();
-    let is_flat = is_flat(out) && inputs.iter().all(|input| is_flat(input));
-    let (mut op, is_copy) = (Recorder::flat_if(is_flat, device), std::ptr::eq(formula, &IDENTITY));
+    let (mut op, is_copy) = (Recorder::new(device), std::ptr::eq(formula, &IDENTITY));
     inputs.iter().try_for_each(|input| op.read_stored(input).map(drop))?;
-    let format = |op: &Recorder| if is_flat { Format::plain(out.dtype()) } else { result_format(op, formula, out) };
-    if matches!(output, Output::Piece(_)) || op.try_overwrite(out, format(&op))?.is_none() {
+    let format = result_format(&op, formula, out);
+    if matches!(output, Output::Piece(_)) || op.try_overwrite(out, format)?.is_none() {
         // Part of a value of 16 bits takes only what fits it exactly.
         out.widen_storage(if is_copy { op.reads[0].format().dtype } else { out.dtype() });
         op.update_stored(out, true)?;
     }
-    if is_flat || merge_layouts(&mut op, out, inputs, is_copy)? {
+    if merge_layouts(&mut op, out, inputs, is_copy)? {
         return op.map(formula, scalars);
     }
     let scalars = scalars.to_vec();

@@ -17,6 +17,7 @@ mod mask;
 mod matrix;
 mod order;
 mod packed;
+mod plain;
 mod pointwise;
 mod product;
 mod recorder;

@@ -3,20 +3,28 @@
 use super::format::Output;
 use super::formulas::*;
 use super::packed::map_packed;
+use super::plain::queue_plain;
 use super::{copy, extreme, format};
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
-use crate::{Family, Result, Tensor, ensure};
+use crate::{DType, Family, Result, Tensor, ensure};
 use smallvec::SmallVec;
 
 /// `out = formula(inputs; scalars)`, with the sizes of the first input.
 ///
 /// A comparison may also write its 0s and 1s to a tensor of the inputs' type.
+#[inline]
 pub fn map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let first = inputs[0];
-    if !out.kind().cuda && out.has_sizes(first.sizes()) && map_packed(formula, out, inputs, scalars).is_some() {
-        return Ok(());
+    if out.has_sizes(first.sizes()) && formula.output.is_none() && !first.is_empty() {
+        return apply(formula, out, inputs, scalars);
     }
+    resize_and_map(formula, out, inputs, scalars)
+}
+
+#[inline(never)]
+fn resize_and_map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
+    let first = inputs[0];
     inputs[1..].iter().try_for_each(|input| first.pairs_with(input))?;
     if first.is_empty() {
         return out.resize(&[]);
@@ -42,17 +50,20 @@ pub fn mapped(formula: &'static Formula, inputs: &[&Tensor], scalars: &[f64]) ->
 /// Like [`map`], into a tensor that keeps its sizes.
 pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
-    if map_packed(formula, out, inputs, scalars).is_some() {
+    if !out.kind().cuda && map_packed(formula, out, inputs, scalars).is_some() {
         return Ok(());
     }
     let dtype = inputs.first().unwrap_or(&out).dtype();
     formula.family.check(out.kind().with(dtype).arithmetic())?;
-    let declared = formula.inputs.iter().map(|input| input.1).chain([formula.output]);
-    for (operand, declared) in inputs.iter().chain([&out]).zip(declared) {
+    let check = |operand: &Tensor, declared: Option<DType>| {
         let wanted = out.kind().with(declared.unwrap_or(dtype));
         ensure!(operand.kind() == wanted, "expected a {wanted}Tensor, got a {}Tensor", operand.kind());
-        out.pairs_with(operand)?;
+        out.pairs_with(operand)
+    };
+    for (input, declared) in inputs.iter().zip(formula.inputs) {
+        check(input, declared.1)?;
     }
+    check(out, formula.output)?;
     if out.is_empty() {
         return Ok(());
     }
@@ -61,7 +72,16 @@ pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalar
 
 /// Like [`apply`], for operands that are known to pair and to suit the formula. On a Cuda device, any may be of halves
 /// where others are of floats.
+#[inline]
 pub fn apply_mixed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
+    if out.kind().cuda && queue_plain(formula, Output::Whole(out), inputs, scalars)? {
+        return Ok(());
+    }
+    apply_generally(formula, out, inputs, scalars)
+}
+
+#[inline(never)]
+fn apply_generally(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let device = out.device_with(inputs.iter().copied())?;
     let clashes = |input: &&Tensor| input.may_overlap(out) && !input.is_set_to(out);
     if let Some(nth) = inputs.iter().position(clashes) {

@@ -4,7 +4,7 @@ use super::formulas::CMUL;
 use super::{Recorder, copy, mapped, sum};
 use crate::exec::{Kernel, ReadSlot, Views, WriteSlot};
 use crate::program::Program;
-use crate::{Device, Dims, Layout, Result, Shape, Tensor, ensure};
+use crate::{Device, Layout, Result, Shape, Tensor, ensure};
 use std::borrow::Cow;
 
 /// Row-major or column-major, with the leading dimension.
@@ -140,17 +140,20 @@ impl Product {
             (l[0], l[2]) == (r[0], r[1]),
             "size mismatch, expected inner sizes to agree, got {shape_a} and {shape_b}"
         );
-        let sizes: Dims =
-            [l[0], l[1], r[2]].into_iter().enumerate().filter(|d| !in_out.contains(&d.0)).map(|d| d.1).collect();
+        let sizes: &[usize] = match self {
+            Self::MatrixVector => &[l[1]],
+            Self::Batched => &[l[0], l[1], r[2]],
+            _ => &[l[1], r[2]],
+        };
         if let Some((_, start)) = addend {
             ensure!(
-                start.sizes() == &sizes[..],
+                start.has_sizes(sizes),
                 "size mismatch, cannot add {} to a {} product",
                 start.shape(),
-                Shape(&sizes)
+                Shape(sizes)
             );
         }
-        out.resize_on(a.device_with([b])?, &sizes)?;
+        out.resize_on(a.device_with([b])?, sizes)?;
         let (left, right) = (left.apart_from(out)?, right.apart_from(out)?);
         let mut beta = 0.0;
         if let Some((scale, start)) = addend.filter(|addend| addend.0 != 0.0) {

@@ -2,7 +2,7 @@
 //! runs at once. Either way the operands are checked now.
 
 use crate::context::{self, Settings};
-use crate::exec::{self, Entry, Format, Kernel, Kind, Operand, Operands, Region, Value, Writes};
+use crate::exec::{self, Draft, Format, Kernel, Kind, Operand, Region, Value, Writes};
 use crate::exec::{ReadSlot, Views, WriteSlot};
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
@@ -42,8 +42,6 @@ fn view_of(storage: Arc<Storage>, region: &Region) -> Result<View> {
 /// One op's operands. Inputs are named before outputs, and no output overlaps an input that the primitive forbids.
 pub struct Recorder {
     device: Device,
-    /// Whether every operand is contiguous in memory, and is taken as a vector.
-    is_flat: bool,
     pub(super) reads: SmallVec<[Located; MAX_INPUTS]>,
     pub(super) writes: SmallVec<[Written; 1]>,
 }
@@ -51,31 +49,20 @@ pub struct Recorder {
 impl Recorder {
     #[inline]
     pub fn new(device: Device) -> Self {
-        Self::flat_if(false, device)
-    }
-
-    #[inline]
-    pub(super) fn flat_if(is_flat: bool, device: Device) -> Self {
-        Self { device, is_flat, reads: SmallVec::new(), writes: SmallVec::new() }
-    }
-
-    /// Where a tensor's elements are in a format, if strides can say it.
-    #[inline(always)]
-    fn region(&self, x: &Tensor, format: Format) -> Option<Region> {
-        if self.is_flat { Some(Region::vector(x.offset(), x.len())) } else { format.locate(x.offset(), x) }
+        Self { device, reads: SmallVec::new(), writes: SmallVec::new() }
     }
 
     /// With `as_stored`, the value may be in any format.
     #[inline(always)]
     pub(super) fn locate(&self, x: &Tensor, as_stored: bool) -> Result<Located> {
         let (storage, plain) = (x.filled_storage()?, Format::plain(x.dtype()));
-        let plainly = || self.region(x, plain).expect("strides describe the plain format");
+        let plainly = || Region::new(x.offset(), x);
         let Some(mut contents) = storage.contents() else {
             return Ok(Located { storage: storage.clone(), value: None, region: plainly() });
         };
         let end = check_bounds(x.offset(), x, contents.len())?;
         let format = contents.reaching(end).format;
-        let stored = if as_stored || format == plain { self.region(x, format) } else { None };
+        let stored = if as_stored || format.is_plain(x.dtype()) { format.locate(x.offset(), x) } else { None };
         let region = stored.unwrap_or_else(|| {
             contents.convert(plain);
             plainly()
@@ -144,7 +131,7 @@ impl Recorder {
         };
         let len = check_bounds(0, out, contents.len())?;
         let region =
-            contents.can_overwrite(len, format, self.is_in_place(storage)).then(|| self.region(out, format)).flatten();
+            contents.can_overwrite(len, format, self.is_in_place(storage)).then(|| format.locate(0, out)).flatten();
         Ok(region.map(|region| self.add_write(Written { storage: storage.clone(), format, region, len: Some(len) })))
     }
 
@@ -177,7 +164,12 @@ impl Recorder {
 
     fn enqueue(&mut self, kind: Kind) -> Result<()> {
         self.device.check_compiler()?;
-        let (mut operands, mut targets, mut writes) = (Operands::new(), SmallVec::new(), Writes::new());
+        let reads = self.reads.iter_mut().map(|Located { value, region, .. }| Operand {
+            value: value.take().expect("it is private"),
+            region: std::mem::take(region),
+        });
+        let draft = Draft::new(self.device, kind, false, reads);
+        let (mut targets, mut writes) = (SmallVec::new(), Writes::new());
         for nth in 0..self.writes.len() {
             let Written { storage, format, len, .. } = &self.writes[nth];
             let is_same = |other: &Written| Arc::ptr_eq(&other.storage, storage);
@@ -195,12 +187,7 @@ impl Recorder {
             };
             writes.push((output, std::mem::take(&mut self.writes[nth].region)));
         }
-        operands.reserve_exact(self.reads.len());
-        for Located { value, region, .. } in &mut self.reads {
-            operands.push(Operand { value: value.take().expect("it is private"), region: std::mem::take(region) });
-        }
-        exec::push(Entry::new(self.device, kind, operands, targets, writes, false));
-        exec::poll();
+        exec::push(draft.finish(targets, writes));
         Ok(())
     }
 

@@ -5,7 +5,7 @@
 //! that reaches past the top merges them.
 
 use crate::buffer::Span;
-use crate::exec::{self, Entry, Format, History, Kind, Operand, Planes, Region, Target, Value, Views};
+use crate::exec::{self, Draft, Format, History, Kind, Operand, Planes, Region, Target, Value, Views, emplace};
 use crate::{DType, Device, Layout, Result};
 use smallvec::{SmallVec, smallvec};
 use std::rc::Rc;
@@ -67,7 +67,7 @@ impl Contents {
     }
 
     /// The value that has the first elements.
-    #[inline]
+    #[inline(always)]
     pub fn top(&self) -> &Rc<Value> {
         &self.pieces.last().expect("the storage has elements").value
     }
@@ -97,11 +97,12 @@ impl Contents {
         Ok(())
     }
 
-    /// Puts `next` in the place of the top value.
-    fn replace(&mut self, next: Value, is_partial: bool) -> Target {
-        let value = Rc::new(next);
-        let previous =
-            std::mem::replace(&mut self.pieces.last_mut().expect("the storage has elements").value, value.clone());
+    /// Puts in the place of the top value what `next` makes of it.
+    #[inline(always)]
+    fn replace(&mut self, is_partial: bool, next: impl FnOnce(&Value) -> Value) -> Target {
+        let top = &mut self.pieces.last_mut().expect("the storage has elements").value;
+        let value = emplace(|| next(top));
+        let previous = std::mem::replace(top, value.clone());
         previous.is_base.set(is_partial);
         previous.is_current.set(false);
         Target { value, previous: Some(previous), is_partial }
@@ -109,14 +110,7 @@ impl Contents {
 
     /// Queues an op that the script did not ask for.
     fn push(&self, kind: Kind, from: Option<Operand>, target: Target, to: Region) {
-        exec::push(Entry::new(
-            self.device,
-            kind,
-            from.into_iter().collect(),
-            smallvec![target],
-            smallvec![(0, to)],
-            true,
-        ));
+        exec::push_implicit(Draft::new(self.device, kind, true, from).finish(smallvec![target], smallvec![(0, to)]));
     }
 
     fn copy(&self, target: Target, to: Region, from: Operand) {
@@ -139,7 +133,7 @@ impl Contents {
         let (to, region) = (locate(format), locate(value.format));
         let mut next = value.successor(format);
         next.is_undefined = value.is_undefined;
-        let target = self.replace(next, false);
+        let target = self.replace(false, |_| next);
         self.copy(target, to, Operand { value, region });
     }
 
@@ -188,10 +182,9 @@ impl Contents {
         }
         let from =
             Operand { value: value.clone(), region: value.format.locate(cut, &layout).expect("it is whole planes") };
-        let target = self.replace(
-            Value::new(self.device, Format::plain(value.format.dtype), layout.len(), &History::default()),
-            false,
-        );
+        let target = self.replace(false, |top| {
+            Value::new(top.device, Format::plain(top.format.dtype), layout.len(), &History::default())
+        });
         self.pieces.last_mut().expect("it is the top").start += cut;
         self.copy(target, Region::new(0, &layout), from);
     }
@@ -206,11 +199,12 @@ impl Contents {
     }
 
     /// Whether an op that writes just the first `len` elements should [`Self::overwrite`] them, rather than update.
-    #[inline]
+    #[inline(always)]
     pub fn can_overwrite(&mut self, len: usize, format: Format, is_in_place: bool) -> bool {
-        if len >= self.top().len.min(self.len) {
-            return true;
-        }
+        len >= self.top().len.min(self.len) || self.can_cover_part(format, is_in_place)
+    }
+
+    fn can_cover_part(&mut self, format: Format, is_in_place: bool) -> bool {
         if self.is_crowded() {
             self.merge(usize::MAX);
         }
@@ -226,12 +220,30 @@ impl Contents {
     }
 
     /// A new value for the first `len` elements. `is_in_place` says that it is computed from the old one.
+    #[inline(always)]
     pub fn overwrite(&mut self, len: usize, format: Format, is_in_place: bool) -> Target {
-        if is_in_place && self.top().len == len {
-            return self.replace(self.top().successor(format), false);
+        let top = &self.pieces.last().expect("the storage has elements").value;
+        if is_in_place && top.len == len {
+            return self.replace(false, |top| top.successor(format));
         }
-        self.history.close(&self.pieces.last().expect("the storage has elements").value);
-        let mut previous = None;
+        self.history.close(top);
+        let (device, history) = (self.device, self.history);
+        let next = move || Value::new(device, format, len, &history);
+        let mut target = match top.len == len && self.pieces.len() == 1 {
+            true => self.replace(false, |_| next()),
+            false => self.cover(next(), is_in_place),
+        };
+        // One that has no buffer to pass on is let go, and with it what its recipe holds.
+        let is_unstored = |old: &Value| old.is_evicted() && old.pending.get() == 0;
+        let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
+        target.previous.take_if(|old| is_unstored(old) || is_large_and_fresh(old));
+        target
+    }
+
+    /// Puts `next` on top, in the place of the pieces that it hides.
+    #[inline(never)]
+    fn cover(&mut self, next: Value, is_in_place: bool) -> Target {
+        let (len, mut previous) = (next.len, None);
         while let Some(Piece { value: covered, .. }) = self.pop_within(len) {
             covered.is_current.set(false);
             previous.replace(covered).iter().for_each(|covered| covered.retire());
@@ -242,18 +254,14 @@ impl Contents {
         if !self.pieces.is_empty() {
             self.trim(len);
         }
-        let value = Rc::new(Value::new(self.device, format, len, &self.history));
+        let value = Rc::new(next);
         self.pieces.push(Piece { start: 0, value: value.clone() });
-        // One that has no buffer to pass on is let go, and with it what its recipe holds.
-        let is_unstored = |old: &Value| old.is_evicted() && old.pending.get() == 0;
-        let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
-        let previous = previous.filter(|old: &Rc<Value>| !is_unstored(old) && !is_large_and_fresh(old));
         Target { value, previous, is_partial: false }
     }
 
     /// A new value that differs from the top one only where the op writes.
     pub fn update(&mut self) -> Target {
-        self.replace(self.top().successor(self.top().format), true)
+        self.replace(true, |top| top.successor(top.format))
     }
 
     fn plain_value(&mut self, end: usize) -> Option<Rc<Value>> {
@@ -279,7 +287,7 @@ impl Contents {
     pub fn write_top(&mut self) -> Result<Span> {
         let value = self.top().clone();
         let span = exec::for_writing(&value)?;
-        let target = self.replace(value.successor(value.format), false);
+        let target = self.replace(false, |top| top.successor(top.format));
         Ok(Self::settle(target, span))
     }
 

@@ -116,6 +116,11 @@ impl Storage {
         if let Source::Window(base) = &self.source { (base, lock(&self.span).start) } else { (self, 0) }
     }
 
+    #[inline]
+    pub(crate) fn is_window(&self) -> bool {
+        matches!(self.source, Source::Window(_))
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }

@@ -89,6 +89,7 @@ impl Tensor {
     }
 
     /// The device of this tensor, if those of `others` that have elements are there too.
+    #[inline]
     pub fn device_with<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> Result<Device> {
         let device = self.device()?;
         for other in others.into_iter().filter(|other| !other.is_empty()) {
@@ -120,6 +121,7 @@ impl Tensor {
     }
 
     /// Like [`Self::resize`], for the result of an op that runs on `device`.
+    #[inline]
     pub fn resize_on(&mut self, device: Device, sizes: &[usize]) -> Result<()> {
         if let Some(storage) = &self.storage {
             same_place(device, storage.device())?;
@@ -158,13 +160,15 @@ impl Tensor {
     /// Whether the two may have an element in common.
     #[inline]
     pub fn may_overlap(&self, other: &Self) -> bool {
-        let stretch = |tensor: &Self| {
-            let (base, start) = tensor.storage.as_ref()?.base();
-            Some((Arc::as_ptr(base), start.saturating_add(tensor.offset)))
-        };
-        stretch(self)
-            .zip(stretch(other))
-            .is_some_and(|((a, a_start), (b, b_start))| a == b && self.layout.may_overlap(a_start, other, b_start))
+        let Some((a, b)) = self.storage.as_ref().zip(other.storage.as_ref()) else { return false };
+        (Arc::ptr_eq(a, b) || a.is_window() || b.is_window()) && self.may_overlap_in(a, other, b)
+    }
+
+    #[inline(never)]
+    fn may_overlap_in(&self, own: &Arc<Storage>, other: &Self, theirs: &Arc<Storage>) -> bool {
+        let ((a, a_start), (b, b_start)) = (own.base(), theirs.base());
+        let (start, other_start) = (a_start.saturating_add(self.offset), b_start.saturating_add(other.offset));
+        Arc::ptr_eq(a, b) && self.layout.may_overlap(start, other, other_start)
     }
 
     /// Checks that `other` pairs with this tensor, element for element.

@@ -3,6 +3,7 @@
 use crate::{Dims, Layout, Result, Shape, Tensor, ensure};
 
 impl Tensor {
+    #[inline]
     pub(crate) fn with_layout(&self, offset: usize, layout: Layout) -> Self {
         Self { kind: self.kind, storage: self.storage.clone(), offset, layout }
     }
@@ -89,16 +90,14 @@ impl Tensor {
         Ok(self.with_units(&[dim]))
     }
 
-    /// With sizes of 1 put in, to be these dimensions of the result. They must be in range.
+    /// With a size of 1 put in at each of these dimensions in turn. They are in range, and the tensor is not empty.
+    #[inline]
     pub(crate) fn with_units(&self, dims: &[usize]) -> Self {
-        let (mut own, mut packed) = (self.dims(), 1);
-        let grown = Layout::from_fn(self.rank() + dims.len(), |dim| {
-            let kept = dims.iter().all(|&unit| unit != dim).then(|| own.next_back()).flatten();
-            let (size, stride) = kept.unwrap_or((1, packed));
-            packed = size.saturating_mul(stride);
-            (size, stride)
-        });
-        self.with_layout(self.offset, grown)
+        let Some((&first, rest)) = dims.split_first() else { return self.clone() };
+        self.with_layout(
+            self.offset,
+            rest.iter().fold(self.layout.unsqueezed(first), |grown, &dim| grown.unsqueezed(dim)),
+        )
     }
 
     /// Repeats dimensions of size 1, by a stride of 0.

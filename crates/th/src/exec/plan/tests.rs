@@ -1,5 +1,5 @@
 use super::*;
-use crate::exec::{Format, History, Kernel, Operand, Views};
+use crate::exec::{Draft, Format, History, Kernel, Operand, Views};
 use crate::formula::IDENTITY;
 use crate::{DType, Device, Layout, Result};
 use smallvec::{SmallVec, smallvec};
@@ -69,7 +69,9 @@ impl Script {
     fn push(&mut self, kind: Kind, reads: &[Operand], target: Target, written: Region) -> Rc<Value> {
         let value = target.value.clone();
         target.previous.iter().for_each(|previous| previous.is_current.set(false));
-        self.0.push_back(Entry::new(*DEVICE, kind, reads.into(), smallvec![target], smallvec![(0, written)], false));
+        self.0.push_back(
+            Draft::new(*DEVICE, kind, false, reads.to_vec()).finish(smallvec![target], smallvec![(0, written)]),
+        );
         value
     }
 
