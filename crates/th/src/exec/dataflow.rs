@@ -272,6 +272,8 @@ pub(super) struct Output {
     pub base: Option<usize>,
 }
 
+pub(super) const INLINE_OPERANDS: usize = 3;
+
 pub(super) struct Op {
     /// Its place among its thread's ops.
     pub number: Cell<u64>,
@@ -279,7 +281,7 @@ pub(super) struct Op {
     pub kind: Kind,
     pub settings: Settings,
     /// What it reads, and then the bases of its outputs.
-    pub operands: SmallVec<[Operand; 3]>,
+    pub operands: SmallVec<[Operand; INLINE_OPERANDS]>,
     pub read_count: usize,
     pub outputs: SmallVec<[Output; 1]>,
     pub writes: Writes,

@@ -1,6 +1,6 @@
 //! An op that waits for its launch, with the values that it is to make.
 
-use super::dataflow::{History, Op, Operand, Output, Value, Writes, emplace};
+use super::dataflow::{History, INLINE_OPERANDS, Op, Operand, Output, Value, Writes, emplace};
 use super::kernel::Kind;
 use crate::Device;
 use crate::context::Settings;
@@ -21,20 +21,20 @@ pub(crate) struct Entry {
     pub(super) targets: SmallVec<[Target; 1]>,
 }
 
-/// An op that has its inputs. Those come first, since naming its outputs changes what their storages hold.
+/// An op that is being given its inputs. Those come first, since naming its outputs changes what their storages hold.
 pub(crate) struct Draft(Rc<Op>);
 
 impl Draft {
     #[inline(always)]
-    pub fn new(device: Device, kind: Kind, is_implicit: bool, reads: impl IntoIterator<Item = Operand>) -> Self {
+    pub fn new(device: Device, kind: Kind, inputs: usize, is_implicit: bool) -> Self {
         let settings = Settings::current();
-        let mut draft = Self(emplace(|| Op {
+        Self(emplace(|| Op {
             number: 0.into(),
             device,
             kind,
             settings,
             len: 0,
-            operands: SmallVec::new(),
+            operands: if inputs <= INLINE_OPERANDS { SmallVec::new() } else { SmallVec::with_capacity(inputs) },
             read_count: 0,
             outputs: SmallVec::new(),
             writes: SmallVec::new(),
@@ -42,9 +42,13 @@ impl Draft {
             was_launched: false.into(),
             was_repeated: false.into(),
             is_recipe: false.into(),
-        }));
-        draft.op().operands.extend(reads.into_iter().inspect(|read| read.value.pending.add(1)));
-        draft
+        }))
+    }
+
+    #[inline(always)]
+    pub fn read(&mut self, input: Operand) {
+        input.value.pending.add(1);
+        self.op().operands.push(input);
     }
 
     #[inline(always)]

@@ -88,10 +88,16 @@ impl Tensor {
     }
 
     /// The dimension that a format has as its channels, if it is NHWC of this tensor's planes.
-    fn channel_dim(&self, format: Format) -> Option<usize> {
+    pub(super) fn channel_dim(&self, format: Format) -> Option<usize> {
         let planes = format.nhwc?;
         (0..self.rank()).find(|&dim| Planes::around(self.sizes(), dim) == planes)
     }
+}
+
+/// Whether an input lets a pointwise result be held in the type `narrow`. A running total, which has the `depth` of its
+/// writes in place, gets its 32 bits after a few steps.
+pub(super) fn allows_narrow_result(narrow: DType, held: DType, depth: u8, is_broadcast: bool) -> bool {
+    (held == narrow || is_broadcast) && (depth < exec::MOST_DEPTH || !held.is_narrow())
 }
 
 /// The format of a pointwise result that overwrites `out`: that of an input, where one is NHWC.
@@ -105,16 +111,13 @@ fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
         return Format::plain(out.dtype());
     };
 
-    // A running total gets its 32 bits after a few steps.
     let narrow = Precision::current().activations();
-    let is_shallow = op
-        .reads
-        .iter()
-        .flat_map(|read| &read.value)
-        .all(|value| value.depth < exec::MOST_DEPTH || !value.format.dtype.is_narrow());
     let is_broadcast = |layout: &Layout| layout.dims().any(|(size, stride)| size > 1 && stride == 0);
-    let suits = |read: &Located| read.format().dtype == narrow || read.region.strided().is_some_and(is_broadcast);
-    let is_narrow = inherited.is_some() && formula.suits_16_bits && is_shallow && op.reads.iter().all(suits);
+    let allows = |read: &Located| {
+        let depth = read.value.as_ref().map_or(0, |value| value.depth);
+        allows_narrow_result(narrow, read.format().dtype, depth, read.region.strided().is_some_and(is_broadcast))
+    };
+    let is_narrow = inherited.is_some() && formula.suits_16_bits && op.reads.iter().all(allows);
     out.nhwc(dim, if is_narrow { narrow } else { DType::Float }).unwrap_or(Format::plain(out.dtype()))
 }
 

@@ -7,6 +7,7 @@
 mod convolve;
 mod copy;
 mod create;
+mod fast_path;
 mod format;
 pub mod formulas;
 mod histogram;
@@ -17,7 +18,6 @@ mod mask;
 mod matrix;
 mod order;
 mod packed;
-mod plain;
 mod pointwise;
 mod product;
 mod recorder;

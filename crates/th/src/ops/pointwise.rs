@@ -3,8 +3,7 @@
 use super::format::Output;
 use super::formulas::*;
 use super::packed::map_packed;
-use super::plain::queue_plain;
-use super::{copy, extreme, format};
+use super::{copy, extreme, fast_path, format};
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::{DType, Family, Result, Tensor, ensure};
@@ -74,7 +73,7 @@ pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalar
 /// where others are of floats.
 #[inline]
 pub fn apply_mixed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
-    if out.kind().cuda && queue_plain(formula, Output::Whole(out), inputs, scalars)? {
+    if out.kind().cuda && fast_path::try_queue(formula, Output::Whole(out), inputs, scalars)? {
         return Ok(());
     }
     apply_generally(formula, out, inputs, scalars)

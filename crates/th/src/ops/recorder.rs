@@ -164,11 +164,10 @@ impl Recorder {
 
     fn enqueue(&mut self, kind: Kind) -> Result<()> {
         self.device.check_compiler()?;
-        let reads = self.reads.iter_mut().map(|Located { value, region, .. }| Operand {
-            value: value.take().expect("it is private"),
-            region: std::mem::take(region),
-        });
-        let draft = Draft::new(self.device, kind, false, reads);
+        let mut draft = Draft::new(self.device, kind, self.reads.len(), false);
+        for Located { value, region, .. } in &mut self.reads {
+            draft.read(Operand { value: value.take().expect("it is private"), region: std::mem::take(region) });
+        }
         let (mut targets, mut writes) = (SmallVec::new(), Writes::new());
         for nth in 0..self.writes.len() {
             let Written { storage, format, len, .. } = &self.writes[nth];

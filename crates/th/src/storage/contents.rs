@@ -110,7 +110,9 @@ impl Contents {
 
     /// Queues an op that the script did not ask for.
     fn push(&self, kind: Kind, from: Option<Operand>, target: Target, to: Region) {
-        exec::push_implicit(Draft::new(self.device, kind, true, from).finish(smallvec![target], smallvec![(0, to)]));
+        let mut draft = Draft::new(self.device, kind, 1, true);
+        from.into_iter().for_each(|from| draft.read(from));
+        exec::push_implicit(draft.finish(smallvec![target], smallvec![(0, to)]));
     }
 
     fn copy(&self, target: Target, to: Region, from: Operand) {

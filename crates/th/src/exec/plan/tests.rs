@@ -69,9 +69,9 @@ impl Script {
     fn push(&mut self, kind: Kind, reads: &[Operand], target: Target, written: Region) -> Rc<Value> {
         let value = target.value.clone();
         target.previous.iter().for_each(|previous| previous.is_current.set(false));
-        self.0.push_back(
-            Draft::new(*DEVICE, kind, false, reads.to_vec()).finish(smallvec![target], smallvec![(0, written)]),
-        );
+        let mut draft = Draft::new(*DEVICE, kind, reads.len(), false);
+        reads.iter().for_each(|read| draft.read(read.clone()));
+        self.0.push_back(draft.finish(smallvec![target], smallvec![(0, written)]));
         value
     }
 
