@@ -21,6 +21,8 @@ use std::sync::LazyLock;
 pub const MULTIPLIES_PER_OP: usize = 8;
 /// In a band, before they are rounded up to strips.
 const BAND_ROWS: usize = 32;
+/// What the results of a band of short sums should stay within.
+const SHORT_BAND_BYTES: usize = 8 << 10;
 /// In a block. It bounds the sums that wait for more terms.
 const MOST_ROWS: usize = 2048;
 
@@ -142,7 +144,9 @@ impl<T: Lane> Block<T> {
         let is_scattered = row_stride < group_stride && (groups - 1) * group_stride > panel_room::<T>() / 16;
         let packs = is_scattered && within_a < row_stride;
         // Short sums gain more from results that stay in the first-level cache.
-        let band = if packs || groups * offsets.len() > CHAIN { BAND_ROWS.next_multiple_of(tall) } else { tall };
+        let is_short = !packs && groups * offsets.len() <= CHAIN;
+        let band = if is_short { (SHORT_BAND_BYTES / size_of::<T>() / pitch).clamp(1, BAND_ROWS) } else { BAND_ROWS };
+        let band = band.next_multiple_of(tall);
         let packed_pitch = packs.then(|| pitch_for::<T>(band * row_stride));
         self.tabulate(terms, packed_pitch, tall, band);
 

@@ -9,6 +9,7 @@ use crate::cpu::threads;
 use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::cell::Cell;
 use std::ops::Range;
+use std::slice::Chunks;
 
 /// The columns of a panel. Fewer, and `a` is read too often; more, and a strip leaves the first-level cache.
 pub const COLUMNS: Range<usize> = 240..960;
@@ -35,7 +36,9 @@ impl<T: Lane> Product<'_, T> {
         let [m, n] = self.c.sizes;
         let line: Vec<T> = self.b.at(0, 0)[..n].iter().map(Cell::get).collect();
         threads::split(m, n, &|rows| {
-            rows.for_each(|row| Self { alpha: self.alpha * self.a.at(row, 0)[0].get(), ..*self }.store(row, 0, &line));
+            for row in rows {
+                Self { alpha: self.alpha * self.a.at(row, 0)[0].get(), ..*self }.store(row, 0..n, line.chunks(n));
+            }
         });
     }
 
@@ -48,18 +51,16 @@ impl<T: Lane> Product<'_, T> {
         for_each_block(n.div_ceil(width), m, width.min(n) * k, |block, panel, rows| {
             let columns = panel * width..n.min((panel + 1) * width);
             let [down, across] = self.c.strides;
-            let target = (across == 1).then(|| Target::new(self.c.at(rows.start, columns.start), down));
+            // A small result is likely to be in the cache.
+            let target =
+                (across == 1 && m * n > room / 8).then(|| Target::new(self.c.at(rows.start, columns.start), down));
             for first in (0..k).step_by(depth) {
                 let groups = depth.min(k - first);
                 let (pitch, [row_stride, along]) = (self.pack(block, first..first + groups, &columns), self.a.strides);
                 let a = self.a.at(rows.start, first);
                 let terms =
                     Terms { a, row_stride, groups, group_strides: [along, pitch], offsets: &[[0, 0]], peels: false };
-                let mut store = |first: usize, sums: std::slice::Chunks<T>| {
-                    for (row, sums) in (rows.start + first..).zip(sums) {
-                        self.store(row, columns.start, &sums[..columns.len()]);
-                    }
-                };
+                let mut store = |first: usize, sums: Chunks<T>| self.store(rows.start + first, columns.clone(), sums);
                 let finish = (first + groups == k).then_some(Finish { store: &mut store, target });
                 block.multiply(rows.len(), columns.len(), &terms, finish);
             }
@@ -84,15 +85,20 @@ impl<T: Lane> Product<'_, T> {
         pitch
     }
 
-    /// Brings sums into a row of `c`.
-    pub fn store(&self, row: usize, column: usize, sums: &[T]) {
-        let (cells, Self { beta, alpha, .. }) = (self.c.at::<T>(row, column), *self);
-        let step = self.c.strides[1];
+    /// Brings sums into these columns of `c`, from a row on. Each of `rows` starts with those of one.
+    pub fn store(&self, first: usize, columns: Range<usize>, rows: Chunks<T>) {
+        let (cells, Self { beta, alpha, .. }) = (self.c.at::<T>(first, columns.start), *self);
+        let [down, across] = self.c.strides;
         vectorised(
             #[inline(always)]
-            move || match beta == T::ZERO {
-                true => scatter(cells, step, sums, move |_, sum| alpha * sum),
-                false => scatter(cells, step, sums, move |old, sum| beta * old + alpha * sum),
+            move || {
+                for (row, sums) in rows.enumerate() {
+                    let (cells, sums) = (&cells[row * down..], &sums[..columns.len()]);
+                    match beta == T::ZERO {
+                        true => scatter(cells, across, sums, move |_, sum| alpha * sum),
+                        false => scatter(cells, across, sums, move |old, sum| beta * old + alpha * sum),
+                    }
+                }
             },
         );
     }

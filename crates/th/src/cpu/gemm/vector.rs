@@ -21,8 +21,9 @@ pub(super) fn multiply<T: Lane>(product: &Product<T>) {
     let x: Vec<T> = (0..k).map(|at| a[at * product.a.strides[1]].get()).collect();
     threads::split(n, k.div_ceil(2), &|columns| {
         for first in columns.clone().step_by(STRETCH) {
-            let totals = T::dispatch(Stretch { x: &x, b: product.b, columns: first..columns.end.min(first + STRETCH) });
-            product.store(0, first, &totals.into_iter().map(T::from_f64).collect::<Vec<_>>());
+            let columns = first..columns.end.min(first + STRETCH);
+            let totals = T::dispatch(Stretch { x: &x, b: product.b, columns: columns.clone() });
+            product.store(0, columns, totals.into_iter().map(T::from_f64).collect::<Vec<_>>().chunks(STRETCH));
         }
     });
 }
