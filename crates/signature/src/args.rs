@@ -1,6 +1,6 @@
 //! The types that a parameter of [`define!`](crate::define) can have, and what its body gets for each.
 
-use crate::handle::Operand;
+pub use crate::handle::Operand;
 use crate::{Call, Elements, Globals, Instance, Object, Outputs, Role, Type, Value};
 use smallvec::SmallVec;
 use std::marker::PhantomData;
@@ -196,6 +196,35 @@ results! {
     /// A tensor that the caller must give, to be changed.
     Mut: Input, Elements::Same;
     AnyMut: Input, Elements::Any;
+}
+
+/// Like [`Out`], for a body that seldom changes the header, which is then neither copied nor stored back.
+pub struct LazyOut;
+
+impl Arg for LazyOut {
+    const TYPE: Type = Out::TYPE;
+    type Held<'a> = Operand<'a>;
+    type Lent<'b, 'a: 'b> = &'b mut Operand<'a>;
+
+    #[inline(always)]
+    fn take<'a>(call: &Call<'a>, param: usize) -> Result<Operand<'a>> {
+        let given = call.taken(param).first().and_then(Value::handle);
+        Ok(given.map_or_else(|| Operand::Copy(Tensor::empty(call.kind).into()), Operand::of))
+    }
+
+    #[inline]
+    fn lend<'b, 'a: 'b>(held: &'b mut Operand<'a>) -> &'b mut Operand<'a> {
+        held
+    }
+
+    #[inline(always)]
+    fn finish(held: Operand, call: &Call, param: usize, outputs: &mut Outputs) -> Result<()> {
+        match held {
+            Operand::Own(_) => outputs.push(call.echo(param)),
+            Operand::Copy(header) => Out::finish(*header, call, param, outputs)?,
+        }
+        Ok(())
+    }
 }
 
 /// Whole numbers, from a `torch.LongStorage` or, if `SPREAD`, from a run of arguments.

@@ -132,8 +132,16 @@ impl<'a> Operand<'a> {
         operand
     }
 
+    /// A copy, which the body may change.
+    pub fn to_mut(&mut self) -> &mut Tensor {
+        if let Self::Own(_) = self {
+            *self = Self::Copy(self.get().clone().into());
+        }
+        if let Self::Copy(header) = self { header } else { unreachable!("it was just copied") }
+    }
+
     #[inline]
-    pub(crate) fn get(&self) -> &Tensor {
+    pub fn get(&self) -> &Tensor {
         match self {
             // SAFETY: only this thread has the handle, and it stores nothing until the body has returned.
             Self::Own(header) => unsafe { &*header.get() },

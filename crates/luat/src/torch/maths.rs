@@ -3,6 +3,7 @@
 use signature::{Library, Value, args::*, define};
 use th::cpu::evaluate;
 use th::device::{Reduction, Scan};
+use th::formula::Formula;
 use th::ops::{self, Convolution, Histogram, Product, Ranked, Shift, Spread, formulas::*, map};
 use th::{Family, Kind, Result, Tensor, ensure, invalid};
 
@@ -16,6 +17,14 @@ pub fn define(library: &mut Library) {
     fills(library);
 }
 
+#[inline]
+fn map_to(formula: &'static Formula, out: &mut Operand, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
+    match ops::is_sized_for(formula, out.get(), inputs) {
+        true => ops::apply(formula, out.get(), inputs, scalars),
+        false => map(formula, out.to_mut(), inputs, scalars),
+    }
+}
+
 fn pointwise(library: &mut Library) {
     #[rustfmt::skip]
     let unary = [
@@ -27,7 +36,7 @@ fn pointwise(library: &mut Library) {
     ];
     for (name, formula) in unary {
         define! { library, formula.family;
-            name(out: Out, x: This) => map(formula, out, &[x], &[]);
+            name(out: LazyOut, x: This) => map_to(formula, out, &[x], &[]);
             name(x: f64) => evaluate(formula, &[x], &[]);
         }
     }
@@ -37,7 +46,9 @@ fn pointwise(library: &mut Library) {
         ("remainder", &REMAINDER), ("cmax", &MAX), ("cmin", &MIN),
     ];
     for (name, formula) in with_number {
-        define! { library, formula.family; name(out: Out, x: This, value: f64) => map(formula, out, &[x], &[value]); }
+        define! { library, formula.family;
+            name(out: LazyOut, x: This, value: f64) => map_to(formula, out, &[x], &[value]);
+        }
     }
     #[rustfmt::skip]
     let with_tensor = [
@@ -45,7 +56,7 @@ fn pointwise(library: &mut Library) {
         ("cpow", &CPOW), ("cmax", &CMAX), ("cmin", &CMIN), ("atan2", &ATAN2),
     ];
     for (name, formula) in with_tensor {
-        define! { library, formula.family; name(out: Out, x: This, y: In) => map(formula, out, &[x, y], &[]); }
+        define! { library, formula.family; name(out: LazyOut, x: This, y: In) => map_to(formula, out, &[x, y], &[]); }
     }
     // Every number type has these names; the formulas refuse floats.
     for (name, with_number, cname, with_tensor) in [
@@ -54,8 +65,8 @@ fn pointwise(library: &mut Library) {
         ("bitxor", &BITXOR, "cbitxor", &CBITXOR),
     ] {
         define! { library, Family::Numbers;
-            name(out: Out, x: This, value: f64) => map(with_number, out, &[x], &[value]);
-            cname(out: Out, x: This, y: In) => map(with_tensor, out, &[x, y], &[]);
+            name(out: LazyOut, x: This, value: f64) => map_to(with_number, out, &[x], &[value]);
+            cname(out: LazyOut, x: This, y: In) => map_to(with_tensor, out, &[x, y], &[]);
         }
     }
     for (name, cname, shift) in [("lshift", "clshift", Shift::Left), ("rshift", "crshift", Shift::Right)] {
@@ -65,17 +76,17 @@ fn pointwise(library: &mut Library) {
         }
     }
     define! { library, Family::Numbers;
-        "add"(out: Out, x: This, scale: f64 = 1.0, y: In) => map(&CADD, out, &[x, y], &[scale]);
-        "csub"(out: Out, x: This, scale: f64 = 1.0, y: In) => map(&CSUB, out, &[x, y], &[scale]);
-        "addcmul"(out: Out, x: This, scale: f64 = 1.0, y: In, z: In) => map(&ADDCMUL, out, &[x, y, z], &[scale]);
-        "addcdiv"(out: Out, x: This, scale: f64 = 1.0, y: In, z: In) => map(&ADDCDIV, out, &[x, y, z], &[scale]);
-        "clamp"(out: Out, x: This, low: f64, high: f64) => map(&CLAMP, out, &[x], &[low, high]);
+        "add"(out: LazyOut, x: This, scale: f64 = 1.0, y: In) => map_to(&CADD, out, &[x, y], &[scale]);
+        "csub"(out: LazyOut, x: This, scale: f64 = 1.0, y: In) => map_to(&CSUB, out, &[x, y], &[scale]);
+        "addcmul"(out: LazyOut, x: This, scale: f64 = 1.0, y: In, z: In) => map_to(&ADDCMUL, out, &[x, y, z], &[scale]);
+        "addcdiv"(out: LazyOut, x: This, scale: f64 = 1.0, y: In, z: In) => map_to(&ADDCDIV, out, &[x, y, z], &[scale]);
+        "clamp"(out: LazyOut, x: This, low: f64, high: f64) => map_to(&CLAMP, out, &[x], &[low, high]);
     }
     define! { library, Family::Floats;
         "pow"(out: Out, x: This, exponent: f64) => ops::pow(out, x, exponent);
-        "pow"(out: Out, base: f64, x: In) => map(&POW_OF, out, &[x], &[base]);
+        "pow"(out: LazyOut, base: f64, x: In) => map_to(&POW_OF, out, &[x], &[base]);
         "pow"(base: f64, exponent: f64) => evaluate(&POW, &[base], &[exponent]);
-        "lerp"(out: Out, x: This, y: In, weight: f64) => map(&LERP, out, &[x, y], &[weight]);
+        "lerp"(out: LazyOut, x: This, y: In, weight: f64) => map_to(&LERP, out, &[x, y], &[weight]);
         "lerp"(x: f64, y: f64, weight: f64) => evaluate(&LERP, &[x, y], &[weight]);
         "atan2"(y: f64, x: f64) => evaluate(&ATAN2, &[y, x], &[]);
     }

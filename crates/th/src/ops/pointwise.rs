@@ -14,11 +14,16 @@ use smallvec::SmallVec;
 /// A comparison may also write its 0s and 1s to a tensor of the inputs' type.
 #[inline]
 pub fn map(formula: &'static Formula, out: &mut Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
-    let first = inputs[0];
-    if out.has_sizes(first.sizes()) && formula.output.is_none() && !first.is_empty() {
+    if is_sized_for(formula, out, inputs) {
         return apply(formula, out, inputs, scalars);
     }
     resize_and_map(formula, out, inputs, scalars)
+}
+
+/// Whether [`map`] would only [`apply`].
+#[inline]
+pub fn is_sized_for(formula: &Formula, out: &Tensor, inputs: &[&Tensor]) -> bool {
+    out.has_sizes(inputs[0].sizes()) && formula.output.is_none() && !out.is_empty()
 }
 
 #[inline(never)]
