@@ -55,9 +55,9 @@ template <class T> __device__ void mma_sync(float* d, const Words& a, unsigned b
     else MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
 }
 
-// Starts to bring whole units into L2, on Hopper. It never faults, and changes nothing that a read can see.
+// Starts to bring whole units into L2, on Hopper with CUDA 12. It never faults, and changes nothing that a read can see.
 __device__ void prefetch(const Words* first, unsigned units) {
-#if __CUDA_ARCH__ >= 900
+#if __CUDA_ARCH__ >= 900 && __CUDACC_VER_MAJOR__ >= 12
     PTX("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(16 * units) : "memory");
 #endif
 }
