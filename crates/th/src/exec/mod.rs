@@ -29,4 +29,4 @@ pub(crate) use kernel::Kind;
 pub use kernel::{Kernel, ReadSlot, Views, WriteSlot};
 pub(crate) use plan::MOST_DEPTH;
 pub use queue::{flush, set_stream, stalls, synchronize};
-pub(crate) use queue::{for_reading, for_writing, push, push_implicit};
+pub(crate) use queue::{for_reading, for_writing, push};

@@ -1,4 +1,4 @@
-//! Decides what the next launch does. It changes no op and no value, so it is tested with no device.
+//! Decides what the next launch does. It launches nothing, so it is tested with no device.
 //!
 //! A group is the queue's first op and the pointwise ops that run in its kernel, each over as many elements. A result
 //! is stored only if something after the group will read it, or if Lua could and it cannot be computed again.

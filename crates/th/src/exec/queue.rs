@@ -66,14 +66,6 @@ thread_local! {
 }
 
 impl Queue {
-    #[inline(always)]
-    fn push(&mut self, entry: Entry) {
-        self.count += 1;
-        entry.op.number.set(self.count);
-        self.is_due |= self.added.is_enough_with(entry.op.cost()) || crate::plain();
-        self.entries.push_back(entry);
-    }
-
     /// Gives `work` the launcher, and submits what it launched.
     fn with_launcher<R>(&mut self, work: impl FnOnce(&mut Launcher, &mut VecDeque<Entry>) -> Result<R>) -> Result<R> {
         let outcome = work(&mut self.launcher, &mut self.entries);
@@ -124,17 +116,16 @@ impl Queue {
     }
 }
 
-/// Adds an op that prepares the operands of another, which is yet to come.
-pub(crate) fn push_implicit(entry: Entry) {
-    QUEUE.with_borrow_mut(|queue| queue.push(entry));
-}
-
-/// Adds an op, and launches if enough have gathered.
+/// Adds an op, and launches if enough have gathered. An implicit op waits for the one whose operands it prepares.
 #[inline(always)]
 pub(crate) fn push(entry: Entry) {
     QUEUE.with_borrow_mut(|queue| {
-        queue.push(entry);
-        if queue.is_due {
+        queue.count += 1;
+        entry.op.number.set(queue.count);
+        queue.is_due |= queue.added.is_enough_with(entry.op.cost()) || crate::plain();
+        let launches = queue.is_due && !entry.op.is_implicit;
+        queue.entries.push_back(entry);
+        if launches {
             queue.launch_older();
         }
     });

@@ -61,8 +61,9 @@ impl Map<'_> {
     #[inline(always)]
     fn all_inputs(self, device: Device, mut test: impl FnMut(&Tensor, &Value) -> bool) -> bool {
         for &x in self.inputs {
-            let clashes = x.shares_storage(self.out) && !x.is_set_to(self.out) && x.may_overlap(self.out);
-            if clashes || !with_value(x, |value| std::ptr::addr_eq(value.device, device) && test(x, value)) {
+            if x.clashes_with(self.out)
+                || !with_value(x, |value| std::ptr::addr_eq(value.device, device) && test(x, value))
+            {
                 return false;
             }
         }

@@ -87,8 +87,7 @@ pub fn apply_mixed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], 
 #[inline(never)]
 fn apply_generally(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let device = out.device_with(inputs.iter().copied())?;
-    let clashes = |input: &&Tensor| input.may_overlap(out) && !input.is_set_to(out);
-    if let Some(nth) = inputs.iter().position(clashes) {
+    if let Some(nth) = inputs.iter().position(|input| input.clashes_with(out)) {
         let (copy, mut inputs) = (inputs[nth].duplicate()?, SmallVec::<[_; MAX_INPUTS]>::from(inputs));
         inputs[nth] = &copy;
         return apply_mixed(formula, out, &inputs, scalars);

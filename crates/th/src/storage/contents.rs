@@ -112,7 +112,7 @@ impl Contents {
     fn push(&self, kind: Kind, from: Option<Operand>, target: Target, to: Region) {
         let mut draft = Draft::new(self.device, kind, 1, true);
         from.into_iter().for_each(|from| draft.read(from));
-        exec::push_implicit(draft.finish(smallvec![target], smallvec![(0, to)]));
+        exec::push(draft.finish(smallvec![target], smallvec![(0, to)]));
     }
 
     fn copy(&self, target: Target, to: Region, from: Operand) {

@@ -171,6 +171,12 @@ impl Tensor {
         Arc::ptr_eq(a, b) && self.layout.may_overlap(start, other, other_start)
     }
 
+    /// Whether a pointwise op could write an element of this input before it has read it.
+    #[inline]
+    pub(crate) fn clashes_with(&self, out: &Self) -> bool {
+        !self.is_set_to(out) && self.may_overlap(out)
+    }
+
     /// Checks that `other` pairs with this tensor, element for element.
     #[inline]
     pub fn pairs_with(&self, other: &Self) -> Result<()> {

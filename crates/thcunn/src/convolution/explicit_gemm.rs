@@ -29,8 +29,8 @@ impl Job<'_> {
     /// Room for im2col's matrix, `[batch, channels x taps, positions]`, in the order in which it is written: along
     /// the pixels by im2col, and along each window by the GEMM of dgrad.
     fn windows(&self) -> Result<Tensor> {
-        let (Self { geometry, .. }, room) =
-            (self, |sizes: &[usize]| Tensor::new(DType::Float, self.reads[0].device()?, sizes));
+        let geometry = &self.geometry;
+        let room = |sizes: &[usize]| Tensor::new(DType::Float, self.reads[0].device()?, sizes);
         let (batch, len, positions) = (geometry.batch, geometry.inputs * geometry.taps(), geometry.positions());
         match self.pass {
             Pass::Dgrad => room(&[batch, positions, len])?.transpose(1, 2),
