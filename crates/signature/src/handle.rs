@@ -132,6 +132,13 @@ impl<'a> Operand<'a> {
         operand
     }
 
+    /// The handle's own header, if no other thread can change it. It is not to be kept until a body has run.
+    #[inline]
+    pub(crate) fn unshared(handle: &'a Arc<Handle>) -> Option<&'a Tensor> {
+        // SAFETY: as in `get`.
+        handle.is_unshared().then(|| unsafe { &*handle.header.get() })
+    }
+
     /// A copy, which the body may change.
     pub fn to_mut(&mut self) -> &mut Tensor {
         if let Self::Own(_) = self {

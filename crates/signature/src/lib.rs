@@ -21,6 +21,7 @@ mod handle;
 mod library;
 mod matcher;
 mod memo;
+mod replay;
 mod value;
 
 pub use call::{Call, Globals, Output, Outputs, Results};

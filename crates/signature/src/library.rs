@@ -2,7 +2,8 @@
 
 use crate::matcher::{MAX_PARAMS, Matcher, Settled, Slots, Usage, is_in_place};
 use crate::memo::{Key, Match};
-use crate::{Call, Globals, Output, Outputs, Param, Role, Type, Value};
+use crate::{Call, Globals, Object, Output, Outputs, Param, Role, Type, Value, replay};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use th::{DType, Family, Kind, Result, invalid};
 
 pub type Body = Box<dyn Fn(&Call, &mut Outputs) -> Result<()> + Send + Sync>;
@@ -30,6 +31,8 @@ pub struct Builtin {
     pub name: &'static str,
     overloads: Vec<Overload>,
     reads_lists: bool,
+    /// Whether it has been seen to queue an op, and so its calls are worth describing.
+    queues: AtomicBool,
 }
 
 impl Builtin {
@@ -50,6 +53,20 @@ impl Builtin {
     /// Runs the first signature that fits.
     #[inline]
     pub fn call(&self, form: CallForm, globals: &Globals, args: &[Value], outputs: &mut Outputs) -> Result<()> {
+        let run = |outputs: &mut Outputs| self.run(form, globals, args, outputs);
+        if !args.first().and_then(Value::object).is_some_and(Object::is_cuda) && !self.reads_lists {
+            return run(outputs);
+        } else if self.queues.load(Relaxed) {
+            return replay::call(self, form, args, outputs, run);
+        }
+        let (before, outcome) = (th::exec::queued(), run(outputs));
+        if th::exec::queued() > before {
+            self.queues.store(true, Relaxed);
+        }
+        outcome
+    }
+
+    fn run(&self, form: CallForm, globals: &Globals, args: &[Value], outputs: &mut Outputs) -> Result<()> {
         let mut memo = globals.memo.borrow_mut();
         let Match { overload, kind, slots } = memo.recall(Key::of(self, form, args), || self.find(form, args))?;
         let kind = kind.unwrap_or(globals.default_kind.get());
@@ -107,7 +124,7 @@ impl Library {
     /// Adds a signature after those that the name has already.
     pub fn add(&mut self, name: &'static str, overload: Overload) {
         let index = self.0.iter().rposition(|builtin| builtin.name == name).unwrap_or_else(|| {
-            self.0.push(Builtin { name, overloads: Vec::new(), reads_lists: false });
+            self.0.push(Builtin { name, overloads: Vec::new(), reads_lists: false, queues: false.into() });
             self.0.len() - 1
         });
         let builtin = &mut self.0[index];
@@ -176,7 +193,6 @@ macro_rules! define {
 mod tests {
     use super::*;
     use crate::args::*;
-    use crate::{Object, Output};
     use th::Tensor;
 
     /// Calls a function that reports the lengths of its tensors and its number.

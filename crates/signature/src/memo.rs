@@ -15,12 +15,22 @@ pub(crate) struct Key(usize, u8, u128);
 
 const CODE_BITS: usize = 6;
 
+fn number(kind: Kind) -> u8 {
+    kind.dtype as u8 | u8::from(kind.cuda) << 3
+}
+
+impl CallForm {
+    #[inline]
+    pub(crate) fn code(self) -> u8 {
+        let flags = u8::from(self.ffi) << 7 | u8::from(self.method) << 6 | u8::from(self.lenient) << 5;
+        flags | self.kind.map_or(0, |kind| 0x10 | number(kind))
+    }
+}
+
 impl Key {
     /// There is none for very many arguments, or for one whose type is not all that counts, such as a string.
     #[inline]
     pub fn of(builtin: &Builtin, form: CallForm, args: &[Value]) -> Option<Self> {
-        let number = |kind: Kind| kind.dtype as u8 | u8::from(kind.cuda) << 3;
-        let flags = u8::from(form.method) << 6 | u8::from(form.lenient) << 5;
         (args.len() <= u128::BITS as usize / CODE_BITS).then_some(())?;
         let mut codes = 0;
         for arg in args {
@@ -35,7 +45,7 @@ impl Key {
             };
             codes = codes << CODE_BITS | u128::from(code);
         }
-        Some(Self(std::ptr::from_ref(builtin).addr(), flags | form.kind.map_or(0, |kind| 0x10 | number(kind)), codes))
+        Some(Self(std::ptr::from_ref(builtin).addr(), form.code(), codes))
     }
 }
 

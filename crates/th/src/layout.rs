@@ -210,12 +210,6 @@ impl Layout {
         self.rank() == sizes.len() && self.sizes().iter().zip(sizes).all(|(own, other)| own == other)
     }
 
-    /// Whether each element lies after the one before.
-    #[inline]
-    pub(crate) fn ascends(&self) -> bool {
-        self.is_contiguous() || nest(self.dims().rev().filter(|&(size, _)| size > 1))
-    }
-
     /// Whether two positions may name one element, as in an expanded or unfolded tensor.
     pub fn may_repeat(&self) -> bool {
         if self.is_contiguous() {
@@ -318,12 +312,6 @@ impl Layout {
             order[..count].sort_by_key(|&dim| std::cmp::Reverse(self.strides()[dim]));
             order
         })
-    }
-
-    /// Whether neighbours along the last dimension are adjacent, or are the same element.
-    #[inline(always)]
-    pub(crate) fn runs_along_rows(&self) -> bool {
-        self.is_contiguous() || self.dims().next_back().is_some_and(|(size, stride)| size > 1 && stride <= 1)
     }
 
     /// Whether neighbours along the last dimension are far apart, while those along another are adjacent. If the last

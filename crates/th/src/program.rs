@@ -12,6 +12,18 @@ pub enum Input {
     Step(u8),
 }
 
+impl Input {
+    /// A byte that tells it from all others of a program.
+    #[inline]
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Sums => 0,
+            Self::Load(load) => 0x40 | load,
+            Self::Step(step) => 0x80 | step,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Step {
     pub formula: &'static Formula,

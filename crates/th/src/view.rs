@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 /// The most elements that a view may have beyond those of its storage. Repeats take no memory, so
 /// without a bound a tensor of one element could keep an op busy for years.
-pub(crate) const MAX_REPEATS: usize = 1 << 36;
+const MAX_REPEATS: usize = 1 << 36;
 
 pub(crate) fn bytes_in(dtype: DType, len: usize) -> Result<usize> {
     let bytes = len.checked_mul(dtype.width()).filter(|&bytes| bytes <= isize::MAX as usize);

@@ -83,12 +83,8 @@ impl<'a> Fused<'a> {
         program.loads.iter().for_each(|load| fused.add(load, has_columns && period(load) == Some(columns)));
         program.stores.iter().for_each(|(_, out)| fused.add(out, false));
         for (step, scalars) in program.steps() {
-            let code = |input: &Input| match *input {
-                Input::Sums => 0,
-                Input::Load(load) => 0x40 | usize::from(load),
-                Input::Step(step) => 0x80 | usize::from(step),
-            };
-            let inputs = step.inputs().iter().fold(step.dtype as usize, |all, input| all << 8 | code(input));
+            let inputs =
+                step.inputs().iter().fold(step.dtype as usize, |all, input| all << 8 | usize::from(input.code()));
             fused.signature.push(std::ptr::from_ref(step.formula).addr());
             fused.signature.push(inputs);
             let word = |scalar: f64| match step.inputs().first().map_or(step.dtype, |&first| program.dtype_of(first)) {

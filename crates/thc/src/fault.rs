@@ -35,6 +35,8 @@ static FAULTS: PerCard<Faults> = PerCard::new();
 impl Gpu {
     /// Where the next launch records a bad index.
     pub fn fault(&self) -> Result<Fault> {
+        // The origin is not part of a launch's key.
+        crate::capture::abandon();
         let faults = FAULTS.of(self);
         let record = match faults.record.get() {
             Some(&record) => record,

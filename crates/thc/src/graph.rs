@@ -32,7 +32,7 @@ const LEAST_SIGHTINGS: usize = 3;
 const PROGRAMMATIC: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
 
 #[derive(Clone, Default)]
-struct List {
+pub struct List {
     /// The address of each kernel's `Function`.
     key: Vec<usize>,
     launches: Vec<Launch>,
@@ -85,7 +85,7 @@ impl Launch {
 }
 
 impl List {
-    fn push(&mut self, function: &'static Function, grid: [u32; 2], arguments: [&[usize]; 2]) {
+    pub fn push(&mut self, function: &'static Function, grid: [u32; 2], arguments: [&[usize]; 2]) {
         let start = self.words.len();
         arguments.iter().for_each(|argument| self.words.extend_from_slice(argument));
         self.key.push(std::ptr::from_ref(function).addr());
@@ -224,6 +224,19 @@ impl Launches {
     /// The arguments are those that the kernel declares, and it stays within the memory that they describe.
     pub unsafe fn push(&self, function: &'static Function, grid: [u32; 2], arguments: [&[usize]; 2]) {
         lock(&self.state).list.push(function, grid, arguments);
+        self.is_waiting.store(true, Ordering::Release);
+    }
+
+    /// Adds the launches of a list.
+    ///
+    /// # Safety
+    /// As for [`Self::push`].
+    pub unsafe fn extend(&self, more: &List) {
+        let list = &mut lock(&self.state).list;
+        let moved = |launch: &Launch| Launch { bounds: launch.bounds.map(|bound| list.words.len() + bound), ..*launch };
+        list.launches.extend(more.launches.iter().map(moved));
+        list.key.extend(more.key.iter().copied());
+        list.words.extend_from_slice(&more.words);
         self.is_waiting.store(true, Ordering::Release);
     }
 

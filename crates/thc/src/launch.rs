@@ -47,11 +47,11 @@ impl Gpu {
         let mut words = Words::with_capacity(USUAL_WORDS);
         argument.append_to(&mut words);
         let (function, stream) = (self.function(kernel, size_of_val(&*words), program)?, self.stream_in_use()?);
+        let (grid, arguments) = ([x as u32, y as u32], [&words[..], program.map_or(&[], Fused::words)]);
+        self.note(|capture| capture.list.push(function, grid, arguments));
         stream.traced(&function.name, || {
             // SAFETY: the kernel's source asserts the size of each argument, and the caller vouches for the rest.
-            unsafe {
-                stream.launches.push(function, [x as u32, y as u32], [&words, program.map_or(&[], Fused::words)])
-            };
+            unsafe { stream.launches.push(function, grid, arguments) };
             if context::is_launching() { Ok(()) } else { stream.ready() }
         })
     }

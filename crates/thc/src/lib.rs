@@ -4,6 +4,7 @@
 //! compiled for the card in hand and cached on disk. Work goes to the calling thread's current [`stream`].
 
 pub mod arguments;
+mod capture;
 mod card;
 pub mod catalog;
 pub mod codegen;

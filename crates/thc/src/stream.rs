@@ -140,6 +140,7 @@ impl Gpu {
 
     /// See [`th::Backend::fence`].
     pub(crate) fn join_streams(&self) -> Result<()> {
+        crate::capture::abandon();
         if th::device::allows_mixing() {
             // Kernels of other cards may be at work in this one's memory.
             return crate::gpus()?.iter().filter(|gpu| gpu.is_open()).try_for_each(Self::drain);
@@ -176,6 +177,7 @@ impl Stream {
     /// Prepares for a call to CUDA about this stream.
     #[inline]
     pub(crate) fn ready(&self) -> Result<()> {
+        crate::capture::abandon();
         self.gpu.bind().and_then(|()| self.launches.submit(self.gpu.driver, self.raw()))
     }
 

@@ -70,6 +70,12 @@ pub unsafe trait Backend: Any + Send + Sync {
         Ok(())
     }
 
+    /// Runs `launch`, and gives what it asked of the device, if that was only kernels and scratch space.
+    fn capture(&self, launch: &mut dyn FnMut()) -> Option<Box<dyn Capture>> {
+        launch();
+        None
+    }
+
     /// Gives the error that any kernel would, for want of a compiler, while the call is at hand.
     fn check_compiler(&self) -> Result<()> {
         Ok(())
@@ -172,6 +178,16 @@ pub unsafe trait Backend: Any + Send + Sync {
     fn lacks(&self, what: &str) -> Error {
         invalid!("{what} is not available on {}: copy the tensor to the host first", self.place())
     }
+}
+
+/// Launches that can be made again, with the same arguments.
+#[allow(unsafe_code)]
+pub trait Capture {
+    /// `false` if their scratch space is in use, and nothing was done.
+    ///
+    /// # Safety
+    /// All other memory that they touch is allocated as it was, and the stream is the same.
+    unsafe fn replay(&self) -> Result<bool>;
 }
 
 /// LAPACK's routines of these names, in place on packed column-major matrices of floats. Each gives LAPACK's `info`.

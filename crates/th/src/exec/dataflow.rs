@@ -5,12 +5,12 @@
 //! its recipe, or both. One that cannot be computed again is a root.
 
 use super::format::{Format, Region};
-use super::kernel::Kind;
+use super::operation::Operation;
 use crate::buffer::{Buffer, Span};
-use crate::context::Settings;
 use crate::{Device, Result, View};
 use smallvec::SmallVec;
 use std::cell::Cell;
+use std::ops::Deref;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
@@ -154,6 +154,12 @@ impl Value {
         inspect(&self.buffer, Clone::clone)
     }
 
+    /// That of its buffer, or 0.
+    #[inline]
+    pub(super) fn address(&self) -> usize {
+        inspect(&self.buffer, |buffer| buffer.as_ref().map_or(0, |buffer| buffer.address))
+    }
+
     /// For a launch that is soon to come.
     #[inline]
     pub(super) fn prefetch_buffer(&self) {
@@ -242,85 +248,54 @@ fn dismantle(recipe: Rc<Op>) {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Operand {
-    pub value: Rc<Value>,
-    pub region: Region,
-}
+pub(super) type Operands = SmallVec<[Rc<Value>; 5]>;
 
-impl Operand {
-    pub fn whole(value: Rc<Value>) -> Self {
-        Self { region: Region::vector(0, value.len), value }
-    }
-
-    #[inline(always)]
-    pub(super) fn view(&self) -> View {
-        self.value.view(self.value.buffer(), &self.region)
-    }
-}
-
-/// The regions that an op writes, each with the index of its output.
-pub(crate) type Writes = SmallVec<[(usize, Region); 1]>;
-
-/// A value that an op makes, as its recipe knows it.
-pub(super) struct Output {
-    pub value: Weak<Value>,
-    pub device: Device,
-    pub format: Format,
-    pub len: usize,
-    /// The operand that it starts from, if the op does not overwrite it all.
-    pub base: Option<usize>,
-}
-
-pub(super) const INLINE_OPERANDS: usize = 3;
-
+/// An operation on some values.
 pub(super) struct Op {
+    pub operation: Rc<Operation>,
+    /// A value for each of its reads, and then the one before each output that it does not overwrite.
+    pub operands: Operands,
+    /// A value for each of its outputs.
+    pub results: SmallVec<[Weak<Value>; 1]>,
     /// Its place among its thread's ops.
     pub number: Cell<u64>,
-    pub device: Device,
-    pub kind: Kind,
-    pub settings: Settings,
-    /// What it reads, and then the bases of its outputs.
-    pub operands: SmallVec<[Operand; INLINE_OPERANDS]>,
-    pub read_count: usize,
-    pub outputs: SmallVec<[Output; 1]>,
-    pub writes: Writes,
-    /// Whether the script did not ask for it, and so has not ordered its other streams around it.
-    pub is_implicit: bool,
     pub was_launched: Cell<bool>,
     pub was_repeated: Cell<bool>,
     /// Whether it counts among the `dependents` of its operands.
     pub is_recipe: Cell<bool>,
-    /// The elements of its first write.
-    pub len: usize,
+}
+
+impl Deref for Op {
+    type Target = Operation;
+
+    #[inline(always)]
+    fn deref(&self) -> &Operation {
+        &self.operation
+    }
 }
 
 impl Op {
+    /// The values that it reads.
     #[inline]
-    pub fn reads(&self) -> &[Operand] {
-        &self.operands[..self.read_count]
+    pub fn inputs(&self) -> &[Rc<Value>] {
+        &self.operands[..self.reads.len()]
+    }
+
+    /// The same, each with its region.
+    #[inline]
+    pub fn regions(&self) -> impl Iterator<Item = (&Rc<Value>, &Region)> {
+        self.operands.iter().zip(&self.reads)
     }
 
     /// All that it needs.
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = &Rc<Value>> {
-        self.operands.iter().map(|operand| &operand.value)
+        self.operands.iter()
     }
 
     /// How many of those are this value.
     pub fn uses(&self, value: &Rc<Value>) -> usize {
         self.operands().filter(|operand| Rc::ptr_eq(operand, value)).count()
-    }
-
-    pub fn is_map(&self) -> bool {
-        matches!(self.kind, Kind::Map(..))
-    }
-
-    /// About how long it takes, as the bytes that a card could move in that time.
-    pub fn cost(&self) -> usize {
-        const MULTIPLIES_PER_BYTE: usize = 32;
-        let multiplies = if let Kind::Kernel(_, multiplies) = self.kind { multiplies } else { 0 };
-        (self.len * 4 * (1 + self.read_count.min(2))).saturating_add(multiplies / MULTIPLIES_PER_BYTE)
     }
 }
 

@@ -1,11 +1,12 @@
 //! An op that waits for its launch, with the values that it is to make.
 
-use super::dataflow::{History, INLINE_OPERANDS, Op, Operand, Output, Value, Writes, emplace};
+use super::dataflow::{History, Op, Operands, Value, emplace};
+use super::format::Region;
 use super::kernel::Kind;
+use super::operation::{Operation, Output};
 use crate::Device;
-use crate::context::Settings;
-use smallvec::SmallVec;
-use std::rc::Rc;
+use smallvec::{SmallVec, smallvec};
+use std::rc::{Rc, Weak};
 
 /// A value that an op is to make.
 pub(crate) struct Target {
@@ -16,81 +17,83 @@ pub(crate) struct Target {
     pub is_partial: bool,
 }
 
+impl Target {
+    pub fn output(&self) -> Output {
+        let Value { device, format, len, .. } = *self.value;
+        Output { device, format, len, is_partial: self.is_partial }
+    }
+}
+
 pub(crate) struct Entry {
     pub(super) op: Rc<Op>,
     pub(super) targets: SmallVec<[Target; 1]>,
 }
 
-/// An op that is being given its inputs. Those come first, since naming its outputs changes what their storages hold.
-pub(crate) struct Draft(Rc<Op>);
+/// An op's inputs. They are taken first, since making its targets changes what their storages hold.
+#[derive(Default)]
+pub(crate) struct Inputs(Operands);
 
-impl Draft {
+impl Inputs {
     #[inline(always)]
-    pub fn new(device: Device, kind: Kind, inputs: usize, is_implicit: bool) -> Self {
-        let settings = Settings::current();
-        Self(emplace(|| Op {
-            number: 0.into(),
-            device,
-            kind,
-            settings,
-            len: 0,
-            operands: if inputs <= INLINE_OPERANDS { SmallVec::new() } else { SmallVec::with_capacity(inputs) },
-            read_count: 0,
-            outputs: SmallVec::new(),
-            writes: SmallVec::new(),
-            is_implicit,
-            was_launched: false.into(),
-            was_repeated: false.into(),
-            is_recipe: false.into(),
-        }))
-    }
-
-    #[inline(always)]
-    pub fn read(&mut self, input: Operand) {
-        input.value.pending.add(1);
-        self.op().operands.push(input);
-    }
-
-    #[inline(always)]
-    fn op(&mut self) -> &mut Op {
-        Rc::get_mut(&mut self.0).expect("a draft is not shared")
-    }
-
-    #[inline(always)]
-    pub fn finish(mut self, targets: SmallVec<[Target; 1]>, writes: Writes) -> Entry {
-        let op = self.op();
-        (op.read_count, op.len, op.writes) = (op.operands.len(), writes[0].1.len(), writes);
-        op.operands().for_each(|read| read.reads.add(1));
-        for Target { value, previous, is_partial } in &targets {
-            let base = previous.as_ref().filter(|_| *is_partial).map(|base| {
-                base.pending.add(1);
-                op.operands.push(Operand::whole(base.clone()));
-                op.operands.len() - 1
-            });
-            let Value { device, format, len, .. } = **value;
-            op.outputs.push(Output { value: Rc::downgrade(value), device, format, len, base });
-            previous.iter().for_each(|previous| previous.prefetch_buffer());
-        }
-        targets.iter().for_each(|target| target.value.set_recipe(Some(self.0.clone())));
-        Entry { op: self.0, targets }
+    pub fn add(&mut self, value: Rc<Value>) {
+        value.pending.add(1);
+        self.0.push(value);
     }
 }
 
 impl Entry {
+    #[inline(always)]
+    pub fn new(operation: Rc<Operation>, Inputs(mut operands): Inputs, targets: SmallVec<[Target; 1]>) -> Self {
+        operands.iter().for_each(|input| input.reads.add(1));
+        let mut results = SmallVec::new();
+        for Target { value, previous, is_partial } in &targets {
+            if let Some(previous) = previous {
+                previous.prefetch_buffer();
+                if *is_partial {
+                    previous.pending.add(1);
+                    operands.push(previous.clone());
+                }
+            }
+            results.push(Rc::downgrade(value));
+        }
+        let (number, was_launched, was_repeated, is_recipe) = Default::default();
+        let op = emplace(|| Op { operation, operands, results, number, was_launched, was_repeated, is_recipe });
+        targets.iter().for_each(|target| target.value.set_recipe(Some(op.clone())));
+        Self { op, targets }
+    }
+
+    /// An op with one write, which the script did not ask for if `is_implicit`.
+    pub fn simple(
+        (device, kind, is_implicit): (Device, Kind, bool),
+        reads: impl IntoIterator<Item = (Rc<Value>, Region)>,
+        (target, written): (Target, Region),
+    ) -> Self {
+        let (mut operation, mut inputs) =
+            (Operation { is_implicit, ..Operation::new(device, kind) }, Inputs::default());
+        for (value, region) in reads {
+            inputs.add(value);
+            operation.reads.push(region);
+        }
+        operation.outputs.push(target.output());
+        operation.write(0, written);
+        Self::new(Rc::new(operation), inputs, smallvec![target])
+    }
+
     /// A recipe, to be run now. Its outputs that are gone or resident go to scratch values.
     pub(super) fn again(op: Rc<Op>) -> Self {
-        let target = |output: &Output| {
-            let wanted = output.value.upgrade().filter(|value| !value.is_resident.get());
-            let value = wanted
-                .unwrap_or_else(|| Rc::new(Value::new(output.device, output.format, output.len, &History::default())));
+        let mut bases = op.operands().skip(op.reads.len()).cloned();
+        let target = |(&Output { device, format, len, is_partial }, result): (&Output, &Weak<Value>)| {
+            let wanted = result.upgrade().filter(|value| !value.is_resident.get());
+            let value = wanted.unwrap_or_else(|| Rc::new(Value::new(device, format, len, &History::default())));
             value.was_missed.set(true);
-            let previous = output.base.map(|base| op.operands[base].value.clone());
-            Target { value, is_partial: previous.is_some(), previous }
+            Target { value, is_partial, previous: if is_partial { bases.next() } else { None } }
         };
+        let targets = op.outputs.iter().zip(&op.results).map(target).collect();
+        drop(bases);
         if op.was_launched.get() {
             op.was_repeated.set(true);
             op.operands().for_each(|operand| operand.pending.add(1));
         }
-        Self { targets: op.outputs.iter().map(target).collect(), op }
+        Self { targets, op }
     }
 }

@@ -96,12 +96,6 @@ impl Region {
         }
     }
 
-    /// The same in the fewest dimensions.
-    #[inline(always)]
-    pub fn merged(offset: usize, layout: &Layout) -> Self {
-        Self { offset, len: layout.len(), strided: (!layout.is_contiguous()).then(|| Box::new(layout.merged())) }
-    }
-
     /// `len` adjacent elements from `offset` on.
     #[inline]
     pub fn vector(offset: usize, len: usize) -> Self {

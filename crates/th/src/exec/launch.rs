@@ -1,18 +1,13 @@
 //! Launches ops in the groups that the planner makes, and computes again what has lost its buffer.
 
-use super::dataflow::{Op, Operand, Value};
+use super::dataflow::{Op, Value};
 use super::entry::{Entry, Target};
-use super::format::Region;
-use super::kernel::{Kind, Views};
-use super::plan::{Destination, Group, plan};
+use super::plan::{Group, plan};
 use super::recipes::Recipes;
-use crate::buffer::Buffer;
-use crate::formula::IDENTITY;
-use crate::program::{Program, Step};
-use crate::{Device, Error, Result, ViewMut};
+use super::staging::Staging;
+use crate::{Device, Error, Result};
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Launcher {
@@ -22,16 +17,6 @@ pub struct Launcher {
     /// How many recipes have been run that had been run again before.
     repeats: usize,
     staging: Option<Box<Staging>>,
-}
-
-/// What the launch of a group needs. It is empty between launches, and is kept for its capacity.
-#[derive(Default)]
-struct Staging {
-    /// The buffer of each result that is stored, and the values whose buffers those were.
-    buffers: Vec<Option<Arc<Buffer>>>,
-    donors: Vec<Rc<Value>>,
-    views: Views,
-    program: Program,
 }
 
 impl Launcher {
@@ -169,14 +154,14 @@ impl Launcher {
         self.busy = Some(op.device);
         // Taken, so that not even a panic leaves anything in it.
         let mut staging = self.staging.take().unwrap_or_default();
-        let is_launched = staging.launch(group)?;
-        if is_launched {
+        let outcome = staging.launch(group);
+        if let Ok(true) = outcome {
             self.commit(group, &mut staging);
         }
         staging.buffers.clear();
         staging.donors.clear();
         self.staging = Some(staging);
-        Ok(is_launched)
+        outcome
     }
 
     /// Gives the results their buffers, and lets go of what is no longer needed.
@@ -230,90 +215,5 @@ fn blame(op: &Op, error: Error) -> Error {
     match error {
         Error::OutOfMemory { .. } => error,
         _ => Error::Device(format!("{error}, in an earlier {}", op.settings.function.trim_matches('_'))),
-    }
-}
-
-/// A new buffer with a value's elements.
-pub fn copy_of(value: &Value) -> Result<Arc<Buffer>> {
-    let (copy, all) = (value.allocate()?, Region::vector(0, value.len));
-    value.device.fence()?;
-    value.device.copy(&ViewMut(value.view(Some(copy.clone()), &all)), &value.view(value.buffer(), &all))?;
-    value.device.fence().map(|()| copy)
-}
-
-impl Staging {
-    /// Leaves the buffers of the results for the launcher.
-    fn launch(&mut self, group: &Group) -> Result<bool> {
-        self.place(group)?;
-        let outcome = match group.members.len() {
-            1 => self.launch_alone(group.entry(0)).map(|()| true),
-            _ => self.launch_fused(group),
-        };
-        self.views.clear();
-        self.program.clear();
-        outcome
-    }
-
-    fn place(&mut self, group: &Group) -> Result<()> {
-        for (nth, member) in group.members.iter().enumerate() {
-            for target in &group.entry(nth).targets {
-                let buffer = match member.is_stored.then(|| group.destination(nth, target)) {
-                    None => None,
-                    Some(Destination::New) => Some(target.value.allocate()?),
-                    Some(Destination::CopyOf(base)) => Some(copy_of(base)?),
-                    Some(Destination::Reuse(donor)) => {
-                        self.donors.push(donor.clone());
-                        donor.buffer()
-                    }
-                    Some(Destination::Member(earlier)) => {
-                        self.donors.push(group.entry(earlier).targets[0].value.clone());
-                        self.buffers[earlier].clone()
-                    }
-                };
-                self.buffers.push(buffer);
-            }
-        }
-        Ok(())
-    }
-
-    fn launch_alone(&mut self, Entry { op, targets }: &Entry) -> Result<()> {
-        let Self { buffers, views, .. } = self;
-        views.reads.extend(op.reads().iter().map(Operand::view));
-        for (output, region) in &op.writes {
-            views.writes.push(ViewMut(targets[*output].value.view(buffers[*output].clone(), region)));
-        }
-        let fence = || if op.is_implicit { op.device.fence() } else { Ok(()) };
-        fence()?;
-        match &op.kind {
-            Kind::Map(formula, scalars) => op.device.map(formula, &views.writes[0], &views.reads, scalars),
-            Kind::Kernel(kernel, _) => kernel.launch(views),
-        }?;
-        fence()
-    }
-
-    fn launch_fused(&mut self, group: &Group) -> Result<bool> {
-        let (Self { buffers, views, program, .. }, first) = (self, &group.entry(0).op);
-        program.len = first.len;
-        program.loads.extend(group.loads.iter().map(|&(value, region)| value.view(value.buffer(), region)));
-        for (nth, (member, Entry { op, targets })) in group.members.iter().zip(group.entries()).enumerate() {
-            let (value, mut formula) = (&targets[0].value, &IDENTITY);
-            if let Kind::Map(own, scalars) = &op.kind {
-                formula = own;
-                scalars.iter().for_each(|&scalar| program.scalars.push(scalar));
-            }
-            program.steps.push(Step { formula, inputs: member.inputs, dtype: value.format.dtype });
-            let store = |buffer| (nth as u8, ViewMut(value.view(Some(buffer), &op.writes[0].1)));
-            program.stores.extend(buffers[nth].take().into_iter().map(store));
-        }
-        let outcome = match &first.kind {
-            Kind::Map(..) => first.device.launch_fused(program),
-            Kind::Kernel(kernel, _) => {
-                views.reads.extend(first.reads().iter().map(Operand::view));
-                kernel.launch_fused(views, program)
-            }
-        };
-        // The buffers were only lent, which spares their atomic counts.
-        program.stores.iter_mut().for_each(|(nth, view)| buffers[usize::from(*nth)] = view.0.buffer.take());
-        outcome
     }
 }

@@ -3,30 +3,39 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`kernel`] | what an op does |
+//! | [`operation`] | that, and where in each operand |
 //! | [`dataflow`] | values, which are what a storage holds between two writes, and the ops that read and make them |
 //! | [`entry`] | an op that waits for its launch |
 //! | [`queue`] | each thread's waiting ops, and the one place that decides when they are launched |
 //! | [`plan`] | pure: which ops fuse, which results are stored, and which buffers are reused |
-//! | [`launch`] | carries out a plan |
+//! | [`launch`], [`staging`] | carry out a plan |
 //! | [`recipes`] | drops the buffers that nobody is expected to read, and bounds what their recipes hold |
+//! | [`calls`], [`captures`] | replay the calls and the launches that [repeat](repeats) |
 //!
 //! Only private storages hold values. No other thread can reach those, so all that is here happens on one thread.
 
+pub mod calls;
+mod captures;
 mod dataflow;
 mod entry;
 mod format;
 mod kernel;
 mod launch;
+mod operation;
 mod plan;
 mod queue;
 mod recipes;
+mod repeats;
+mod staging;
 
-pub(crate) use dataflow::{History, Operand, Value, Writes, emplace};
-pub(crate) use entry::{Draft, Target};
+pub(crate) use captures::{PackedUse, note_packed};
+pub(crate) use dataflow::{History, Value, emplace};
+pub(crate) use entry::{Entry, Inputs, Target};
 pub(crate) use format::Region;
 pub use format::{Format, Planes};
 pub(crate) use kernel::Kind;
 pub use kernel::{Kernel, ReadSlot, Views, WriteSlot};
+pub(crate) use operation::Operation;
 pub(crate) use plan::MOST_DEPTH;
-pub use queue::{flush, set_stream, stalls, synchronize};
+pub use queue::{flush, queued, set_stream, stalls, synchronize};
 pub(crate) use queue::{for_reading, for_writing, push};

@@ -89,7 +89,7 @@ impl<'a> Group<'a> {
         let mut overtaken = 0;
         for (index, entry @ Entry { op, .. }) in (1..).zip(queue.range(1..)) {
             // An op overtakes others only to follow the group.
-            let follows = || op.reads().iter().any(|read| self.producer(&read.value).is_some());
+            let follows = || op.inputs().iter().any(|input| self.producer(input).is_some());
             let suits = op.len == first.op.len && op.is_map() && (overtaken == 0 || follows());
             overtaken += usize::from(!(suits && self.admit(index, entry)));
             if self.members.len() == MOST_MEMBERS || overtaken > MOST_OVERTAKEN {
@@ -171,8 +171,7 @@ impl<'a> Group<'a> {
             is_leaving && (value.bytes() >= bytes || value.is_base.get()) && is_root(value)
         };
         let is_bottleneck = |value: &Rc<Value>| value.bytes() >= NARROWING * bytes && !is_root(value);
-        !targets.iter().any(is_state)
-            && !op.reads().iter().any(|read| is_burden(&read.value) || is_bottleneck(&read.value))
+        !targets.iter().any(is_state) && !op.inputs().iter().any(|input| is_burden(input) || is_bottleneck(input))
     }
 
     /// Follows a region of a value back through the group's partial writes: to the member that wrote just that region,
@@ -208,7 +207,7 @@ impl<'a> Group<'a> {
     /// Whether the op that leads the group reads a value at positions of its own.
     fn kernel_reads(&self, value: &Rc<Value>) -> bool {
         let op = &self.queue[0].op;
-        !op.is_map() && op.reads().iter().any(|read| Rc::ptr_eq(&read.value, value))
+        !op.is_map() && op.inputs().iter().any(|input| Rc::ptr_eq(input, value))
     }
 
     /// Adds a pointwise op over as many elements to the group, if it can join.
@@ -234,11 +233,11 @@ impl<'a> Group<'a> {
         (written.rank() <= MOST_RANK && !(overtakes && target.is_partial)).then_some(())?;
 
         let (proposed, mut follows) = (self.members.len() - 1, false);
-        for (place, read) in op.reads().iter().enumerate() {
-            let input = match self.trace(&read.value, &read.region)? {
+        for (place, (value, region)) in op.regions().enumerate() {
+            let input = match self.trace(value, region)? {
                 Ok(nth) => Input::Step(nth as u8),
                 Err(value) if overtakes && !value.is_resident.get() => return None,
-                Err(value) => Input::Load(self.load(value, &read.region)?),
+                Err(value) => Input::Load(self.load(value, region)?),
             };
             follows |= matches!(input, Input::Step(_));
             self.members[proposed].inputs[place] = input;
@@ -298,9 +297,8 @@ impl<'a> Group<'a> {
             return if is_free { Destination::Reuse(previous) } else { Destination::CopyOf(previous) };
         }
         // It may still be read, but each element only by the thread that then writes it.
-        let mut reads =
-            self.entries().flat_map(|entry| entry.op.reads()).filter(|read| Rc::ptr_eq(&read.value, previous));
-        let mut is_in_step = || reads.all(|read| read.region == *written) && !self.kernel_reads(previous);
+        let mut reads = self.entries().flat_map(|entry| entry.op.regions()).filter(|read| Rc::ptr_eq(read.0, previous));
+        let mut is_in_step = || reads.all(|(_, region)| region == written) && !self.kernel_reads(previous);
         let is_alike = (previous.len, previous.bytes()) == (target.value.len, target.value.bytes());
         let is_usable = is_free && is_alike && previous.is_resident.get() && !previous.is_current.get();
         if is_usable && (previous.pending.get() == 0 || is_in_step()) {

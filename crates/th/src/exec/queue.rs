@@ -4,9 +4,11 @@
 //! synchronisation, or a change of stream. They are also launched once there are enough to keep a card busy, but for
 //! the last few, which may yet be joined by others. The queue never holds more than [`MOST_OPS`].
 
+use super::calls;
 use super::dataflow::Value;
 use super::entry::Entry;
-use super::launch::{Launcher, copy_of};
+use super::launch::Launcher;
+use super::staging::copy_of;
 use crate::buffer::Span;
 use crate::{Device, Error, Result, context};
 use std::cell::RefCell;
@@ -14,7 +16,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The work for a launch: a count of ops, or a [cost](super::dataflow::Op::cost) of about 50 microseconds on a large card.
+/// The work for a launch: a count of ops, or a [cost](super::operation::Operation::cost) of about 50 microseconds on a large card.
 const ENOUGH_OPS: usize = 128;
 const ENOUGH_COST: usize = 192 << 20;
 /// After a flush the card is likely idle, so the count starts at an eighth, and doubles with each launch.
@@ -131,6 +133,12 @@ pub(crate) fn push(entry: Entry) {
     });
 }
 
+/// How many ops this thread has queued.
+#[inline]
+pub fn queued() -> u64 {
+    QUEUE.with_borrow(|queue| queue.count)
+}
+
 /// How often a queue has failed to launch with no caller to tell, which a collection of garbage may cure.
 #[inline]
 pub fn stalls() -> usize {
@@ -142,6 +150,7 @@ pub fn flush() -> Result<()> {
     if context::is_launching() {
         return Ok(());
     }
+    calls::abandon();
     QUEUE.with_borrow_mut(|queue| if queue.entries.is_empty() { Ok(()) } else { queue.flush() })
 }
 

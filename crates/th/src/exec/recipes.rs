@@ -53,7 +53,7 @@ impl Recipes {
             }
         }
         for Target { value, previous, .. } in targets {
-            let is_alone = op.reads().iter().filter(|read| 2 * read.value.len > value.len).count() == 1;
+            let is_alone = op.inputs().iter().filter(|input| 2 * input.len > value.len).count() == 1;
             let inherits = value.depth > 0 && is_alone && previous.as_ref().is_some_and(|old| old.is_from_kernel.get());
             value.is_from_kernel.set(!op.is_map() || inherits);
             value.is_recomputable.set(true);

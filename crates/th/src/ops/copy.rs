@@ -1,7 +1,7 @@
 //! Copies between any two types, layouts and devices.
 
 use super::format::{self, Output};
-use super::{Recorder, fast_path, fill};
+use super::{Recorder, fill};
 use crate::exec::Views;
 use crate::formula::IDENTITY;
 use crate::{DType, Device, Dims, Element, Place, Result, Shape, Tensor, View, ViewMut, ensure, with_dtype};
@@ -33,7 +33,7 @@ pub fn start_copy(out: &Tensor, source: &Tensor) -> Result<()> {
 #[inline]
 fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, source: &Tensor) -> Result<()> {
     out.pairs_with(source)?;
-    if out.is_empty() || out.is_set_to(source) || fast_path::try_queue(&IDENTITY, Output::Whole(out), &[source], &[])? {
+    if out.is_empty() || out.is_set_to(source) {
         return Ok(());
     }
     let (to, from) = (out.device()?, source.device()?);
@@ -107,10 +107,9 @@ pub fn cat(out: &mut Tensor, parts: &[Tensor], dim: Option<usize>) -> Result<()>
     for part in parts {
         let len = part.size(dim).unwrap_or(1);
         let piece = out.narrow(dim, start, len)?;
-        if !is_discarded {
-            copy(&piece, &part)?;
-        } else if !fast_path::try_queue(&IDENTITY, Output::Piece(&piece), &[&part], &[])? {
-            format::pointwise(device, &IDENTITY, Output::Piece(&piece), &[&part], &[])?;
+        match is_discarded {
+            true => format::pointwise(device, &IDENTITY, Output::Piece(&piece), &[&part], &[])?,
+            false => copy(&piece, &part)?,
         }
         start += len;
     }

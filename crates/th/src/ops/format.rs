@@ -94,12 +94,6 @@ impl Tensor {
     }
 }
 
-/// Whether an input lets a pointwise result be held in the type `narrow`. A running total, which has the `depth` of its
-/// writes in place, gets its 32 bits after a few steps.
-pub(super) fn allows_narrow_result(narrow: DType, held: DType, depth: u8, is_broadcast: bool) -> bool {
-    (held == narrow || is_broadcast) && (depth < exec::MOST_DEPTH || !held.is_narrow())
-}
-
 /// The format of a pointwise result that overwrites `out`: that of an input, where one is NHWC.
 fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     let nhwc = op.reads.iter().filter(|read| read.format().nhwc.is_some()).map(|read| read.region.layout());
@@ -114,8 +108,10 @@ fn result_format(op: &Recorder, formula: &Formula, out: &Tensor) -> Format {
     let narrow = Precision::current().activations();
     let is_broadcast = |layout: &Layout| layout.dims().any(|(size, stride)| size > 1 && stride == 0);
     let allows = |read: &Located| {
-        let depth = read.value.as_ref().map_or(0, |value| value.depth);
-        allows_narrow_result(narrow, read.format().dtype, depth, read.region.strided().is_some_and(is_broadcast))
+        let (held, depth) = (read.format().dtype, read.value.as_ref().map_or(0, |value| value.depth));
+        // A running total gets its 32 bits after a few steps.
+        let is_total = held.is_narrow() && depth >= exec::MOST_DEPTH;
+        (held == narrow || read.region.strided().is_some_and(is_broadcast)) && !is_total
     };
     let is_narrow = inherited.is_some() && formula.suits_16_bits && op.reads.iter().all(allows);
     out.nhwc(dim, if is_narrow { narrow } else { DType::Float }).unwrap_or(Format::plain(out.dtype()))

@@ -7,7 +7,6 @@
 mod convolve;
 mod copy;
 mod create;
-mod fast_path;
 mod format;
 pub mod formulas;
 mod histogram;

@@ -3,7 +3,7 @@
 use super::format::Output;
 use super::formulas::*;
 use super::packed::map_packed;
-use super::{copy, extreme, fast_path, format};
+use super::{copy, extreme, format};
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::{DType, Family, Result, Tensor, ensure};
@@ -76,16 +76,7 @@ pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalar
 
 /// Like [`apply`], for operands that are known to pair and to suit the formula. On a Cuda device, any may be of halves
 /// where others are of floats.
-#[inline]
 pub fn apply_mixed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
-    if out.kind().cuda && fast_path::try_queue(formula, Output::Whole(out), inputs, scalars)? {
-        return Ok(());
-    }
-    apply_generally(formula, out, inputs, scalars)
-}
-
-#[inline(never)]
-fn apply_generally(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     let device = out.device_with(inputs.iter().copied())?;
     if let Some(nth) = inputs.iter().position(|input| input.clashes_with(out)) {
         let (copy, mut inputs) = (inputs[nth].duplicate()?, SmallVec::<[_; MAX_INPUTS]>::from(inputs));

@@ -2,8 +2,8 @@
 //! runs at once. Either way the operands are checked now.
 
 use crate::context::{self, Settings};
-use crate::exec::{self, Draft, Format, Kernel, Kind, Operand, Region, Value, Writes};
-use crate::exec::{ReadSlot, Views, WriteSlot};
+use crate::exec::{self, Entry, Format, Inputs, Kernel, Kind, Operation, Region, Target, Value};
+use crate::exec::{ReadSlot, Views, WriteSlot, calls, emplace};
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
 use crate::{Device, Result, Storage, Tensor, View, ViewMut};
@@ -164,29 +164,36 @@ impl Recorder {
 
     fn enqueue(&mut self, kind: Kind) -> Result<()> {
         self.device.check_compiler()?;
-        let mut draft = Draft::new(self.device, kind, self.reads.len(), false);
+        let (mut shared, mut inputs) = (emplace(|| Operation::new(self.device, kind)), Inputs::default());
+        let operation = Rc::get_mut(&mut shared).expect("it is new");
         for Located { value, region, .. } in &mut self.reads {
-            draft.read(Operand { value: value.take().expect("it is private"), region: std::mem::take(region) });
+            let value = value.take().expect("it is private");
+            if !value.is_current.get() {
+                calls::abandon();
+            }
+            inputs.add(value);
+            operation.reads.push(std::mem::take(region));
         }
-        let (mut targets, mut writes) = (SmallVec::new(), Writes::new());
+        let (mut targets, mut firsts) = (SmallVec::<[Target; 1]>::new(), SmallVec::<[usize; 4]>::new());
         for nth in 0..self.writes.len() {
             let Written { storage, format, len, .. } = &self.writes[nth];
             let is_same = |other: &Written| Arc::ptr_eq(&other.storage, storage);
             // Outputs in one storage, as the gradients of a weight and a bias often are, make one value.
-            let output = match self.writes[..nth].iter().position(is_same) {
-                Some(earlier) => writes[earlier].0,
-                None => {
-                    let mut contents = storage.contents().expect("it is private");
-                    targets.push(match len.filter(|_| !self.writes[nth + 1..].iter().any(is_same)) {
-                        Some(len) => contents.overwrite(len, *format, self.is_in_place(storage)),
-                        None => contents.update(),
-                    });
-                    targets.len() - 1
-                }
-            };
-            writes.push((output, std::mem::take(&mut self.writes[nth].region)));
+            let output = firsts.iter().position(|&first| is_same(&self.writes[first])).unwrap_or_else(|| {
+                let mut contents = storage.contents().expect("it is private");
+                targets.push(match len.filter(|_| !self.writes[nth + 1..].iter().any(is_same)) {
+                    Some(len) => contents.overwrite(len, *format, self.is_in_place(storage)),
+                    None => contents.update(),
+                });
+                targets.len() - 1
+            });
+            firsts.extend((output == firsts.len()).then_some(nth));
+            operation.write(output, std::mem::take(&mut self.writes[nth].region));
         }
-        exec::push(draft.finish(targets, writes));
+        operation.outputs.extend(targets.iter().map(Target::output));
+        let written = firsts.iter().map(|&first| &self.writes[first].storage);
+        calls::note_op(&shared, self.reads.iter().map(|read| &read.storage), written);
+        exec::push(Entry::new(shared, inputs, targets));
         Ok(())
     }
 

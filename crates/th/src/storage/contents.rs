@@ -5,9 +5,9 @@
 //! that reaches past the top merges them.
 
 use crate::buffer::Span;
-use crate::exec::{self, Draft, Format, History, Kind, Operand, Planes, Region, Target, Value, Views, emplace};
+use crate::exec::{self, Entry, Format, History, Kind, Planes, Region, Target, Value, Views, emplace};
 use crate::{DType, Device, Layout, Result};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::rc::Rc;
 
 const FEW_PIECES: usize = 8;
@@ -76,6 +76,18 @@ impl Contents {
         Format::plain(self.dtype)
     }
 
+    /// Adds to a key all that decides which ops an access queues. `None` if that is more than the top value.
+    #[inline]
+    pub fn describe(&self, key: &mut Vec<usize>) -> Option<()> {
+        key.extend([std::ptr::from_ref(self.device).addr(), self.len]);
+        let Some(Piece { value: top, .. }) = self.pieces.last() else { return Some(()) };
+        let (Format { dtype, nhwc }, depth) = (top.format, top.depth.min(exec::MOST_DEPTH + 1));
+        let flags = [dtype as u8, depth, top.is_undefined.into(), nhwc.is_some().into()];
+        key.extend([top.len, u32::from_le_bytes(flags) as usize]);
+        nhwc.inspect(|planes| key.extend([planes.channels, planes.positions]));
+        (self.pieces.len() < FEW_PIECES).then_some(())
+    }
+
     /// Allocates now, so that a size that cannot be had is the error of the call that asked for it.
     pub fn resize(&mut self, len: usize, capacity: usize) -> Result<()> {
         if len == 0 {
@@ -109,13 +121,12 @@ impl Contents {
     }
 
     /// Queues an op that the script did not ask for.
-    fn push(&self, kind: Kind, from: Option<Operand>, target: Target, to: Region) {
-        let mut draft = Draft::new(self.device, kind, 1, true);
-        from.into_iter().for_each(|from| draft.read(from));
-        exec::push(draft.finish(smallvec![target], smallvec![(0, to)]));
+    fn push(&self, kind: Kind, from: Option<(Rc<Value>, Region)>, target: Target, to: Region) {
+        exec::calls::abandon();
+        exec::push(Entry::simple((self.device, kind, true), from, (target, to)));
     }
 
-    fn copy(&self, target: Target, to: Region, from: Operand) {
+    fn copy(&self, target: Target, to: Region, from: (Rc<Value>, Region)) {
         let device = self.device;
         let copy = move |views: &Views| device.copy(&views.writes[0], &views.reads[0]);
         self.push(Kind::Kernel(Box::new(copy), 0), Some(from), target, to);
@@ -136,7 +147,7 @@ impl Contents {
         let mut next = value.successor(format);
         next.is_undefined = value.is_undefined;
         let target = self.replace(false, |_| next);
-        self.copy(target, to, Operand { value, region });
+        self.copy(target, to, (value, region));
     }
 
     /// Whether the pieces should be merged, which computes again those that have no buffer.
@@ -169,7 +180,7 @@ impl Contents {
                 0 => value.retire(),
                 len => {
                     let target = self.update();
-                    self.copy(target, Region::vector(start, len), Operand { value, region: Region::vector(0, len) });
+                    self.copy(target, Region::vector(start, len), (value, Region::vector(0, len)));
                 }
             }
         }
@@ -182,8 +193,7 @@ impl Contents {
         if cut < value.len / TRIMMED_SHARE || cut * value.format.dtype.width() < self.device.least_recomputed_bytes() {
             return;
         }
-        let from =
-            Operand { value: value.clone(), region: value.format.locate(cut, &layout).expect("it is whole planes") };
+        let from = (value.clone(), value.format.locate(cut, &layout).expect("it is whole planes"));
         let target = self.replace(false, |top| {
             Value::new(top.device, Format::plain(top.format.dtype), layout.len(), &History::default())
         });

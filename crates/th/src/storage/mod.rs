@@ -14,6 +14,7 @@ pub(crate) use contents::Contents;
 pub use mirror::Mirror;
 
 use crate::buffer::{Buffer, Memory, Span};
+use crate::exec::calls;
 use crate::view::bytes_in;
 use crate::{DType, Device, Kind, Layout, Place, Result, ViewMut, context, ensure, lock};
 use confined::Confined;
@@ -77,7 +78,12 @@ impl Storage {
     /// The elements start with unspecified values.
     pub fn new(dtype: DType, device: Device, len: usize) -> Result<Arc<Self>> {
         let storage = Self::over(dtype, device, Source::Device, Span::default());
-        storage.resize(len).map(|()| Arc::new(storage))
+        let contents = storage.contents().map(|mut contents| contents.resize(len, len));
+        let storage = contents.unwrap_or_else(|| storage.resize(len)).map(|()| Arc::new(storage))?;
+        if storage.is_private() {
+            calls::note_storage(&storage);
+        }
+        Ok(storage)
     }
 
     /// Like [`Self::new`], on the host.
@@ -156,6 +162,7 @@ impl Storage {
         if let Some(mut contents) = self.contents() {
             let (old, capacity) = (contents.len(), contents.capacity());
             return if wanted(old) {
+                calls::abandon();
                 with_room(capacity, &mut |capacity| contents.resize(len, capacity))
             } else {
                 Ok(())

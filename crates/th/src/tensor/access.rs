@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::buffer::Span;
-use crate::exec::Format;
+use crate::exec::{Format, PackedUse, note_packed};
 use crate::view::check_bounds;
 use crate::{Element, Packing, Place, Result, Storage, Tensor, View, ViewMut, cpu, device, invalid, with_dtype};
 use std::sync::Arc;
@@ -94,24 +94,24 @@ impl Tensor {
     /// from the packed-weight cache.
     pub fn packed(&self, packing: Packing, pack: impl FnOnce() -> Result<Self>) -> Result<Self> {
         let view = self.read()?;
-        let Some(cache) = view.buffer.as_ref().map(|buffer| &buffer.packed).filter(|cache| cache.is_enabled()) else {
-            return pack();
-        };
+        let Some(buffer) = view.buffer.as_ref().filter(|buffer| buffer.packed.is_enabled()) else { return pack() };
         let (device, key) = (self.device()?, (packing, view.address(), self.layout.clone()));
-        let is_repeated = match cache.get(&key) {
+        let is_repeated = match buffer.packed.get(&key) {
             Some(Some((span, dtype, layout))) => {
+                note_packed(|| Some(PackedUse::Kept(Arc::downgrade(span.buffer.as_ref()?))));
                 return Ok(Self::over(Storage::of_span(dtype, device, span), 0, layout));
             }
             entry => entry.is_some(),
         };
+        note_packed(|| (!is_repeated).then(|| PackedUse::First(buffer.address, key.clone())));
         let packed = pack()?;
         let kept = is_repeated.then(|| packed.read()).transpose()?;
-        if let Some(buffer) = kept.as_ref().and_then(|kept| kept.buffer.as_ref()) {
-            buffer.packed.reset(true);
+        if let Some(copy) = kept.as_ref().and_then(|kept| kept.buffer.as_ref()) {
+            copy.packed.reset(true);
             // The next use may be on another stream.
             device.fence()?;
         }
-        cache.insert(key, kept.map(|kept| (kept.span(), kept.dtype(), (*kept).clone())));
+        buffer.packed.insert(key, kept.map(|kept| (kept.span(), kept.dtype(), (*kept).clone())));
         Ok(packed)
     }
 

@@ -15,7 +15,7 @@ pub mod split_k;
 mod transpose;
 
 use crate::{Gpu, compiler, loader, stream};
-use th::device::{Reduction, Scan, Solver, Store};
+use th::device::{Capture, Reduction, Scan, Solver, Store};
 use th::formula::{Formula, IDENTITY};
 use th::program::Program;
 use th::{Backend, DType, Memory, Place, Result, View, ViewMut};
@@ -43,6 +43,10 @@ unsafe impl Backend for Gpu {
 
     fn submit(&self) -> Result<()> {
         self.stream(stream::current())?.ready()
+    }
+
+    fn capture(&self, launch: &mut dyn FnMut()) -> Option<Box<dyn Capture>> {
+        Some(self.capture_launches(launch)?)
     }
 
     fn check_compiler(&self) -> Result<()> {

@@ -81,6 +81,19 @@ impl FreeList {
         let higher = || self.bins.get(own + 1 + (self.occupied >> own >> 1).trailing_zeros() as usize)?.last();
         near.last().or_else(higher).map(|&(_, id)| id)
     }
+
+    /// Whether one block has all of a span. It looks at the best fits first.
+    fn contains(&self, span: Span) -> bool {
+        let covers = |free: Span| free.address <= span.address && span.address + span.size <= free.address + free.size;
+        let mut bins = self.occupied & u128::MAX << bin_of(span.size);
+        while bins != 0 {
+            if self.bins[bins.trailing_zeros() as usize].iter().rev().any(|&(free, _)| covers(free)) {
+                return true;
+            }
+            bins &= bins - 1;
+        }
+        false
+    }
 }
 
 #[derive(Default)]
@@ -157,6 +170,15 @@ impl Heap {
     /// Borrows if a new segment would pass the bound, or is more than a card that `is_short` can spare.
     pub fn borrow_unless_growing(&mut self, size: usize, is_short: bool) -> Option<BlockId> {
         (self.excess(size) > 0 || is_short && !is_small(size)).then(|| self.borrow(size))?
+    }
+
+    /// Whether all these spans are free. If so, `bytes` of them count as having been taken.
+    pub fn lend(&mut self, spans: &[Span], bytes: usize) -> bool {
+        let is_free = |&span: &Span| {
+            let (lower, own) = self.free.split_at(tier_of(span.size));
+            own.iter().chain(lower).any(|list| list.contains(span))
+        };
+        spans.iter().all(is_free).then(|| self.peak = self.peak.max(self.used + bytes)).is_some()
     }
 
     /// Removes the idle segments that a new one for a block of this size leaves no room for.

@@ -11,6 +11,7 @@ mod heap;
 #[cfg(test)]
 mod tests;
 
+use crate::capture::Capture;
 use crate::driver::{OUT_OF_MEMORY, call};
 use crate::gpu::PerCard;
 use crate::stream::{self, Event};
@@ -52,6 +53,15 @@ pub struct Statistics {
     pub allocated: usize,
     pub peak: usize,
     pub cached: usize,
+}
+
+/// The blocks that some launches took and gave back.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    spans: Vec<Span>,
+    /// The bytes that were allocated before them, and the most that they added to those.
+    floor: Option<usize>,
+    peak: usize,
 }
 
 struct Block {
@@ -130,6 +140,11 @@ impl Heaps {
     #[inline]
     fn hand_out(&mut self, gpu: &'static Gpu, owner: Owner, id: BlockId) -> Box<dyn Memory> {
         let span = self.of(owner).span(id);
+        gpu.note(|Capture { scratch, .. }| {
+            let floor = *scratch.floor.get_or_insert(self.allocated);
+            scratch.peak = scratch.peak.max((self.allocated + span.size).saturating_sub(floor));
+            scratch.spans.push(span);
+        });
         self.allocated += span.size;
         self.peak = self.peak.max(self.allocated);
         Box::new(Block { gpu, owner, id, span, born: stream::tick() })
@@ -152,7 +167,7 @@ fn drain_all() -> Result<()> {
     gpus()?.iter().filter(|gpu| gpu.is_open()).try_for_each(Gpu::drain)
 }
 
-// A pool is never locked while a stream is touched, since launching what waits there may allocate or free.
+// A pool is never locked while a stream is submitted, since launching what waits there may allocate or free.
 impl Gpu {
     fn pool_of(&self, owner: Owner) -> &Pool {
         if owner.is_some() { POOLS.of(self) } else { &PINNED }
@@ -168,6 +183,20 @@ impl Gpu {
                 self.block_in_new_segment(bytes, owner)
             }
         }
+    }
+
+    /// Has `queue` add launches that use a stream's scratch space, if that is free. It counts as allocated for a moment.
+    #[inline]
+    pub(crate) fn if_free(&self, stream: usize, scratch: &Scratch, queue: impl FnOnce()) -> bool {
+        let mut heaps = (!scratch.spans.is_empty()).then(|| lock(&POOLS.of(self).0));
+        if let Some(heaps) = &mut heaps {
+            if !heaps.of(Some(stream)).lend(&scratch.spans, scratch.peak) {
+                return false;
+            }
+            heaps.peak = heaps.peak.max(heaps.allocated + scratch.peak);
+        }
+        queue();
+        true
     }
 
     #[cold]

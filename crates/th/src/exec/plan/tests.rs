@@ -1,8 +1,8 @@
 use super::*;
-use crate::exec::{Draft, Format, History, Kernel, Operand, Views};
+use crate::exec::{Format, History, Kernel, Views};
 use crate::formula::IDENTITY;
 use crate::{DType, Device, Layout, Result};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::sync::LazyLock;
 
 /// Elements that are too few to be computed again on the stand-in, and enough.
@@ -45,6 +45,12 @@ fn root(len: usize) -> Rc<Value> {
     Rc::new(value)
 }
 
+#[derive(Clone)]
+struct Operand {
+    value: Rc<Value>,
+    region: Region,
+}
+
 fn strided(value: &Rc<Value>, offset: usize, sizes: &[usize], strides: &[usize]) -> Operand {
     Operand { value: value.clone(), region: Region::new(offset, &Layout::strided(sizes, strides).unwrap()) }
 }
@@ -69,9 +75,8 @@ impl Script {
     fn push(&mut self, kind: Kind, reads: &[Operand], target: Target, written: Region) -> Rc<Value> {
         let value = target.value.clone();
         target.previous.iter().for_each(|previous| previous.is_current.set(false));
-        let mut draft = Draft::new(*DEVICE, kind, reads.len(), false);
-        reads.iter().for_each(|read| draft.read(read.clone()));
-        self.0.push_back(draft.finish(smallvec![target], smallvec![(0, written)]));
+        let reads = reads.iter().cloned().map(|read| (read.value, read.region));
+        self.0.push_back(Entry::simple((*DEVICE, kind, false), reads, (target, written)));
         value
     }
 
