@@ -83,7 +83,7 @@ pub fn memory() -> (usize, usize) {
 
 /// A record for each kernel, and each layer and function that it ran for.
 fn kernel_times() -> th::Result<Output> {
-    let record = |((label, function, name), (launches, milliseconds)): (thc::trace::Origin, (usize, f64))| {
+    let record = |((label, function, name), (launches, milliseconds)): (thc::trace::Row, (usize, f64))| {
         let names = [("call", function.into()), ("name", name.into())];
         let numbers = [
             ("label", (label as usize).into()),

@@ -1,8 +1,11 @@
 //! What the work of a thread runs under: its device, its stream, the numerics, and who asked for it.
 
-use crate::{DType, Result, invalid};
-use std::cell::{Cell, RefCell};
+use crate::{DType, Result, invalid, lock};
+use rustc_hash::FxHashMap;
+use std::cell::Cell;
+use std::fmt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex};
 
 /// The rule for floats in convolutions and matrix products. Sums are kept in float under each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,8 +73,7 @@ pub fn set_deterministic(on: bool) {
 pub struct Settings {
     pub precision: Precision,
     pub deterministic: bool,
-    /// The Lua function that was called.
-    pub function: &'static str,
+    pub origin: Origin,
     /// The profiler's number for the layer that called it, or 0.
     pub label: u32,
 }
@@ -81,6 +83,7 @@ struct Context {
     device: Cell<usize>,
     stream: Cell<usize>,
     function: Cell<&'static str>,
+    layer: Cell<u32>,
     label: Cell<u32>,
     /// The settings of the op that the queue is launching.
     launching: Cell<Option<Settings>>,
@@ -92,11 +95,11 @@ thread_local! {
             device: Cell::new(0),
             stream: Cell::new(0),
             function: Cell::new("call"),
+            layer: Cell::new(0),
             label: Cell::new(0),
             launching: Cell::new(None),
         }
     };
-    static LAYER: RefCell<String> = const { RefCell::new(String::new()) };
 }
 
 impl Settings {
@@ -106,7 +109,7 @@ impl Settings {
             context.launching.get().unwrap_or_else(|| Self {
                 precision: Precision::ALL[PRECISION.load(Relaxed)],
                 deterministic: DETERMINISTIC.load(Relaxed),
-                function: context.function.get(),
+                origin: Origin { function: context.function.get(), layer: context.layer.get() },
                 label: context.label.get(),
             })
         })
@@ -161,13 +164,32 @@ pub fn set_label(label: u32) -> u32 {
     CONTEXT.with(|context| context.label.replace(label))
 }
 
-/// Names the layer at work for [`origin`]. An empty text means none.
+/// The descriptions of the layers that have been at work, each with its number, from 1. There is one for each place in a
+/// model that has a layer which checks indices.
+static LAYERS: LazyLock<Mutex<FxHashMap<String, u32>>> = LazyLock::new(Mutex::default);
+
+/// Names the layer at work for an [`Origin`]. An empty text means none.
 pub fn set_layer(description: &str) {
-    LAYER.with_borrow_mut(|layer| description.clone_into(layer));
+    let number = || {
+        let mut layers = lock(&LAYERS);
+        let next = layers.len() as u32 + 1;
+        layers.get(description).copied().unwrap_or_else(|| *layers.entry(description.into()).or_insert(next))
+    };
+    CONTEXT.with(|context| context.layer.set(if description.is_empty() { 0 } else { number() }));
 }
 
-/// Who is asking for work, for an error that a GPU finds after the call: `gather`, or `index by nn.LookupTable`.
-pub fn origin() -> String {
-    let function = CONTEXT.with(|context| context.function.get()).trim_matches('_');
-    LAYER.with_borrow(|layer| if layer.is_empty() { function.into() } else { [function, " by ", layer].concat() })
+/// Who asked for some work. It shows as `gather`, or as `index by nn.LookupTable`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// The Lua function that was called.
+    pub function: &'static str,
+    pub(crate) layer: u32,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.function.trim_matches('_'))?;
+        let layers = lock(&LAYERS);
+        layers.iter().find(|entry| *entry.1 == self.layer).map_or(Ok(()), |(layer, _)| write!(f, " by {layer}"))
+    }
 }

@@ -1,7 +1,6 @@
 //! Bad indices. A kernel records one in pinned memory, and the host reports it at its next synchronisation.
 //!
-//! A launch that checks indices carries the number of its [origin](context::origin). A card keeps one text for each function
-//! and place in a model that has launched such a kernel.
+//! A launch that checks indices carries the number of its [`Origin`].
 #![allow(unsafe_code)]
 
 use crate::arguments;
@@ -10,7 +9,8 @@ use crate::gpu::{Gpu, PerCard};
 use cudarc::driver::sys::{CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE};
 use rustc_hash::FxHashMap;
 use std::sync::{Mutex, OnceLock};
-use th::{Backend, Result, context, invalid, lock};
+use th::context::{Origin, Settings};
+use th::{Backend, Result, invalid, lock};
 
 /// The prelude's `Fault::Record`: a position, its bound (0 while there is no fault), and the origin's number.
 type Record = [i64; 3];
@@ -27,7 +27,7 @@ arguments! {
 struct Faults {
     /// Its address. It is never freed.
     record: OnceLock<usize>,
-    origins: Mutex<FxHashMap<String, usize>>,
+    origins: Mutex<FxHashMap<Origin, usize>>,
 }
 
 static FAULTS: PerCard<Faults> = PerCard::new();
@@ -35,8 +35,6 @@ static FAULTS: PerCard<Faults> = PerCard::new();
 impl Gpu {
     /// Where the next launch records a bad index.
     pub fn fault(&self) -> Result<Fault> {
-        // The origin is not part of a launch's key.
-        crate::capture::abandon();
         let faults = FAULTS.of(self);
         let record = match faults.record.get() {
             Some(&record) => record,
@@ -44,7 +42,7 @@ impl Gpu {
         };
         let mut origins = lock(&faults.origins);
         let next = origins.len();
-        Ok(Fault { record, origin: *origins.entry(context::origin()).or_insert(next) })
+        Ok(Fault { record, origin: *origins.entry(Settings::current().origin).or_insert(next) })
     }
 
     #[cold]
@@ -71,7 +69,8 @@ impl Gpu {
         // SAFETY: as above.
         unsafe { record.write_volatile(Record::default()) };
         let origins = lock(&FAULTS.of(self).origins);
-        let origin = origins.iter().find(|entry| *entry.1 as i64 == number).map_or("call", |entry| entry.0);
+        let origin =
+            origins.iter().find(|entry| *entry.1 as i64 == number).map_or("call".into(), |entry| entry.0.to_string());
         Err(invalid!(
             "index {position} out of range, expected 1 to {bound}, in an earlier {origin} on {}",
             self.place()

@@ -1,5 +1,5 @@
 //! The time that a card spends in each kernel, for `th --profile`. The kernels are those that run without it, but each
-//! is launched between two events, and so outside any graph. Totals are keyed by [`Origin`].
+//! is launched between two events, and so outside any graph. Totals are keyed by [`Row`].
 
 use crate::stream::{Event, Stream};
 use std::cell::Cell;
@@ -11,10 +11,10 @@ use th::context::Settings;
 use th::{Result, lock};
 
 /// The label of the layer and the Lua function that asked for the work, and the kernel's name.
-pub type Origin = (u32, &'static str, &'static str);
+pub type Row = (u32, &'static str, &'static str);
 
 /// Launches and milliseconds.
-pub type Totals = BTreeMap<Origin, (usize, f64)>;
+pub type Totals = BTreeMap<Row, (usize, f64)>;
 
 /// A call that takes longer than this has been loading a library's kernels, while the card stood idle.
 const LOADING: Duration = Duration::from_millis(2);
@@ -28,7 +28,7 @@ thread_local! {
 
 struct Trace {
     /// Each with the milliseconds that it spent loading.
-    running: VecDeque<(Origin, [Event; 2], f64)>,
+    running: VecDeque<(Row, [Event; 2], f64)>,
     totals: Totals,
 }
 
@@ -36,9 +36,9 @@ impl Trace {
     /// Adds up the launches that have ended.
     fn collect(&mut self) -> Result<()> {
         while self.running.front().is_some_and(|(_, [_, end], _)| !end.is_pending())
-            && let Some((origin, [start, end], loading)) = self.running.pop_front()
+            && let Some((row, [start, end], loading)) = self.running.pop_front()
         {
-            let (launches, milliseconds) = self.totals.entry(origin).or_default();
+            let (launches, milliseconds) = self.totals.entry(row).or_default();
             *launches += 1;
             *milliseconds += (f64::from(end.since(&start)?) - loading).max(0.0);
         }
@@ -70,11 +70,11 @@ impl Stream {
         if !IS_ON.load(Ordering::Relaxed) || IS_PAUSED.get() {
             return launch();
         }
-        let (Settings { label, function, .. }, began) = (Settings::current(), Instant::now());
+        let (Settings { label, origin, .. }, began) = (Settings::current(), Instant::now());
         let (events, took) = (self.bracket(launch)?, began.elapsed());
         let loading = if took > LOADING { took.as_secs_f64() * 1000.0 } else { 0.0 };
         let mut trace = lock(&TRACE);
-        trace.running.push_back(((label, function, name), events, loading));
+        trace.running.push_back(((label, origin.function, name), events, loading));
         trace.collect()
     }
 }

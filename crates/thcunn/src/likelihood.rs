@@ -60,6 +60,10 @@ impl Labels {
 }
 
 impl Likelihood for Layers {
+    fn reports_bad_labels_later(&self) -> bool {
+        true
+    }
+
     fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &likelihood::Labels) -> Result<()> {
         let blocks = labels.scores.lines().div_ceil(SHARE).min(MOST_BLOCKS);
         let partials = (blocks > 1).then(|| self.gpu.scratch(DType::Double, &[blocks, 2])).transpose()?;

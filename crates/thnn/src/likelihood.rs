@@ -3,7 +3,8 @@
 use crate::Cpu;
 use crate::softmax::Scores;
 use th::cpu::HOST;
-use th::ops::formulas::FILL;
+use th::exec::{Kernel, Views};
+use th::ops::{Recorder, formulas::FILL};
 use th::{Element, Family, Result, Tensor, View, ViewMut, ensure, with_dtype};
 
 /// A Long for each line of scores.
@@ -19,7 +20,12 @@ pub struct Labels {
 }
 
 /// `loss` and `weight` have one element. `weight` may be of any float type, since a half cannot count pixels.
-pub trait Likelihood {
+pub trait Likelihood: Sync {
+    /// Whether a label that is out of range is the error of the next synchronisation, rather than of these methods.
+    fn reports_bad_labels_later(&self) -> bool {
+        false
+    }
+
     fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &Labels) -> Result<()>;
 
     /// Writes all of `out`.
@@ -27,7 +33,7 @@ pub trait Likelihood {
 }
 
 pub struct Criterion<'a> {
-    pub kernels: &'a dyn Likelihood,
+    pub kernels: &'static dyn Likelihood,
     pub input: &'a Tensor,
     pub target: &'a Tensor,
     pub weights: Option<&'a Tensor>,
@@ -39,7 +45,8 @@ pub struct Criterion<'a> {
 }
 
 impl Criterion<'_> {
-    fn labels(&self) -> Result<Labels> {
+    /// Adds the labels to an op, and gives the way to them.
+    fn labels(&self, op: &mut Recorder) -> Result<impl Fn(&Views) -> Labels + use<>> {
         let Self { input, target, weights, total, .. } = *self;
         let (got, given) = (input.shape(), target.shape());
         if self.spatial {
@@ -60,25 +67,39 @@ impl Criterion<'_> {
         }
         ensure!(total.len() == 1 && Family::Floats.admits(total.kind()), "expected one float for the total weight");
         input.device_with([target, total].into_iter().chain(weights))?;
-        Ok(Labels {
-            scores,
-            labels: target.contiguous()?.read()?,
-            weights: weights.map(|weights| weights.contiguous()?.read()).transpose()?,
-            ignored: self.ignored.unwrap_or(i64::MIN),
-            average: self.average,
+        let labels = op.read(&*target.contiguous()?)?;
+        let weights = op.read_optional(weights.map(Tensor::contiguous).transpose()?.as_deref())?;
+        let (ignored, average) = (self.ignored.unwrap_or(i64::MIN), self.average);
+        Ok(move |views: &Views| {
+            let (labels, weights) = (views[labels].clone(), weights.map(|slot| views[slot].clone()));
+            Labels { scores, labels, weights, ignored, average }
         })
     }
 
+    fn run(&self, op: &mut Recorder, kernel: impl Kernel) -> Result<()> {
+        if self.kernels.reports_bad_labels_later() { op.run(0, kernel) } else { op.run_now(kernel) }
+    }
+
     pub fn forward(&self, out: &mut Tensor) -> Result<()> {
+        let (mut op, kernels) = (Recorder::new(self.input.device()?), self.kernels);
         out.resize_on(self.input.device()?, &[1])?;
-        let labels = self.labels()?;
-        self.kernels.likelihood(&out.write()?, &self.total.write()?, &self.input.contiguous()?.read()?, &labels)
+        let (labels, input) = (self.labels(&mut op)?, op.read(&*self.input.contiguous()?)?);
+        let (loss, total) = (op.update(out)?, op.update(self.total)?);
+        self.run(&mut op, move |views: &Views| {
+            kernels.likelihood(&views[loss], &views[total], &views[input], &labels(views))
+        })
     }
 
     pub fn backward(&self, out: &mut Tensor) -> Result<()> {
-        let labels = self.labels()?;
+        let (mut op, kernels) = (Recorder::new(self.input.device()?), self.kernels);
+        let (labels, total) = (self.labels(&mut op)?, op.read(self.total)?);
         out.resize_on(self.input.device()?, self.input.sizes())?;
-        out.write_packed(&[], |out| self.kernels.likelihood_gradient(&out.overwrite()?, &self.total.read()?, &labels))
+        out.write_packed(&[self.target, self.total, self.weights.unwrap_or(self.total)], |out| {
+            let out = op.overwrite(out)?;
+            self.run(&mut op, move |views: &Views| {
+                kernels.likelihood_gradient(&views[out], &views[total], &labels(views))
+            })
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use super::queue;
 use super::repeats::{Key, Repeats, Sighting};
 use crate::context::{self, Settings};
 use crate::{DType, Device, Layout, Result, Storage, Tensor, device};
+use arrayvec::ArrayVec;
 use smallvec::SmallVec;
 use std::cell::{Cell, RefCell};
 use std::num::NonZeroUsize;
@@ -17,7 +18,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 /// Bounds on a record, which is thus a few kilobytes.
-const MOST_WORDS: usize = 512;
+const MOST_STORAGES: usize = 24;
 const MOST_STEPS: usize = 64;
 
 /// The place of a storage among those of a call: first its arguments', and then those that it creates.
@@ -63,31 +64,30 @@ thread_local! {
 /// All that a call's effect depends on.
 pub struct Description<'k, 'a> {
     key: &'k mut Key,
-    storages: SmallVec<[&'a Arc<Storage>; 12]>,
+    storages: ArrayVec<&'a Arc<Storage>, MOST_STORAGES>,
 }
 
 impl<'a> Description<'_, 'a> {
-    /// Words that tell the function, and any argument but a tensor, from all others.
-    /// `None` if there are too many.
-    #[inline]
+    /// Adds words that tell the function, or an argument that is no tensor, from all others. `None` if there are too many.
+    #[inline(always)]
     pub fn add<const N: usize>(&mut self, words: [usize; N]) -> Option<()> {
-        (self.key.len() < MOST_WORDS).then(|| self.key.extend(words))
+        self.key.add(words)
     }
 
-    /// `None` unless it is a Cuda tensor that takes part in the queue.
-    #[inline]
+    /// `None` unless it is a Cuda tensor that takes part in the queue. Its first word is below 2^32.
+    #[inline(always)]
     pub fn add_tensor(&mut self, x: &'a Tensor) -> Option<()> {
         x.kind().cuda.then_some(())?;
-        self.add([x.rank() << 8 | x.dtype() as usize, x.offset()])?;
-        x.dims().for_each(|(size, stride)| self.key.extend([size, stride]));
-        let Some(storage) = x.storage() else { return self.add([usize::MAX]) };
-        let known = self.storages.iter().position(|other| Arc::ptr_eq(other, storage));
-        self.key.push(known.unwrap_or(self.storages.len()));
-        if known.is_none() {
-            storage.contents()?.describe(self.key)?;
-            self.storages.push(storage);
-        }
-        Some(())
+        let slot = x.storage().map_or(MOST_STORAGES, |storage| {
+            self.storages.iter().position(|other| Arc::ptr_eq(other, storage)).unwrap_or(self.storages.len())
+        });
+        self.add([x.rank() << 16 | slot << 8 | x.dtype() as usize, x.offset()])?;
+        x.dims().try_for_each(|(size, stride)| self.add([size, stride]))?;
+        let Some(storage) = x.storage().filter(|_| slot == self.storages.len()) else { return Some(()) };
+        self.storages.try_push(storage).ok()?;
+        let (form, nhwc) = storage.contents()?.form()?;
+        self.add(form)?;
+        nhwc.map_or(Some(()), |planes| self.add([planes.channels, planes.positions]))
     }
 }
 
@@ -109,14 +109,17 @@ pub fn recall<'a>(
         return Recall::Unknown;
     }
     CALLS.with_borrow_mut(|Calls { records, key, .. }| {
-        let Settings { precision, deterministic, label, .. } = Settings::current();
+        let Settings { precision, deterministic, origin, label } = Settings::current();
         key.clear();
-        key.extend([context::device(), (label as usize) << 8 | (precision as usize) << 1 | usize::from(deterministic)]);
-        let mut description = Description { key, storages: SmallVec::new() };
-        if describe(&mut description).is_none() {
+        let settings = [
+            context::device() << 8 | (precision as usize) << 1 | usize::from(deterministic),
+            (origin.layer as usize) << 32 | label as usize,
+        ];
+        let mut description = Description { key, storages: ArrayVec::new() };
+        if description.add(settings).and_then(|()| describe(&mut description)).is_none() {
             return Recall::Unknown;
         }
-        let Description { key, storages } = &description;
+        let (key, storages) = (description.key.words(), &description.storages);
         match records.sight(key) {
             Sighting::Known(Some(record)) => Recall::Replayed(record.replay(storages, returned)),
             Sighting::Repeated => Recall::Recording(Recording::start(key, storages)),
@@ -164,7 +167,7 @@ impl Record {
 }
 
 /// A call in progress. One that fails drops this, and may be recorded the next time.
-pub struct Recording(Key);
+pub struct Recording(Box<[usize]>);
 
 impl Drop for Recording {
     fn drop(&mut self) {

@@ -75,7 +75,7 @@ impl Captures {
         buffers: &[Option<Arc<Buffer>>],
         mut launch: impl FnMut() -> Result<bool>,
     ) -> Result<bool> {
-        match self.describe(group, buffers).map_or(Sighting::Other, |()| self.known.sight(&self.key)) {
+        match self.describe(group, buffers).map_or(Sighting::Other, |()| self.known.sight(self.key.words())) {
             Sighting::Other => return launch(),
             Sighting::Known(captured) if captured.replay(group)? => return Ok(true),
             _ => {}
@@ -84,7 +84,7 @@ impl Captures {
         PACKED_USES.set(Some(Vec::new()));
         let launches = group.entry(0).op.device.capture(&mut || outcome = launch());
         if let (Some(packed), Some(launches), Ok(true)) = (PACKED_USES.take(), launches, &outcome) {
-            self.known.insert(&self.key, Captured { launches, packed });
+            self.known.insert(self.key.words(), Captured { launches, packed });
         }
         outcome
     }
@@ -94,14 +94,13 @@ impl Captures {
     fn describe(&mut self, group: &Group, buffers: &[Option<Arc<Buffer>>]) -> Option<()> {
         let (key, first) = (&mut self.key, &group.entry(0).op);
         key.clear();
-        key.extend([context::stream(), group.members.len()]);
+        key.add([context::stream(), group.members.len()])?;
         for (member, entry) in group.members.iter().zip(group.entries()) {
             let inputs = member.inputs.iter().fold(0, |all, input| all << 8 | usize::from(input.code()));
-            key.extend([entry.op.serial.get()?.get(), inputs]);
+            key.add([entry.op.serial.get()?.get(), inputs])?;
         }
-        key.extend(first.inputs().iter().map(|value| value.address()));
-        key.extend(group.loads.iter().map(|(value, _)| value.address()));
-        key.extend(buffers.iter().map(|buffer| buffer.as_ref().map_or(0, |buffer| buffer.address)));
-        Some(())
+        first.inputs().iter().try_for_each(|value| key.add([value.address()]))?;
+        group.loads.iter().try_for_each(|(value, _)| key.add([value.address()]))?;
+        buffers.iter().try_for_each(|buffer| key.add([buffer.as_ref().map_or(0, |buffer| buffer.address)]))
     }
 }

@@ -214,6 +214,6 @@ fn recipes_for(values: impl IntoIterator<Item = Rc<Value>>) -> Vec<Rc<Op>> {
 fn blame(op: &Op, error: Error) -> Error {
     match error {
         Error::OutOfMemory { .. } => error,
-        _ => Error::Device(format!("{error}, in an earlier {}", op.settings.function.trim_matches('_'))),
+        _ => Error::Device(format!("{error}, in an earlier {}", op.settings.origin)),
     }
 }

@@ -6,13 +6,13 @@
 #[cfg(test)]
 mod tests;
 
-use super::dataflow::{Op, Value};
+use super::dataflow::Value;
 use super::entry::{Entry, Target};
 use super::format::Region;
 use super::kernel::Kind;
 use crate::formula::MAX_INPUTS;
 use crate::program::Input;
-use smallvec::SmallVec;
+use arrayvec::ArrayVec;
 use std::collections::VecDeque;
 use std::ptr;
 use std::rc::Rc;
@@ -38,10 +38,18 @@ pub struct Member<'a> {
     entry: &'a Entry,
     /// Its first result.
     value: &'a Value,
+    operands: &'a [Rc<Value>],
     pub inputs: [Input; MAX_INPUTS],
     /// Whether the op is kept as the recipe of its results.
     pub is_recipe: bool,
     pub is_stored: bool,
+}
+
+impl Member<'_> {
+    #[inline]
+    fn uses(&self, value: &Value) -> u32 {
+        self.operands.iter().filter(|&operand| ptr::eq(&**operand, value)).count() as u32
+    }
 }
 
 /// Where a stored result goes.
@@ -57,16 +65,14 @@ pub enum Destination<'a> {
 
 pub struct Group<'a> {
     queue: &'a VecDeque<Entry>,
-    pub members: SmallVec<[Member<'a>; MOST_MEMBERS]>,
-    /// Those of all members, each with whether that member is a recipe.
-    operands: SmallVec<[(&'a Value, bool); 3 * MOST_MEMBERS]>,
-    pub loads: SmallVec<[(&'a Rc<Value>, &'a Region); MOST_LOADS]>,
+    pub members: ArrayVec<Member<'a>, MOST_MEMBERS>,
+    pub loads: ArrayVec<(&'a Rc<Value>, &'a Region), MOST_LOADS>,
 }
 
 /// Plans the launch of the queue's first op, alone unless it may `fuse`.
 #[inline(always)]
 pub fn plan(queue: &VecDeque<Entry>, fuse: bool) -> Group<'_> {
-    let mut group = Group { queue, members: SmallVec::new(), operands: SmallVec::new(), loads: SmallVec::new() };
+    let mut group = Group { queue, members: ArrayVec::new(), loads: ArrayVec::new() };
     group.gather(fuse);
     group
 }
@@ -122,31 +128,37 @@ impl<'a> Group<'a> {
         self.members.get(nth).filter(|member| ptr::eq(member.value, value)).map(|_| nth)
     }
 
-    /// How many operands of the group's ops name a value.
+    /// How many operands of the members, a proposed one included, name a value.
     fn uses(&self, value: &Value) -> u32 {
         // Spares the search for a result that nobody reads.
         if value.pending.get() == 0 {
             return 0;
         }
-        self.operands.iter().filter(|used| ptr::eq(used.0, value)).count() as u32
+        self.members.iter().map(|member| member.uses(value)).sum()
     }
 
     fn is_in_a_recipe(&self, value: &Value) -> bool {
-        value.pending.get() > 0 && self.operands.iter().any(|&(used, is_recipe)| is_recipe && ptr::eq(used, value))
+        value.pending.get() > 0 && self.members.iter().any(|member| member.is_recipe && member.uses(value) > 0)
     }
 
     /// Adds a member on trial, which has no inputs as yet.
     fn propose(&mut self, index: usize, entry: &'a Entry) {
         let (value, inputs) = (&*entry.targets[0].value, [Input::Sums; MAX_INPUTS]);
-        self.members.push(Member { index, entry, value, inputs, is_recipe: false, is_stored: true });
+        self.members.push(Member {
+            index,
+            entry,
+            value,
+            operands: &entry.op.operands,
+            inputs,
+            is_recipe: false,
+            is_stored: true,
+        });
     }
 
     fn accept(&mut self) {
         let nth = self.members.len() - 1;
         let Member { entry, value, .. } = self.members[nth];
-        let is_recipe = self.is_worth_a_recipe(entry);
-        self.operands.extend(entry.op.operands().map(|operand| (&**operand, is_recipe)));
-        self.members[nth].is_recipe = is_recipe;
+        self.members[nth].is_recipe = self.is_worth_a_recipe(entry);
         value.member.set(nth as u8);
     }
 
@@ -188,8 +200,8 @@ impl<'a> Group<'a> {
     }
 
     /// Whether a partial write would change an element that the group uses at another position, or that others need.
-    fn clashes(&self, op: &Op, mut base: &'a Rc<Value>, region: &Region) -> bool {
-        if self.producer(base).is_some() && base.pending.get() > self.uses(base) + op.uses(base) as u32 {
+    fn clashes(&self, mut base: &'a Rc<Value>, region: &Region) -> bool {
+        if self.producer(base).is_some() && base.pending.get() > self.uses(base) {
             return true;
         }
         let clashes = |other: &Region| other != region && other.may_overlap(region);
@@ -243,7 +255,7 @@ impl<'a> Group<'a> {
             self.members[proposed].inputs[place] = input;
         }
         let fits = match &target.previous {
-            Some(base) if target.is_partial => !self.clashes(op, base, written),
+            Some(base) if target.is_partial => !self.clashes(base, written),
             // A long op that overwrites a member's result without reading it would only add a buffer to the kernel.
             Some(previous) => follows || op.len < LONG || self.producer(previous).is_none(),
             None => true,

@@ -28,15 +28,15 @@ pub struct Recipes {
     slack: usize,
     /// Values that were read, and that have no history to say if they will be again. Each has its bytes.
     probation: VecDeque<(Weak<Value>, usize)>,
-    /// The origins of such values that were then missed. It is the only history that new tensors have.
-    missed: FxHashSet<Origin>,
+    /// The likenesses of such values that were then missed. It is the only history that new tensors have.
+    missed: FxHashSet<Likeness>,
 }
 
 /// The Lua function that made a value, and its length.
-type Origin = (&'static str, usize);
+type Likeness = (&'static str, usize);
 
-fn origin(value: &Value) -> Option<Origin> {
-    value.recipe().map(|op| (op.settings.function, value.len))
+fn likeness(value: &Value) -> Option<Likeness> {
+    value.recipe().map(|op| (op.settings.origin.function, value.len))
 }
 
 impl Recipes {
@@ -97,11 +97,11 @@ impl Recipes {
         if self.missed.len() >= MOST_MISSED {
             self.missed.clear();
         }
-        self.missed.extend(origin(value).filter(|_| value.expected.is_none()));
+        self.missed.extend(likeness(value).filter(|_| value.expected.is_none()));
     }
 
     fn is_like_a_miss(&self, value: &Value) -> bool {
-        !self.missed.is_empty() && origin(value).is_some_and(|origin| self.missed.contains(&origin))
+        !self.missed.is_empty() && likeness(value).is_some_and(|likeness| self.missed.contains(&likeness))
     }
 
     fn put_on_probation(&mut self, value: &Rc<Value>) {

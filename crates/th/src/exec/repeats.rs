@@ -3,11 +3,42 @@
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use std::hash::BuildHasher;
 
+const MOST_WORDS: usize = 256;
 const MOST_ENTRIES: usize = 1 << 13;
 /// A full table is emptied once it has turned so many away. So it still serves most of a loop that is too long for it.
 const MOST_REFUSALS: usize = 16 * MOST_ENTRIES;
 
-pub(super) type Key = Vec<usize>;
+/// The words that a key is written into.
+pub(super) struct Key {
+    words: [usize; MOST_WORDS],
+    len: usize,
+}
+
+impl Default for Key {
+    fn default() -> Self {
+        Self { words: [0; _], len: 0 }
+    }
+}
+
+impl Key {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// `None` if the key would be too long.
+    #[inline(always)]
+    pub fn add<const N: usize>(&mut self, words: [usize; N]) -> Option<()> {
+        *self.words.get_mut(self.len..)?.first_chunk_mut()? = words;
+        self.len += N;
+        Some(())
+    }
+
+    #[inline]
+    pub fn words(&self) -> &[usize] {
+        &self.words[..self.len]
+    }
+}
 
 pub(super) enum Sighting<'a, V> {
     Known(&'a V),

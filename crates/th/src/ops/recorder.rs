@@ -148,6 +148,11 @@ impl Recorder {
         if self.can_wait() {
             return self.enqueue(Kind::Kernel(Box::new(kernel), multiplies));
         }
+        self.run_now(kernel)
+    }
+
+    /// For a kernel whose errors belong to the call.
+    pub fn run_now(&mut self, kernel: impl Kernel) -> Result<()> {
         let (device, views) = (self.device, self.views()?);
         let outcome = Settings::current().launch(|| kernel.launch(&views));
         if context::is_launching() { outcome } else { device.submit().and(outcome) }

@@ -76,16 +76,15 @@ impl Contents {
         Format::plain(self.dtype)
     }
 
-    /// Adds to a key all that decides which ops an access queues. `None` if that is more than the top value.
-    #[inline]
-    pub fn describe(&self, key: &mut Vec<usize>) -> Option<()> {
-        key.extend([std::ptr::from_ref(self.device).addr(), self.len]);
-        let Some(Piece { value: top, .. }) = self.pieces.last() else { return Some(()) };
+    /// All that decides which ops an access queues: some words, and the planes of NHWC. `None` if more than the top
+    /// value may do so.
+    #[inline(always)]
+    pub fn form(&self) -> Option<([usize; 4], Option<Planes>)> {
+        let device = std::ptr::from_ref(self.device).addr();
+        let Some(Piece { value: top, .. }) = self.pieces.last() else { return Some(([device, 0, 0, 0], None)) };
         let (Format { dtype, nhwc }, depth) = (top.format, top.depth.min(exec::MOST_DEPTH + 1));
-        let flags = [dtype as u8, depth, top.is_undefined.into(), nhwc.is_some().into()];
-        key.extend([top.len, u32::from_le_bytes(flags) as usize]);
-        nhwc.inspect(|planes| key.extend([planes.channels, planes.positions]));
-        (self.pieces.len() < FEW_PIECES).then_some(())
+        let flags = u32::from_le_bytes([dtype as u8, depth, top.is_undefined.into(), nhwc.is_some().into()]);
+        (self.pieces.len() < FEW_PIECES).then_some(([device, self.len, top.len, flags as usize], nhwc))
     }
 
     /// Allocates now, so that a size that cannot be had is the error of the call that asked for it.
