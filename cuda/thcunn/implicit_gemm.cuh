@@ -155,6 +155,7 @@ template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS> stru
     Long rows, columns;
     // Where the first row's sums go, and the steps to the next pixel along each axis, the next sample and slice.
     Long first_position, position_steps[3], sample_step, slice_step;
+    Long is_backwards;
 
     __device__ Site unit_site(unsigned index) const {
         const unsigned unit = units.split(index);
@@ -225,7 +226,7 @@ template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS> stru
         extern __shared__ __align__(128) Byte memory[];
         Shared& shared = *reinterpret_cast<Shared*>(memory);
         // Blocks that have the same rows are neighbours in the grid, so that they share them in L2.
-        unsigned row_block = blockIdx.x;
+        unsigned row_block = is_backwards ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
         const unsigned column_block = column_blocks.split(row_block), phase = phases.split(row_block);
         const unsigned first_row = (row_block * (THREADS / WARP) + threadIdx.x / WARP) * WARP_ROWS;
         const unsigned lane = threadIdx.x % WARP, first_stage = blockIdx.y * unsigned(slice_stages);
@@ -234,7 +235,8 @@ template <class T, int PARTS, int TILES, int COLUMNS, int UNITS, int SLOTS> stru
             shared.weights, shared_address(shared.barriers),
             packed + ((phase * column_blocks.size + column_block) * stages + first_stage) * WEIGHT_UNITS};
         weights.open();
-        if (row_block == 0 && threadIdx.x < count) prefetch(weights.packed + threadIdx.x * WEIGHT_UNITS, WEIGHT_UNITS);
+        const bool is_first = blockIdx.x < column_blocks.size * phases.size;
+        if (is_first && threadIdx.x < count) prefetch(weights.packed + threadIdx.x * WEIGHT_UNITS, WEIGHT_UNITS);
 
         // A warp works out sites side by side: those of its rows, and those of the units of several stages.
         Site pixels[FETCHES], sites = source.pixel(first_row + lane % WARP_ROWS, phase);

@@ -153,7 +153,9 @@ template <class T, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> struct TmaConvo
     template <class Program> __device__ void run(const Program& program) const {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
         if (threadIdx.x < slots) arrival(threadIdx.x).init(1);
+        if (threadIdx.x == 0) asm volatile("prefetch.tensormap [%0];" ::"l"(&source) : "memory");
         __syncthreads();
+        await_earlier_kernels();
         if (threadIdx.x == 0) {
 #pragma unroll 1
             for (unsigned slot = 0; slot < slots; ++slot) fetch(slot, slot);
@@ -176,6 +178,9 @@ template <class T, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS> struct TmaConvo
 #endif
     }
 };
+
+template <class T, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS>
+constexpr bool has_prologue<TmaConvolution<T, SHIFTS_DOWN, SHIFTS_ACROSS, RUNS>> = true;
 
 template <class T, int SHIFTS_DOWN, int SHIFTS_ACROSS, int RUNS>
 constexpr int resident_blocks<TmaConvolution<T, SHIFTS_DOWN, SHIFTS_ACROSS, RUNS>> = 2;

@@ -13,6 +13,10 @@ local SMALL = {
    {'SpatialDilatedConvolution', input = {2, 8, 6, 5}, planes = 2, settings = {2, 3, 1, 1, 0, 3, 3, 2}},
    {'SpatialFullConvolution', input = {2, 3, 4, 5}, planes = 2, settings = {4, 4, 2, 2, 3, 3, 0, 0}},
    {'SpatialFullConvolution', input = {1, 2, 3, 2}, planes = 3, settings = {3, 2, 3, 2, 1, 0, 2, 1}},
+   -- Sums of a few terms into whole vectors of planes.
+   {'SpatialConvolutionMM', input = {2, 3, 7, 6}, planes = 8, settings = {3, 3, 2, 1, 1, 2}},
+   {'SpatialDilatedConvolution', input = {2, 2, 7, 8}, planes = 24, settings = {2, 5, 1, 2, 1, 3, 3, 2}},
+   {'SpatialFullConvolution', input = {2, 16, 3, 4}, planes = 2, settings = {4, 4, 2, 2, 1, 1, 0, 0}},
 }
 
 -- Large enough for cuDNN, and for im2col to need several pieces on the CPU; the last two on a GPU too.
@@ -134,6 +138,7 @@ for _, row in ipairs{
    {'SpatialConvolutionMM', input = {5, 8, 130, 150}, planes = 72, settings = {2, 2, 1, 1, 0, 0}},
    {'SpatialConvolutionMM', input = {1, 16, 190, 203}, planes = 32, settings = {3, 3, 1, 1, 0, 1}},
    {'SpatialDilatedConvolution', input = {2, 64, 35, 33}, planes = 32, settings = {3, 3, 1, 1, 2, 2, 2, 3}},
+   {'SpatialConvolutionMM', input = {3, 3, 90, 77}, planes = 128, settings = {3, 3, 1, 1, 1, 0}},
    {'SpatialFullConvolution', input = {2, 64, 29, 30}, planes = 64, settings = {3, 4, 2, 2, 1, 3, 1, 0}},
 } do
    t.test(title(row) .. ' keeps three digits at each lower precision', function()

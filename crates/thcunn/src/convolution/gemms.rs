@@ -75,6 +75,8 @@ pub struct Gemms {
     pub columns: usize,
     /// The first has the most rows.
     pub phases: SmallVec<[Phase; 1]>,
+    /// Whether the implicit GEMM starts from the last rows, which the layer before has left in the cache.
+    pub is_backwards: bool,
 }
 
 /// Every `step`th slice from `start` on.
@@ -135,7 +137,7 @@ impl Gemms {
             }
             phases = finer;
         }
-        Ok(Self { samples, extents, channels, pixels, columns, phases })
+        Ok(Self { samples, extents, channels, pixels, columns, phases, is_backwards: false })
     }
 
     /// The elements of the result.

@@ -51,6 +51,7 @@ arguments! {
         position_steps: [usize; 3],
         sample_step: usize,
         slice_step: usize,
+        is_backwards: usize,
     }
 }
 
@@ -158,6 +159,7 @@ impl Launch<'_> {
             position_steps: phase.steps.map(|step| step * columns),
             sample_step: gemms.pixels * columns,
             slice_step: gemms.len(),
+            is_backwards: gemms.is_backwards.into(),
         };
         assert_eq!(epilogue.len(), tiling.slices * gemms.len());
         let grid = [phase.batched() * tiling.blocks(rows, columns), tiling.slices];

@@ -3,6 +3,7 @@
 //! Where the best is not known beforehand, the first call with a new shape times the candidates on its own operands.
 //! Choices are keyed by [`Task`]; when there are more than [`MOST_SHAPES`], all are forgotten.
 
+mod direct;
 mod explicit_gemm;
 mod gemms;
 mod implicit_gemm;
@@ -42,6 +43,7 @@ enum Algorithm {
     ExplicitGemm,
     Tma,
     Thin,
+    Direct,
     Im2col,
     Cudnn(Arc<Plan>),
 }
@@ -53,6 +55,7 @@ impl std::fmt::Display for Algorithm {
             Self::ExplicitGemm => "explicit GEMM",
             Self::Tma => "TMA",
             Self::Thin => "thin",
+            Self::Direct => "direct",
             Self::Im2col => "im2col",
             Self::Cudnn(_) => "cuDNN",
         })
@@ -149,6 +152,7 @@ impl<'a> Job<'a> {
             }
             Algorithm::Tma => tma::run(layers, &self.gemms(false)?, source, self.dtype, epilogue),
             Algorithm::Thin => self.thin().expect("it was chosen").run(layers, self.reads, self.arithmetic(), epilogue),
+            Algorithm::Direct => direct::run(layers, &self.geometry, self.reads, epilogue),
             _ => Ok(false),
         }
     }
@@ -182,6 +186,8 @@ impl<'a> Job<'a> {
         let is_ours = matches!(fallback, Algorithm::ImplicitGemm);
         if is_ours && self.geometry.is_weight_bound() {
             return Ok(Algorithm::ExplicitGemm);
+        } else if direct::suits(self.pass, &self.geometry, self.reads[0]) {
+            return Ok(Algorithm::Direct);
         } else if self.geometry.multiplies() < LAUNCH_BOUND {
             return Ok(fallback);
         } else if is_ours && self.thin().is_some() {

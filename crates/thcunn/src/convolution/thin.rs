@@ -125,7 +125,8 @@ impl Thin {
         if !gpu.is_ready::<Fold>(&kernel, &epilogue)? {
             return Ok(false);
         }
-        let gemms = Gemms::new(self.pass, &self.inner, &self.weights(w)?, true)?;
+        // Its time goes in reading the source.
+        let gemms = Gemms { is_backwards: true, ..Gemms::new(self.pass, &self.inner, &self.weights(w)?, true)? };
         let rows = gemms.samples * gemms.pixels;
         let sums = Tensor::new(DType::Float, source.device()?, &[gemms.columns, rows])?.transpose(0, 1)?.write()?;
         implicit_gemm::run(layers, &gemms, source, arithmetic, &Program::storing(&sums))?;
