@@ -1,7 +1,8 @@
 //! Keeps each thread's freed small blocks for reuse, in front of `malloc`.
 //!
 //! The op queue frees hundreds of ops and values at a time, and glibc's own cache for a thread has seven blocks of each
-//! size; past those it takes a lock. Keyed by size. A thread keeps at most [`MOST_BYTES`], until it ends.
+//! size; past those it takes a lock. Keyed by size. At [`MOST_BYTES`] a thread gives them all back, so that sizes
+//! which are no longer asked for do not keep the others out.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -46,29 +47,31 @@ impl Cache {
         Some(block)
     }
 
-    /// Tells whether there was room.
-    ///
     /// # Safety
     /// The block is of this class, and is free.
-    unsafe fn push(&self, class: usize, block: *mut u8) -> bool {
-        let bytes = self.bytes.get() + layout_of(class).size();
-        if bytes <= MOST_BYTES {
-            // SAFETY: every class has the size and the alignment for a link.
-            unsafe { block.cast::<Link>().write(self.lists[class].replace(NonNull::new(block))) };
-            self.bytes.set(bytes);
+    unsafe fn push(&self, class: usize, block: *mut u8) {
+        if self.bytes.get() >= MOST_BYTES {
+            self.empty();
         }
-        bytes <= MOST_BYTES
+        // SAFETY: every class has the size and the alignment for a link.
+        unsafe { block.cast::<Link>().write(self.lists[class].replace(NonNull::new(block))) };
+        self.bytes.set(self.bytes.get() + layout_of(class).size());
     }
-}
 
-impl Drop for Cache {
-    fn drop(&mut self) {
+    #[cold]
+    fn empty(&self) {
         for class in 0..CLASSES {
             while let Some(block) = self.pop(class) {
                 // SAFETY: it came from the system with this layout.
                 unsafe { System.dealloc(block.as_ptr(), layout_of(class)) };
             }
         }
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.empty();
     }
 }
 
@@ -83,7 +86,7 @@ unsafe impl GlobalAlloc for Caching {
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let Some(class) = class_of(layout) else { return System.dealloc(block, layout) };
-        if CACHE.try_with(|cache| cache.push(class, block)) != Ok(true) {
+        if CACHE.try_with(|cache| cache.push(class, block)).is_err() {
             System.dealloc(block, layout_of(class));
         }
     }
@@ -93,7 +96,15 @@ unsafe impl GlobalAlloc for Caching {
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let real = |layout: Layout| class_of(layout).map_or(layout, layout_of);
-        System.realloc(block, real(layout), real(Layout::from_size_align_unchecked(size, layout.align())).size())
+        let wanted = Layout::from_size_align_unchecked(size, layout.align());
+        if class_of(layout).or(class_of(wanted)).is_none() {
+            return System.realloc(block, layout, size);
+        }
+        let moved = self.alloc(wanted);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(block, size.min(layout.size()));
+            self.dealloc(block, layout);
+        }
+        moved
     }
 }
