@@ -22,7 +22,8 @@ thread_local! {
 /// Gives up the capture in progress, since a stream is being used for more than a kernel of ours.
 #[inline]
 pub(crate) fn abandon() {
-    IN_PROGRESS.take();
+    // A thread's last buffers are freed, and their streams asked, while its variables are being dropped.
+    drop(IN_PROGRESS.try_with(Cell::take));
 }
 
 impl Gpu {

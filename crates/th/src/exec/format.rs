@@ -96,6 +96,17 @@ impl Region {
         }
     }
 
+    /// Takes another layout from the same offset on.
+    #[inline]
+    pub fn relay(&mut self, layout: Layout) {
+        self.len = layout.len();
+        match (&mut self.strided, layout.strides()) {
+            (_, [1]) => self.strided = None,
+            (Some(own), _) => **own = layout,
+            _ => self.strided = Some(Box::new(layout)),
+        }
+    }
+
     /// `len` adjacent elements from `offset` on.
     #[inline]
     pub fn vector(offset: usize, len: usize) -> Self {
@@ -131,7 +142,10 @@ impl Region {
     }
 
     pub fn may_overlap(&self, other: &Self) -> bool {
-        self.layout().may_overlap(self.offset, &other.layout(), other.offset)
+        match self.strided().or(other.strided()) {
+            None => self.offset < other.offset + other.len && other.offset < self.offset + self.len,
+            Some(_) => self.layout().may_overlap(self.offset, &other.layout(), other.offset),
+        }
     }
 }
 

@@ -83,7 +83,7 @@ impl<'a> Group<'a> {
         let leads = match &first.op.kind {
             _ if !fuse || crate::plain() || queue.len() == 1 || first.op.is_implicit => false,
             Kind::Map(..) => self.admit(0, first),
-            Kind::Kernel(kernel, _) => kernel.takes_epilogue() && !first.targets[0].is_partial,
+            Kind::Kernel(kernel, _) => kernel.takes_epilogue(),
         };
         if self.members.is_empty() {
             self.propose(0, first);
@@ -204,7 +204,7 @@ impl<'a> Group<'a> {
         if self.producer(base).is_some() && base.pending.get() > self.uses(base) {
             return true;
         }
-        let clashes = |other: &Region| other != region && other.may_overlap(region);
+        let clashes = |other: &Region| !other.merges_to(region) && other.may_overlap(region);
         while let Some(nth) = self.producer(base) {
             match self.write(nth) {
                 (Target { previous: Some(previous), is_partial: true, .. }, written) if !clashes(written) => {

@@ -2,7 +2,7 @@
 
 use super::recorder::{Located, Recorder};
 use crate::context::Precision;
-use crate::exec::{self, Format, Planes, Region, Views};
+use crate::exec::{self, Format, Planes, Views};
 use crate::formula::{Formula, IDENTITY};
 use crate::{DType, Device, Layout, Result, Tensor};
 
@@ -172,10 +172,9 @@ fn merge_layouts(op: &mut Recorder, out: &Tensor, inputs: &[&Tensor], is_copy: b
             op.read(&source.converted_plainly(source.dtype())?.view(&[out.len()])?)?;
             op.reads.swap_remove(nth);
         } else {
-            *region = Region::new(region.offset, &layout);
+            region.relay(layout);
         }
     }
-    let region = &mut op.writes[0].region;
-    *region = Region::new(region.offset, &written);
+    op.writes[0].region.relay(written);
     Ok(true)
 }

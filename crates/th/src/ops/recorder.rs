@@ -43,7 +43,7 @@ fn view_of(storage: Arc<Storage>, region: &Region) -> Result<View> {
 pub struct Recorder {
     device: Device,
     pub(super) reads: SmallVec<[Located; MAX_INPUTS]>,
-    pub(super) writes: SmallVec<[Written; 1]>,
+    pub(super) writes: SmallVec<[Written; 4]>,
 }
 
 impl Recorder {
@@ -171,6 +171,7 @@ impl Recorder {
         self.device.check_compiler()?;
         let (mut shared, mut inputs) = (emplace(|| Operation::new(self.device, kind)), Inputs::default());
         let operation = Rc::get_mut(&mut shared).expect("it is new");
+        operation.reads.reserve_exact(self.reads.len());
         for Located { value, region, .. } in &mut self.reads {
             let value = value.take().expect("it is private");
             if !value.is_current.get() {

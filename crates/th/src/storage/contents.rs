@@ -14,7 +14,7 @@ const FEW_PIECES: usize = 8;
 const MOST_PIECES: usize = 256;
 /// A value is trimmed if that saves at least one part in so many, which keeps the copying in proportion to the write.
 const TRIMMED_SHARE: usize = 8;
-/// A fresh buffer of this size is given back while its first op waits, since the ops before may need the room.
+/// From this size on, a value's memory matters more than the host's work on it.
 const LARGE_BYTES: usize = 1 << 20;
 
 /// A value, and where in its storage it starts. The top one starts at 0.
@@ -189,7 +189,9 @@ impl Contents {
     fn trim(&mut self, end: usize) {
         let Some(Piece { start, value }) = self.pieces.last().filter(|top| !top.value.is_undefined) else { return };
         let (cut, layout) = rest(value.format.nhwc, value.len, end.saturating_sub(*start));
-        if cut < value.len / TRIMMED_SHARE || cut * value.format.dtype.width() < self.device.least_recomputed_bytes() {
+        // It takes a launch, which dropping a buffer does not.
+        let least_bytes = 4 * self.device.least_recomputed_bytes();
+        if cut < value.len / TRIMMED_SHARE || cut * value.format.dtype.width() < least_bytes {
             return;
         }
         let from = (value.clone(), value.format.locate(cut, &layout).expect("it is whole planes"));
@@ -219,9 +221,10 @@ impl Contents {
         if self.is_crowded() {
             self.merge(usize::MAX);
         }
-        // A storage that is being filled piece by piece stays one value.
+        // A storage that is small, or is being filled piece by piece, stays one value.
         let top = self.top();
-        let is_piecemeal = top.format == format && (top.is_undefined || top.depth > exec::MOST_DEPTH);
+        let is_piecemeal =
+            top.format == format && (top.bytes() < LARGE_BYTES || top.is_undefined || top.depth > exec::MOST_DEPTH);
         format != self.plain() || !is_in_place && !is_piecemeal
     }
 
@@ -246,6 +249,7 @@ impl Contents {
         };
         // One that has no buffer to pass on is let go, and with it what its recipe holds.
         let is_unstored = |old: &Value| old.is_evicted() && old.pending.get() == 0;
+        // The ops that wait before this one may need the room.
         let is_large_and_fresh = |old: &Value| old.is_undefined && old.bytes() >= LARGE_BYTES;
         target.previous.take_if(|old| is_unstored(old) || is_large_and_fresh(old));
         target

@@ -124,3 +124,16 @@ fn a_request_beyond_any_card_finds_nothing() {
     card.allocate(1);
     assert_eq!(card.heap.borrow(block_size(usize::MAX)), None);
 }
+
+#[test]
+fn scratch_space_is_lent_only_while_all_of_it_is_free() {
+    let mut card = Card::default();
+    let [first, second, _] = [4096, 8192, 512].map(|bytes| card.allocate(bytes));
+    let spans = [first, second].map(|id| card.heap.span(id));
+    card.free(first);
+    assert!(card.heap.lend(&spans[..1], 0) && !card.heap.lend(&spans, 0));
+    card.free(second);
+    assert!(card.heap.lend(&spans, 0));
+    card.allocate(4096 + 512);
+    assert!(!card.heap.lend(&spans[1..], 0));
+}

@@ -161,6 +161,18 @@ mod fusion {
     }
 
     #[test]
+    fn a_kernel_that_writes_part_of_a_value_takes_an_epilogue_over_that_part() {
+        for (offset, members) in [(0, &[0, 1][..]), (1, &[0])] {
+            let (mut script, old) = (Script::default(), root(2 * FEW));
+            let target = Target { value: Rc::new(old.successor(old.format)), previous: Some(old), is_partial: true };
+            let rows = strided(&target.value, 0, &[4, FEW / 4], &[FEW / 4, 1]).region;
+            let sums = script.push(layer(true), &[all(&root(FEW))], target, rows);
+            script.update(part(&sums, offset, FEW), &[all(&root(FEW))]);
+            assert_eq!(script.members(), members);
+        }
+    }
+
+    #[test]
     fn an_op_overtakes_another_only_to_follow_the_group_and_if_it_needs_nothing_of_that_one() {
         let members = |reads: fn([&Rc<Value>; 3]) -> Vec<Operand>| {
             let (mut script, x) = (Script::default(), root(FEW));
