@@ -327,7 +327,7 @@ impl Arg for Rng {
     type Lent<'b, 'a: 'b> = &'b mut Generator;
 
     fn take<'a>(call: &Call<'a>, param: usize) -> Result<Self::Held<'a>> {
-        th::exec::calls::abandon();
+        th::exec::call_log::abandon();
         match call.taken(param) {
             [] => Ok(call.globals.generator.lock().expect("the globals have a generator")),
             _ => Obj::<Generator>::take(call, param),

@@ -1,8 +1,8 @@
-//! Describes a call to the op queue, which [replays](th::exec::calls) those that repeat.
+//! Describes a call to the op queue, which [replays](th::ops::replay) those that repeat.
 
 use crate::args::Operand;
 use crate::{Builtin, CallForm, Object, Output, Outputs, Value};
-use th::exec::calls::{Description, Recall, Returned, recall};
+use th::ops::replay::{Description, Recall, Returned, recall};
 use th::{Result, Tensor};
 
 /// Has the effect of `body`, which makes the call.
@@ -65,7 +65,7 @@ fn is_same(a: &Tensor, b: &Tensor) -> bool {
 fn returned(output: &Output) -> Option<Returned<Tensor>> {
     match output {
         Output::Argument(position) => Some(Returned::Argument(*position)),
-        Output::Object(Object::Tensor(handle)) => Some(Returned::Tensor(handle.header().clone())),
+        Output::Object(Object::Tensor(handle)) => Operand::unshared(handle).cloned().map(Returned::Tensor),
         _ => None,
     }
 }

@@ -135,7 +135,7 @@ impl Object {
     pub fn identity(&self) -> usize {
         match self {
             Self::Tensor(handle) => Arc::as_ptr(handle).addr(),
-            Self::Storage(storage) => Arc::as_ptr(storage).addr(),
+            Self::Storage(storage) => storage.identity(),
             Self::Shared(shared) => shared.identity(),
         }
     }

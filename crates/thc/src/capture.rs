@@ -1,22 +1,54 @@
 //! Keeps the kernels that one op launches, with their arguments, so that the op queue can launch them again.
 //!
 //! Scratch space is not kept. A replay only makes sure that it is free, and uses it in the stream's order.
-#![allow(unsafe_code)]
 
 use crate::Gpu;
 use crate::graph::List;
-use crate::memory::Scratch;
 use std::cell::Cell;
-use th::Result;
+use std::ops::Range;
 
 pub(crate) struct Capture {
-    gpu: &'static Gpu,
+    pub gpu: &'static Gpu,
     pub list: List,
     pub scratch: Scratch,
 }
 
+/// The blocks that the launches took and gave back.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub blocks: Vec<Range<usize>>,
+    /// The bytes that were allocated before them, and the most that they added to those.
+    floor: Option<usize>,
+    pub peak: usize,
+}
+
+impl Scratch {
+    /// Adds a block that is taken while so many bytes are `allocated`.
+    pub fn add(&mut self, block: Range<usize>, allocated: usize) {
+        let floor = *self.floor.get_or_insert(allocated);
+        self.peak = self.peak.max((allocated + block.len()).saturating_sub(floor));
+        self.blocks.push(block);
+    }
+}
+
 thread_local! {
     static IN_PROGRESS: Cell<Option<Box<Capture>>> = const { Cell::new(None) };
+}
+
+/// Runs `launch`, and gives what it launched unless the capture was abandoned.
+pub(crate) fn of(gpu: &'static Gpu, launch: &mut dyn FnMut()) -> Option<Box<Capture>> {
+    IN_PROGRESS.set(Some(Box::new(Capture { gpu, list: List::default(), scratch: Scratch::default() })));
+    launch();
+    IN_PROGRESS.take()
+}
+
+/// Adds some work of a card to the capture in progress, if there is one. That of another card abandons it.
+#[inline]
+pub(crate) fn note(gpu: &Gpu, add: impl FnOnce(&mut Capture)) {
+    if let Some(mut capture) = IN_PROGRESS.take().filter(|capture| std::ptr::eq(capture.gpu, gpu)) {
+        add(&mut capture);
+        IN_PROGRESS.set(Some(capture));
+    }
 }
 
 /// Gives up the capture in progress, since a stream is being used for more than a kernel of ours.
@@ -24,30 +56,4 @@ thread_local! {
 pub(crate) fn abandon() {
     // A thread's last buffers are freed, and their streams asked, while its variables are being dropped.
     drop(IN_PROGRESS.try_with(Cell::take));
-}
-
-impl Gpu {
-    pub(crate) fn capture_launches(&self, launch: &mut dyn FnMut()) -> Option<Box<Capture>> {
-        let begin = |gpu| Box::new(Capture { gpu, list: List::default(), scratch: Scratch::default() });
-        IN_PROGRESS.set(self.forever().ok().map(begin));
-        launch();
-        IN_PROGRESS.take()
-    }
-
-    /// Adds to the capture in progress, if there is one.
-    #[inline]
-    pub(crate) fn note(&self, add: impl FnOnce(&mut Capture)) {
-        if let Some(mut capture) = IN_PROGRESS.take().filter(|capture| std::ptr::eq(capture.gpu, self)) {
-            add(&mut capture);
-            IN_PROGRESS.set(Some(capture));
-        }
-    }
-}
-
-impl th::device::Capture for Capture {
-    unsafe fn replay(&self) -> Result<bool> {
-        let stream = self.gpu.stream_in_use()?;
-        // SAFETY: the launches were sound, their scratch space is free, and the caller vouches for the rest.
-        Ok(self.gpu.if_free(stream.number(), &self.scratch, || unsafe { stream.launches.extend(&self.list) }))
-    }
 }

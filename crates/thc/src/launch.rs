@@ -3,6 +3,7 @@
 
 use crate::Gpu;
 use crate::arguments::{Argument, USUAL_WORDS, Words};
+use crate::capture::{self, Capture};
 use crate::codegen::Fused;
 use crate::kernel::Template;
 use th::{Result, context, ensure};
@@ -48,11 +49,19 @@ impl Gpu {
         argument.append_to(&mut words);
         let (function, stream) = (self.function(kernel, size_of_val(&*words), program)?, self.stream_in_use()?);
         let (grid, arguments) = ([x as u32, y as u32], [&words[..], program.map_or(&[], Fused::words)]);
-        self.note(|capture| capture.list.push(function, grid, arguments));
+        capture::note(self, |capture| capture.list.push(function, grid, arguments));
         stream.traced(&function.name, || {
             // SAFETY: the kernel's source asserts the size of each argument, and the caller vouches for the rest.
             unsafe { stream.launches.push(function, grid, arguments) };
             if context::is_launching() { Ok(()) } else { stream.ready() }
         })
+    }
+}
+
+impl th::device::Capture for Capture {
+    unsafe fn replay(&self) -> Result<bool> {
+        let stream = self.gpu.stream_in_use()?;
+        // SAFETY: the launches were sound, their scratch space is free, and the caller vouches for the rest.
+        Ok(self.gpu.if_free(stream.number(), &self.scratch, || unsafe { stream.launches.extend(&self.list) }))
     }
 }

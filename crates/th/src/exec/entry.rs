@@ -2,9 +2,7 @@
 
 use super::dataflow::{History, Op, Operands, Value, emplace};
 use super::format::Region;
-use super::kernel::Kind;
 use super::operation::{Operation, Output};
-use crate::Device;
 use smallvec::{SmallVec, smallvec};
 use std::rc::{Rc, Weak};
 
@@ -62,14 +60,14 @@ impl Entry {
         Self { op, targets }
     }
 
-    /// An op with one write, which the script did not ask for if `is_implicit`.
-    pub fn simple(
-        (device, kind, is_implicit): (Device, Kind, bool),
+    /// Gives an operation its reads, and its one write.
+    pub fn with_operands(
+        mut operation: Operation,
         reads: impl IntoIterator<Item = (Rc<Value>, Region)>,
-        (target, written): (Target, Region),
+        target: Target,
+        written: Region,
     ) -> Self {
-        let (mut operation, mut inputs) =
-            (Operation { is_implicit, ..Operation::new(device, kind) }, Inputs::default());
+        let mut inputs = Inputs::default();
         for (value, region) in reads {
             inputs.add(value);
             operation.reads.push(region);

@@ -10,11 +10,12 @@
 //! | [`plan`] | pure: which ops fuse, which results are stored, and which buffers are reused |
 //! | [`launch`], [`staging`] | carry out a plan |
 //! | [`recipes`] | drops the buffers that nobody is expected to read, and bounds what their recipes hold |
-//! | [`calls`], [`captures`] | replay the calls and the launches that [repeat](repeats) |
+//! | [`repeats`] | tells what a loop repeats |
+//! | [`call_log`], [`captures`] | record a call, and a launch, so that they can be replayed |
 //!
 //! Only private storages hold values. No other thread can reach those, so all that is here happens on one thread.
 
-pub mod calls;
+pub mod call_log;
 mod captures;
 mod dataflow;
 mod entry;
@@ -39,3 +40,4 @@ pub(crate) use operation::Operation;
 pub(crate) use plan::MOST_DEPTH;
 pub use queue::{flush, queued, set_stream, stalls, synchronize};
 pub(crate) use queue::{for_reading, for_writing, push};
+pub(crate) use repeats::{Key, Repeats, Sighting};

@@ -31,8 +31,8 @@ pub(crate) struct Operation {
     pub is_implicit: bool,
     /// The elements of its first write.
     pub len: usize,
-    /// Set once a [recorded call](super::calls) can queue it again. No other operation of the thread has the same.
-    pub(super) serial: Cell<Option<NonZeroUsize>>,
+    /// Set once a recorded call can queue it again. No other operation of the thread has the same.
+    pub serial: Cell<Option<NonZeroUsize>>,
 }
 
 impl Operation {
@@ -41,6 +41,10 @@ impl Operation {
     pub fn new(device: Device, kind: Kind) -> Self {
         let (reads, outputs, writes, serial) = Default::default();
         Self { device, kind, settings: Settings::current(), reads, outputs, writes, is_implicit: false, len: 0, serial }
+    }
+
+    pub fn implicit(device: Device, kind: Kind) -> Self {
+        Self { is_implicit: true, ..Self::new(device, kind) }
     }
 
     #[inline(always)]

@@ -4,7 +4,7 @@
 //! synchronisation, or a change of stream. They are also launched once there are enough to keep a card busy, but for
 //! the last few, which may yet be joined by others. The queue never holds more than [`MOST_OPS`].
 
-use super::calls;
+use super::call_log;
 use super::dataflow::Value;
 use super::entry::Entry;
 use super::launch::Launcher;
@@ -150,7 +150,7 @@ pub fn flush() -> Result<()> {
     if context::is_launching() {
         return Ok(());
     }
-    calls::abandon();
+    call_log::abandon();
     QUEUE.with_borrow_mut(|queue| if queue.entries.is_empty() { Ok(()) } else { queue.flush() })
 }
 

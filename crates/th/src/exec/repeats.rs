@@ -9,7 +9,7 @@ const MOST_ENTRIES: usize = 1 << 13;
 const MOST_REFUSALS: usize = 16 * MOST_ENTRIES;
 
 /// The words that a key is written into.
-pub(super) struct Key {
+pub(crate) struct Key {
     words: [usize; MOST_WORDS],
     len: usize,
 }
@@ -40,14 +40,14 @@ impl Key {
     }
 }
 
-pub(super) enum Sighting<'a, V> {
+pub(crate) enum Sighting<'a, V> {
     Known(&'a V),
     /// It has come before, and there is room for it.
     Repeated,
     Other,
 }
 
-pub(super) struct Repeats<V> {
+pub(crate) struct Repeats<V> {
     /// Both are by the hash of a key.
     entries: FxHashMap<u64, (Box<[usize]>, V)>,
     sighted: FxHashSet<u64>,

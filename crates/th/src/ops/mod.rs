@@ -21,6 +21,7 @@ mod pointwise;
 mod product;
 mod recorder;
 mod reduce;
+pub mod replay;
 
 pub use convolve::*;
 pub use copy::*;

@@ -3,7 +3,7 @@
 
 use crate::context::{self, Settings};
 use crate::exec::{self, Entry, Format, Inputs, Kernel, Kind, Operation, Region, Target, Value};
-use crate::exec::{ReadSlot, Views, WriteSlot, calls, emplace};
+use crate::exec::{ReadSlot, Views, WriteSlot, call_log, emplace};
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
 use crate::{Device, Result, Storage, Tensor, View, ViewMut};
@@ -174,31 +174,34 @@ impl Recorder {
         operation.reads.reserve_exact(self.reads.len());
         for Located { value, region, .. } in &mut self.reads {
             let value = value.take().expect("it is private");
+            // A replay would take the later one.
             if !value.is_current.get() {
-                calls::abandon();
+                call_log::abandon();
             }
             inputs.add(value);
             operation.reads.push(std::mem::take(region));
         }
-        let (mut targets, mut firsts) = (SmallVec::<[Target; 1]>::new(), SmallVec::<[usize; 4]>::new());
+        let mut targets = SmallVec::<[Target; 1]>::new();
         for nth in 0..self.writes.len() {
             let Written { storage, format, len, .. } = &self.writes[nth];
             let is_same = |other: &Written| Arc::ptr_eq(&other.storage, storage);
             // Outputs in one storage, as the gradients of a weight and a bias often are, make one value.
-            let output = firsts.iter().position(|&first| is_same(&self.writes[first])).unwrap_or_else(|| {
-                let mut contents = storage.contents().expect("it is private");
-                targets.push(match len.filter(|_| !self.writes[nth + 1..].iter().any(is_same)) {
-                    Some(len) => contents.overwrite(len, *format, self.is_in_place(storage)),
-                    None => contents.update(),
-                });
-                targets.len() - 1
-            });
-            firsts.extend((output == firsts.len()).then_some(nth));
+            let output = match self.writes[..nth].iter().position(is_same) {
+                Some(earlier) => operation.writes[earlier].0,
+                None => {
+                    let mut contents = storage.contents().expect("it is private");
+                    targets.push(match len.filter(|_| !self.writes[nth + 1..].iter().any(is_same)) {
+                        Some(len) => contents.overwrite(len, *format, self.is_in_place(storage)),
+                        None => contents.update(),
+                    });
+                    targets.len() - 1
+                }
+            };
             operation.write(output, std::mem::take(&mut self.writes[nth].region));
         }
         operation.outputs.extend(targets.iter().map(Target::output));
-        let written = firsts.iter().map(|&first| &self.writes[first].storage);
-        calls::note_op(&shared, self.reads.iter().map(|read| &read.storage), written);
+        let read = self.reads.iter().map(|read| read.storage.identity());
+        call_log::note_op(&shared, read, self.writes.iter().map(|write| write.storage.identity()));
         exec::push(Entry::new(shared, inputs, targets));
         Ok(())
     }

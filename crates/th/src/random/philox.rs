@@ -4,7 +4,7 @@
 
 use super::Generator;
 use crate::cpu::philox::blocks;
-use crate::exec::{Views, calls};
+use crate::exec::{Views, call_log};
 use crate::ops::Recorder;
 use crate::{DType, Device, Place, Result, Tensor, ensure, invalid, lock};
 use std::collections::BTreeMap;
@@ -31,7 +31,7 @@ impl Philox {
     /// Works on the generator of the device that has this index, which all threads share.
     pub fn with<R>(device: usize, work: impl FnOnce(&mut Self) -> R) -> Result<R> {
         crate::device::accelerator(device)?;
-        calls::abandon();
+        call_log::abandon();
         Ok(work(lock(&GENERATORS).entry(device).or_insert_with(Self::from_entropy)))
     }
 

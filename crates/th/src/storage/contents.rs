@@ -5,7 +5,7 @@
 //! that reaches past the top merges them.
 
 use crate::buffer::Span;
-use crate::exec::{self, Entry, Format, History, Kind, Planes, Region, Target, Value, Views, emplace};
+use crate::exec::{self, Entry, Format, History, Kind, Operation, Planes, Region, Target, Value, Views, emplace};
 use crate::{DType, Device, Layout, Result};
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -121,8 +121,8 @@ impl Contents {
 
     /// Queues an op that the script did not ask for.
     fn push(&self, kind: Kind, from: Option<(Rc<Value>, Region)>, target: Target, to: Region) {
-        exec::calls::abandon();
-        exec::push(Entry::simple((self.device, kind, true), from, (target, to)));
+        exec::call_log::abandon();
+        exec::push(Entry::with_operands(Operation::implicit(self.device, kind), from, target, to));
     }
 
     fn copy(&self, target: Target, to: Region, from: (Rc<Value>, Region)) {
@@ -223,9 +223,9 @@ impl Contents {
         }
         // A storage that is small, or is being filled piece by piece, stays one value.
         let top = self.top();
-        let is_piecemeal =
+        let stays_whole =
             top.format == format && (top.bytes() < LARGE_BYTES || top.is_undefined || top.depth > exec::MOST_DEPTH);
-        format != self.plain() || !is_in_place && !is_piecemeal
+        format != self.plain() || !is_in_place && !stays_whole
     }
 
     /// Takes the top piece, if none of it shows past the first `len` elements.

@@ -14,7 +14,7 @@ pub(crate) use contents::Contents;
 pub use mirror::Mirror;
 
 use crate::buffer::{Buffer, Memory, Span};
-use crate::exec::calls;
+use crate::exec::call_log;
 use crate::view::bytes_in;
 use crate::{DType, Device, Kind, Layout, Place, Result, ViewMut, context, ensure, lock};
 use confined::Confined;
@@ -77,11 +77,12 @@ impl Storage {
 
     /// The elements start with unspecified values.
     pub fn new(dtype: DType, device: Device, len: usize) -> Result<Arc<Self>> {
-        let storage = Self::over(dtype, device, Source::Device, Span::default());
-        let contents = storage.contents().map(|mut contents| contents.resize(len, len));
-        let storage = contents.unwrap_or_else(|| storage.resize(len)).map(|()| Arc::new(storage))?;
-        if storage.is_private() {
-            calls::note_storage(&storage);
+        let storage = Arc::new(Self::over(dtype, device, Source::Device, Span::default()));
+        match storage.contents() {
+            Some(mut contents) => {
+                contents.resize(len, len).map(|()| call_log::note_storage(storage.identity(), dtype, device, len))?
+            }
+            None => storage.resize(len)?,
         }
         Ok(storage)
     }
@@ -127,6 +128,12 @@ impl Storage {
         matches!(self.source, Source::Window(_))
     }
 
+    /// A number that no other storage has while this one lives.
+    #[inline]
+    pub fn identity(&self) -> usize {
+        std::ptr::from_ref(self).addr()
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -162,7 +169,7 @@ impl Storage {
         if let Some(mut contents) = self.contents() {
             let (old, capacity) = (contents.len(), contents.capacity());
             return if wanted(old) {
-                calls::abandon();
+                call_log::abandon();
                 with_room(capacity, &mut |capacity| contents.resize(len, capacity))
             } else {
                 Ok(())

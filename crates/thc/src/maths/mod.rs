@@ -14,7 +14,7 @@ mod sort;
 pub mod split_k;
 mod transpose;
 
-use crate::{Gpu, compiler, loader, stream};
+use crate::{Gpu, capture, compiler, loader, stream};
 use th::device::{Capture, Reduction, Scan, Solver, Store};
 use th::formula::{Formula, IDENTITY};
 use th::program::Program;
@@ -46,7 +46,7 @@ unsafe impl Backend for Gpu {
     }
 
     fn capture(&self, launch: &mut dyn FnMut()) -> Option<Box<dyn Capture>> {
-        Some(self.capture_launches(launch)?)
+        Some(capture::of(self.forever().expect("it is one of the cards"), launch)?)
     }
 
     fn check_compiler(&self) -> Result<()> {

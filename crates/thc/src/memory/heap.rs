@@ -6,6 +6,8 @@
 //! Only a wholly free segment can be given back, so a small block that stays must not settle in a large one. Hence each
 //! tier of sizes has its own segments, and borrows from those of higher tiers only when the heap may not grow.
 
+use std::ops::Range;
+
 /// Every block's size and address is a multiple of this.
 const ALIGNMENT: usize = 512;
 /// The driver's page, of which segments are multiples.
@@ -23,6 +25,12 @@ pub type BlockId = usize;
 pub struct Span {
     pub size: usize,
     pub address: usize,
+}
+
+impl Span {
+    pub fn addresses(self) -> Range<usize> {
+        self.address..self.address + self.size
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,10 +90,10 @@ impl FreeList {
         near.last().or_else(higher).map(|&(_, id)| id)
     }
 
-    /// Whether one block has all of a span. It looks at the best fits first.
-    fn contains(&self, span: Span) -> bool {
-        let covers = |free: Span| free.address <= span.address && span.address + span.size <= free.address + free.size;
-        let mut bins = self.occupied & u128::MAX << bin_of(span.size);
+    /// Whether one block has all of these addresses. It looks at the best fits first.
+    fn contains(&self, wanted: &Range<usize>) -> bool {
+        let covers = |free: Span| free.address <= wanted.start && wanted.end <= free.addresses().end;
+        let mut bins = self.occupied & u128::MAX << bin_of(wanted.len());
         while bins != 0 {
             if self.bins[bins.trailing_zeros() as usize].iter().rev().any(|&(free, _)| covers(free)) {
                 return true;
@@ -172,13 +180,13 @@ impl Heap {
         (self.excess(size) > 0 || is_short && !is_small(size)).then(|| self.borrow(size))?
     }
 
-    /// Whether all these spans are free. If so, `bytes` of them count as having been taken.
-    pub fn lend(&mut self, spans: &[Span], bytes: usize) -> bool {
-        let is_free = |&span: &Span| {
-            let (lower, own) = self.free.split_at(tier_of(span.size));
-            own.iter().chain(lower).any(|list| list.contains(span))
+    /// Whether all these former blocks are free. If so, `bytes` of them count as having been taken.
+    pub fn lend(&mut self, blocks: &[Range<usize>], bytes: usize) -> bool {
+        let is_free = |block: &Range<usize>| {
+            let (lower, own) = self.free.split_at(tier_of(block.len()));
+            own.iter().chain(lower).any(|list| list.contains(block))
         };
-        spans.iter().all(is_free).then(|| self.peak = self.peak.max(self.used + bytes)).is_some()
+        blocks.iter().all(is_free).then(|| self.peak = self.peak.max(self.used + bytes)).is_some()
     }
 
     /// Removes the idle segments that a new one for a block of this size leaves no room for.

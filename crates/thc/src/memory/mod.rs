@@ -11,7 +11,7 @@ mod heap;
 #[cfg(test)]
 mod tests;
 
-use crate::capture::Capture;
+use crate::capture::{self, Scratch};
 use crate::driver::{OUT_OF_MEMORY, call};
 use crate::gpu::PerCard;
 use crate::stream::{self, Event};
@@ -53,15 +53,6 @@ pub struct Statistics {
     pub allocated: usize,
     pub peak: usize,
     pub cached: usize,
-}
-
-/// The blocks that some launches took and gave back.
-#[derive(Default)]
-pub(crate) struct Scratch {
-    spans: Vec<Span>,
-    /// The bytes that were allocated before them, and the most that they added to those.
-    floor: Option<usize>,
-    peak: usize,
 }
 
 struct Block {
@@ -140,11 +131,7 @@ impl Heaps {
     #[inline]
     fn hand_out(&mut self, gpu: &'static Gpu, owner: Owner, id: BlockId) -> Box<dyn Memory> {
         let span = self.of(owner).span(id);
-        gpu.note(|Capture { scratch, .. }| {
-            let floor = *scratch.floor.get_or_insert(self.allocated);
-            scratch.peak = scratch.peak.max((self.allocated + span.size).saturating_sub(floor));
-            scratch.spans.push(span);
-        });
+        capture::note(gpu, |capture| capture.scratch.add(span.addresses(), self.allocated));
         self.allocated += span.size;
         self.peak = self.peak.max(self.allocated);
         Box::new(Block { gpu, owner, id, span, born: stream::tick() })
@@ -188,9 +175,9 @@ impl Gpu {
     /// Has `queue` add launches that use a stream's scratch space, if that is free. It counts as allocated for a moment.
     #[inline]
     pub(crate) fn if_free(&self, stream: usize, scratch: &Scratch, queue: impl FnOnce()) -> bool {
-        let mut heaps = (!scratch.spans.is_empty()).then(|| lock(&POOLS.of(self).0));
+        let mut heaps = (!scratch.blocks.is_empty()).then(|| lock(&POOLS.of(self).0));
         if let Some(heaps) = &mut heaps {
-            if !heaps.of(Some(stream)).lend(&scratch.spans, scratch.peak) {
+            if !heaps.of(Some(stream)).lend(&scratch.blocks, scratch.peak) {
                 return false;
             }
             heaps.peak = heaps.peak.max(heaps.allocated + scratch.peak);

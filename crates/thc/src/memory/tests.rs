@@ -129,7 +129,7 @@ fn a_request_beyond_any_card_finds_nothing() {
 fn scratch_space_is_lent_only_while_all_of_it_is_free() {
     let mut card = Card::default();
     let [first, second, _] = [4096, 8192, 512].map(|bytes| card.allocate(bytes));
-    let spans = [first, second].map(|id| card.heap.span(id));
+    let spans = [first, second].map(|id| card.heap.span(id).addresses());
     card.free(first);
     assert!(card.heap.lend(&spans[..1], 0) && !card.heap.lend(&spans, 0));
     card.free(second);

@@ -1,5 +1,5 @@
 use super::*;
-use crate::exec::{Format, History, Kernel, Views};
+use crate::exec::{Format, History, Kernel, Operation, Views};
 use crate::formula::IDENTITY;
 use crate::{DType, Device, Layout, Result};
 use smallvec::SmallVec;
@@ -76,7 +76,7 @@ impl Script {
         let value = target.value.clone();
         target.previous.iter().for_each(|previous| previous.is_current.set(false));
         let reads = reads.iter().cloned().map(|read| (read.value, read.region));
-        self.0.push_back(Entry::simple((*DEVICE, kind, false), reads, (target, written)));
+        self.0.push_back(Entry::with_operands(Operation::new(*DEVICE, kind), reads, target, written));
         value
     }
 

@@ -2,32 +2,20 @@
 //!
 //! A contract sees of a Cuda tensor only its header and the form of its storage's value. So a call that has the
 //! [`Description`] of an earlier one passes the same checks, and queues the same operations on its own storages. A call
-//! is recorded only if that is all that it did: whatever else has an effect [`abandon`]s the recording.
+//! is replayed only if its [log](call_log) has all that it did.
 
-use super::entry::{Entry, Inputs};
-use super::operation::Operation;
-use super::queue;
-use super::repeats::{Key, Repeats, Sighting};
 use crate::context::{self, Settings};
-use crate::{DType, Device, Layout, Result, Storage, Tensor, device};
+use crate::exec::call_log::{self, Log, Slot, Step};
+use crate::exec::{self, Entry, Inputs, Key, Operation, Repeats, Sighting};
+use crate::{Layout, Result, Storage, Tensor, device};
 use arrayvec::ArrayVec;
 use smallvec::SmallVec;
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::num::NonZeroUsize;
 use std::rc::Rc;
 use std::sync::Arc;
 
-/// Bounds on a record, which is thus a few kilobytes.
 const MOST_STORAGES: usize = 24;
-const MOST_STEPS: usize = 64;
-
-/// The place of a storage among those of a call: first its arguments', and then those that it creates.
-type Slot = usize;
-
-enum Step {
-    Create(DType, Device, usize),
-    Queue { operation: Rc<Operation>, inputs: SmallVec<[Slot; 3]>, outputs: SmallVec<[Slot; 1]> },
-}
 
 /// One of a call's results.
 pub enum Returned<T> {
@@ -50,15 +38,8 @@ struct Calls {
     serials: usize,
 }
 
-/// What the call in progress has done so far, with the address of each slot's storage.
-struct Log {
-    storages: Vec<*const Storage>,
-    steps: Vec<Step>,
-}
-
 thread_local! {
     static CALLS: RefCell<Calls> = RefCell::default();
-    static LOG: Cell<Option<Box<Log>>> = const { Cell::new(None) };
 }
 
 /// All that a call's effect depends on.
@@ -128,37 +109,63 @@ pub fn recall<'a>(
     })
 }
 
+/// The storages of a call that is being replayed.
+struct Slots<'a> {
+    given: &'a [&'a Arc<Storage>],
+    created: SmallVec<[Option<Arc<Storage>>; 2]>,
+}
+
+impl Slots<'_> {
+    #[inline(always)]
+    fn get(&self, slot: Slot) -> &Arc<Storage> {
+        let created = || self.created[slot - self.given.len()].as_ref().expect("it is dropped after its last use");
+        self.given.get(slot).copied().unwrap_or_else(created)
+    }
+
+    #[inline(always)]
+    fn queue(&self, operation: &Rc<Operation>, read: &[Slot], written: &[Slot]) {
+        let contents = |slot| self.get(slot).contents().expect("it is private");
+        let (mut inputs, mut targets) = (Inputs::default(), SmallVec::new());
+        read.iter().for_each(|&slot| inputs.add(contents(slot).top().clone()));
+        for (slot, output) in written.iter().zip(&operation.outputs) {
+            targets.push(match output.is_partial {
+                true => contents(*slot).update(),
+                false => contents(*slot).overwrite(output.len, output.format, read.contains(slot)),
+            });
+        }
+        exec::push(Entry::new(operation.clone(), inputs, targets));
+    }
+}
+
 impl Record {
+    fn new(log: Log, results: Vec<Returned<Tensor>>) -> Option<Self> {
+        let locate = |result: Returned<Tensor>| match result {
+            Returned::Argument(position) => Some(Returned::Argument(position)),
+            Returned::Tensor(x) => {
+                Some(Returned::Tensor((log.slot(x.storage()?.identity())?, x.offset(), x.layout().clone())))
+            }
+        };
+        let results: Vec<_> = results.into_iter().map(locate).collect::<Option<_>>()?;
+        let is_returned =
+            |slot| results.iter().any(|result| matches!(*result, Returned::Tensor((of, ..)) if of == slot));
+        Some(Self { steps: log.into_steps(is_returned), results })
+    }
+
     #[inline]
     fn replay(&self, given: &[&Arc<Storage>], mut returned: impl FnMut(Returned<Tensor>)) -> Result<()> {
-        let mut created = SmallVec::<[Arc<Storage>; 2]>::new();
-        fn at<'a>(given: &[&'a Arc<Storage>], created: &'a [Arc<Storage>], slot: Slot) -> &'a Arc<Storage> {
-            given.get(slot).copied().unwrap_or_else(|| &created[slot - given.len()])
-        }
+        let mut slots = Slots { given, created: SmallVec::new() };
         for step in &self.steps {
-            let (operation, read, written) = match step {
-                &Step::Create(dtype, device, len) => {
-                    created.push(Storage::new(dtype, device, len)?);
-                    continue;
-                }
-                Step::Queue { operation, inputs, outputs } => (operation, inputs, outputs),
-            };
-            let contents = |slot| at(given, &created, slot).contents().expect("it is private");
-            let (mut inputs, mut targets) = (Inputs::default(), SmallVec::new());
-            read.iter().for_each(|&slot| inputs.add(contents(slot).top().clone()));
-            for (slot, output) in written.iter().zip(&operation.outputs) {
-                targets.push(match output.is_partial {
-                    true => contents(*slot).update(),
-                    false => contents(*slot).overwrite(output.len, output.format, read.contains(slot)),
-                });
+            match step {
+                &Step::Create(dtype, device, len) => slots.created.push(Some(Storage::new(dtype, device, len)?)),
+                Step::Queue { operation, inputs, outputs } => slots.queue(operation, inputs, outputs),
+                Step::Drop(slot) => slots.created[slot - given.len()] = None,
             }
-            queue::push(Entry::new(operation.clone(), inputs, targets));
         }
         for result in &self.results {
             returned(match *result {
                 Returned::Argument(position) => Returned::Argument(position),
                 Returned::Tensor((slot, offset, ref layout)) => {
-                    Returned::Tensor(Tensor::over(at(given, &created, slot).clone(), offset, layout.clone()))
+                    Returned::Tensor(Tensor::over(slots.get(slot).clone(), offset, layout.clone()))
                 }
             });
         }
@@ -171,20 +178,19 @@ pub struct Recording(Box<[usize]>);
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        abandon();
+        call_log::abandon();
     }
 }
 
 impl Recording {
     fn start(key: &[usize], storages: &[&Arc<Storage>]) -> Self {
-        let storages = storages.iter().map(|storage| Arc::as_ptr(storage)).collect();
-        LOG.set(Some(Box::new(Log { storages, steps: Vec::new() })));
+        Log::start(storages.iter().map(|storage| storage.identity()).collect());
         Self(key.into())
     }
 
     /// Takes the call's results: `None` if it gave anything else, or changed an argument's header.
     pub fn finish(self, results: Option<Vec<Returned<Tensor>>>) {
-        let record = LOG.take().zip(results).and_then(|(log, results)| log.into_record(results));
+        let record = Log::end().zip(results).and_then(|(log, results)| Record::new(*log, results));
         CALLS.with_borrow_mut(|Calls { records, serials, .. }| {
             for step in record.iter().flat_map(|record| &record.steps) {
                 if let Step::Queue { operation, .. } = step {
@@ -195,62 +201,4 @@ impl Recording {
             records.insert(&self.0, record);
         });
     }
-}
-
-impl Log {
-    /// The latest, since a storage that has been dropped may have left its address to another.
-    fn slot(&self, storage: &Arc<Storage>) -> Option<Slot> {
-        self.storages.iter().rposition(|&known| known == Arc::as_ptr(storage))
-    }
-
-    fn into_record(self, results: Vec<Returned<Tensor>>) -> Option<Record> {
-        self.steps.iter().any(|step| matches!(step, Step::Queue { .. })).then_some(())?;
-        let locate = |result| match result {
-            Returned::Argument(position) => Some(Returned::Argument(position)),
-            Returned::<Tensor>::Tensor(x) => {
-                Some(Returned::Tensor((self.slot(x.storage()?)?, x.offset(), x.layout().clone())))
-            }
-        };
-        Some(Record { results: results.into_iter().map(locate).collect::<Option<_>>()?, steps: self.steps })
-    }
-}
-
-/// Adds a step to the recording, if there is one. `None` abandons it.
-#[inline]
-fn note(step: impl FnOnce(&mut Log) -> Option<Step>) {
-    if let Some(mut log) = LOG.take()
-        && let Some(step) = step(&mut log).filter(|_| log.steps.len() < MOST_STEPS)
-    {
-        log.steps.push(step);
-        LOG.set(Some(log));
-    }
-}
-
-/// Says that the call in progress has an effect other than those noted, or depends on more than its description.
-#[inline]
-pub fn abandon() {
-    LOG.take();
-}
-
-/// For a new private storage.
-#[inline]
-pub(crate) fn note_storage(storage: &Arc<Storage>) {
-    note(|log| {
-        log.storages.push(Arc::as_ptr(storage));
-        Some(Step::Create(storage.kind().dtype, storage.device(), storage.len()))
-    });
-}
-
-/// For an op that read the values that its inputs' storages held just before it.
-#[inline]
-pub(crate) fn note_op<'a>(
-    operation: &Rc<Operation>,
-    inputs: impl Iterator<Item = &'a Arc<Storage>>,
-    outputs: impl Iterator<Item = &'a Arc<Storage>>,
-) {
-    note(|log| {
-        let inputs = inputs.map(|storage| log.slot(storage)).collect::<Option<_>>()?;
-        let outputs = outputs.map(|storage| log.slot(storage)).collect::<Option<_>>()?;
-        Some(Step::Queue { operation: operation.clone(), inputs, outputs })
-    });
 }
