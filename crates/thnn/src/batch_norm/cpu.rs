@@ -5,11 +5,13 @@ use crate::Cpu;
 use std::cell::Cell;
 use std::sync::Mutex;
 use th::cpu::{narrowing, threads, widened};
-use th::simd::vectorised;
+use th::simd::{prefetch, vectorised};
 use th::{Element, Float, Result, View, ViewMut, lock, with_dtype};
 
 /// Sums that run side by side, so that none waits for its last addition.
 const LANES: usize = 16;
+/// How far ahead results are prefetched. Each layer has its own, so they have left the cache since the last pass.
+const BYTES_AHEAD: usize = 2048;
 
 fn elements<T: Element>(vector: &View) -> impl Iterator<Item = &Cell<T>> {
     let (cells, step) = (vector.cells(), if vector.rank() == 1 { vector.strides()[0] } else { 1 });
@@ -145,6 +147,7 @@ fn each<T: Float>(
                     for first in (0..len).step_by(LANES) {
                         let (first, mut block) = (first.min(len - LANES), [T::ZERO; LANES]);
                         let (out, x, y) = (&out[first..][..LANES], &x[first..][..LANES], &y[first..][..LANES]);
+                        prefetch(out.as_ptr().wrapping_byte_add(BYTES_AHEAD));
                         for lane in 0..LANES {
                             block[lane] = formula(x[lane].get(), y[lane].get(), own);
                         }
