@@ -67,12 +67,28 @@ pub fn split(len: usize, cost: usize, work: &(dyn Fn(Range<usize>) + Sync)) {
 
 /// Calls `task` with each index below `tasks`, on up to `threads` threads.
 pub fn each(tasks: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
+    in_pieces(tasks, threads, &|_| 1, &|piece, _| task(piece.start));
+}
+
+/// Calls `task` with pieces that cover `0..len`, on up to `threads` threads, each of which starts on an equal share.
+/// `piece` says how much to take from what is left of a share, and `task` is told if that was all of it.
+pub fn in_pieces(
+    len: usize,
+    threads: usize,
+    piece: &(dyn Fn(Range<usize>) -> usize + Sync),
+    task: &(dyn Fn(Range<usize>, bool) + Sync),
+) {
     if threads < 2 {
-        return (0..tasks).for_each(task);
+        let mut next = 0;
+        while next < len {
+            let end = next + piece(next..len);
+            task(std::mem::replace(&mut next, end)..end, end == len);
+        }
+        return;
     }
-    let shares = (0..threads).map(|index| part(tasks, threads, index));
+    let shares = (0..threads).map(|index| part(len, threads, index));
     let shares = shares.map(|share| Share { next: share.start.into(), end: share.end }).collect();
-    let job = Job { task, shares, panic: Mutex::new(None) };
+    let job = Job { piece, task, shares, panic: Mutex::new(None) };
     TEAM.with_borrow_mut(|team| {
         // If the system refuses a thread, the others take its share.
         team.extend((team.len() + 1..threads).map_while(Worker::start));
@@ -89,7 +105,8 @@ pub fn each(tasks: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
 }
 
 struct Job<'a> {
-    task: &'a (dyn Fn(usize) + Sync),
+    piece: &'a (dyn Fn(Range<usize>) -> usize + Sync),
+    task: &'a (dyn Fn(Range<usize>, bool) + Sync),
     shares: SmallVec<[Share; 16]>,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -106,9 +123,10 @@ impl Job<'_> {
     fn run(&self, own: usize) {
         let work = || {
             for share in self.shares[own..].iter().chain(&self.shares[..own]) {
-                let take = || share.next.fetch_update(Relaxed, Relaxed, |next| (next < share.end).then_some(next + 1));
-                while let Ok(index) = take() {
-                    (self.task)(index);
+                let end = |next: usize| (next < share.end).then(|| next + (self.piece)(next..share.end));
+                while let Ok(start) = share.next.fetch_update(Relaxed, Relaxed, end) {
+                    let end = start + (self.piece)(start..share.end);
+                    (self.task)(start..end, end == share.end);
                 }
             }
         };
@@ -202,5 +220,22 @@ mod tests {
         }
         assert!(catch_unwind(|| each(9, 3, &|index| assert_ne!(index, 7))).is_err());
         assert_eq!(count(), 5);
+    }
+
+    #[test]
+    fn a_thread_that_is_held_up_loses_the_rest_of_its_share() {
+        let pieces = Mutex::new(Vec::new());
+        in_pieces(20, 2, &|left| left.len().min(4), &|piece, is_last| {
+            let start = Instant::now();
+            while piece.start == 0 && lock(&pieces).len() < 5 && start.elapsed() < Duration::from_secs(60) {
+                thread::yield_now();
+            }
+            lock(&pieces).push((piece, is_last));
+        });
+        let want = [(10..14, false), (14..18, false), (18..20, true), (4..8, false), (8..10, true), (0..4, false)];
+        let mut pieces = lock(&pieces);
+        assert_eq!(pieces.last(), want.last());
+        pieces.sort_by_key(|piece| want.iter().position(|wanted| wanted == piece));
+        assert_eq!(*pieces, want);
     }
 }

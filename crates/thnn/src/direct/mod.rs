@@ -8,10 +8,11 @@ mod sweep;
 
 use crate::convolution::{Geometry, Pass, Problem};
 use patch::{Span, Tiling, evenly};
+use std::ops::Range;
 use std::slice::Chunks;
 use sweep::Sweep;
 use th::cpu::gemm::{
-    self, COLUMNS, Finish, MULTIPLIES_PER_OP, Target, Terms, for_each_block, panel_room, pitch_for, scatter,
+    self, COLUMNS, Finish, Footprint, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room, pitch_for, scatter,
 };
 use th::cpu::threads;
 use th::ops::formulas::CADD;
@@ -99,6 +100,7 @@ impl<T: Lane> Correlation<T> {
                     (0..rows.len()).for_each(|row| store(row, zeros.chunks(zeros.len())));
                     continue;
                 }
+                let target = self.target(&rows, &spans);
                 for first in (0..inputs).step_by(depth) {
                     let groups = depth.min(inputs - first);
                     if packed.replace(first) != Some(first) {
@@ -106,9 +108,18 @@ impl<T: Lane> Correlation<T> {
                         runs.copy(block.panel.reserve(groups * pitch), pitch, source, plane, groups);
                     }
                     let a = &self.weights.cells()[rows.start * row_stride + first * group_stride..];
-                    let terms = Terms { a, row_stride, groups, group_strides: [group_stride, pitch], offsets, peels };
-                    let finish = Finish { store: &mut store, target: self.target(rows.start, &spans) };
-                    block.multiply(rows.len(), tile.stretch(), &terms, (first + groups == inputs).then_some(finish));
+                    let (source, rest) = (self.source.cells(), inputs - first - groups);
+                    let next = match rest {
+                        0 if block.goes_on && number + 1 == deep * down * across => {
+                            Some(tiling.tile(index + 1).runs::<T>(inputs).footprint(source, plane, depth))
+                        }
+                        0 => None,
+                        _ => Some(runs.footprint(&source[(first + groups) * plane..], plane, depth.min(rest))),
+                    };
+                    let terms =
+                        Terms { a, row_stride, groups, group_strides: [group_stride, pitch], offsets, peels, next };
+                    let finish = Finish { store: &mut store, target: target.as_ref() };
+                    block.multiply(rows.len(), tile.stretch(), &terms, (rest == 0).then_some(finish));
                 }
             }
         });
@@ -119,11 +130,12 @@ impl<T: Lane> Correlation<T> {
         self.result.len() / (self.batch * self.channels[1])
     }
 
-    /// Where a tile goes from this channel on, if that is one run in each.
-    fn target(&self, channel: usize, spans: &[Span]) -> Option<Target<T>> {
-        let is_run = spans.windows(2).all(|pair| pair[0].offset + pair[0].len == pair[1].offset);
-        let first = spans.first().filter(|_| is_run)?;
-        Some(Target::new(&self.result.cells()[channel * self.plane() + first.offset..], self.plane()))
+    /// Where a tile goes in these channels, unless it would skip most of the cache lines there.
+    fn target(&self, channels: &Range<usize>, spans: &[Span]) -> Option<Footprint> {
+        let (plane, step) = (self.plane(), self.sweeps[2].write_step);
+        let runs = spans.iter().map(|span| span.offset..span.offset + (span.len - 1) * step + 1);
+        let cells = &self.result.cells::<T>()[channels.start * plane..];
+        (step <= MOST_LANES).then(|| Footprint::new(cells, channels.len(), plane, runs))
     }
 
     fn store(&self, first: usize, spans: &[Span], sums: Chunks<T>) {
@@ -180,6 +192,7 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Opti
                 },
             );
         };
+        let target = Footprint::new(cells, rows.len(), kernel, Some(0..columns.len()));
         for index in own.clone() {
             let tile = tiling.tile(index);
             let (patch_pitch, stretches) = (tile.pitch::<T>(), tile.taps([0; 3]));
@@ -198,8 +211,9 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Opti
                 offsets.extend((0..span.len).map(|at| [span.offset - corner + at, (span.column + at) * pitch]));
             }
             let a = &gradient.cells()[rows.start * row_stride + corner..];
-            let terms = Terms { a, row_stride, groups: 1, group_strides: [0, 0], offsets: &offsets, peels: false };
-            let finish = Finish { store: &mut store, target: Some(Target::new(cells, kernel)) };
+            let terms =
+                Terms { a, row_stride, groups: 1, group_strides: [0, 0], offsets: &offsets, peels: false, next: None };
+            let finish = Finish { store: &mut store, target: Some(&target) };
             block.multiply(rows.len(), columns.len(), &terms, (index + 1 == own.end).then_some(finish));
         }
     });

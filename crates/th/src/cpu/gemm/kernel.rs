@@ -4,20 +4,21 @@
 
 use crate::Number;
 use crate::simd::{Kernel, Lane, Vector, prefetch_far};
-use std::cell::Cell;
+use std::slice::Chunks;
 
 /// The most terms that a register sums, and the most such chains that are added in their own type. A term thus meets at most 128 + 32 roundings,
 /// which in floats is 9.6e-6 of its magnitude.
 pub const CHAIN: usize = 128;
 pub const MOST_CHAINS: usize = 32;
+/// The terms in a turn of the unrolled loop. With nine, each load of a 3x3 convolution has a constant stride, which the
+/// processor's prefetcher follows.
+const UNROLL: usize = 9;
 
 /// One step of the sums: where its factors lie from the start of a row of `a`, and from the first column of `b`.
 #[derive(Clone, Copy)]
 pub struct Term {
     pub a: u32,
     pub b: u32,
-    /// What to prefetch meanwhile.
-    pub ahead: u32,
 }
 
 /// The shape of the microkernel on this processor.
@@ -25,6 +26,8 @@ pub struct Term {
 pub struct Registers {
     /// In a full strip.
     pub rows: usize,
+    /// The vectors across a full tile.
+    wide: usize,
     pub lanes: usize,
 }
 
@@ -36,34 +39,22 @@ impl Registers {
             type Output = Registers;
 
             fn run<V: Vector>(self) -> Registers {
-                Registers { rows: if has_32_registers::<V>() { 8 } else { 6 }, lanes: V::LANES }
+                let (rows, wide) = if has_32_registers::<V>() { (8, 3) } else { (6, 2) };
+                Registers { rows, wide, lanes: V::LANES }
             }
         }
         T::dispatch(Ask)
     }
+
+    /// About how many turns of its loop the microkernel takes for a band.
+    pub fn turns(self, rows: usize, width: usize, terms: usize) -> usize {
+        rows.div_ceil(self.rows) * width.div_ceil(self.wide * self.lanes) * terms.div_ceil(UNROLL)
+    }
 }
 
 /// A full tile's sums take 8 x 3 of AVX-512's 32 registers, or 6 x 2 of AVX2's 16.
-const fn has_32_registers<V>() -> bool {
+pub const fn has_32_registers<V>() -> bool {
     size_of::<V>() == 64
-}
-
-/// Where a block's results will go: the first, and the distance between rows. Each tile prefetches its part, so that the
-/// stores need not wait for memory. Nothing is read or written, so it may be a guess.
-#[derive(Clone, Copy)]
-pub struct Target<T> {
-    pub first: *const T,
-    pub stride: usize,
-}
-
-impl<T> Target<T> {
-    pub fn new(cells: &[Cell<T>], stride: usize) -> Self {
-        Self { first: cells.as_ptr().cast(), stride }
-    }
-
-    pub(super) fn at(self, row: usize, column: usize) -> Self {
-        Self { first: self.first.wrapping_add(row * self.stride + column), ..self }
-    }
 }
 
 /// Computes some rows of `c`, which are whole vectors: full strips, or one that is short.
@@ -74,8 +65,6 @@ pub struct Band<'a, T> {
     pub a: *const T,
     pub row_stride: usize,
     pub rows: usize,
-    /// What [`Term::ahead`] counts from.
-    pub ahead: *const T,
     pub b: *const T,
     pub terms: &'a [Term],
     pub c: *mut T,
@@ -84,7 +73,8 @@ pub struct Band<'a, T> {
     pub pitch: usize,
     /// Whether the sums are added to `c`, or else replace it.
     pub adds: bool,
-    pub target: Option<Target<T>>,
+    /// Addresses to prefetch, a chunk in each turn.
+    pub ahead: Chunks<'a, usize>,
 }
 
 impl<T: Lane> Band<'_, T> {
@@ -104,55 +94,47 @@ impl<T: Lane> Kernel<T> for Checked<'_, T> {
     #[inline(always)]
     fn run<V: Vector<Item = T>>(self) {
         match self.0.rows {
-            1 => self.across::<V, 1, 3, false>(),
-            2 | 3 => self.across::<V, 3, 3, false>(),
-            _ if const { has_32_registers::<V>() } => self.across::<V, 8, 3, true>(),
-            4 => self.across::<V, 4, 2, false>(),
-            _ => self.across::<V, 6, 2, true>(),
+            1 => self.across::<V, 1, 3>(),
+            2 | 3 => self.across::<V, 3, 3>(),
+            4 if const { has_32_registers::<V>() } => self.across::<V, 4, 3>(),
+            _ if const { has_32_registers::<V>() } => self.across::<V, 8, 3>(),
+            4 => self.across::<V, 4, 2>(),
+            _ => self.across::<V, 6, 2>(),
         }
     }
 }
 
 impl<T: Lane> Checked<'_, T> {
-    /// `a` is new only to the first tiles, so only they prefetch.
     #[inline(always)]
-    fn across<V: Vector<Item = T>, const ROWS: usize, const WIDE: usize, const PREFETCH: bool>(&self) {
-        let (vectors, mut done) = (self.0.width / V::LANES, 0);
+    fn across<V: Vector<Item = T>, const ROWS: usize, const WIDE: usize>(&self) {
+        let (vectors, mut done, ahead) = (self.0.width / V::LANES, 0, &mut self.0.ahead.clone());
         while done < vectors {
             // A tile of one vector leaves the multipliers waiting for loads, so four are done as two and two.
-            done += match (vectors - done, PREFETCH && done == 0) {
-                (1, _) => self.down::<V, ROWS, 1, PREFETCH>(done),
-                (2 | 4, true) if WIDE > 2 => self.down::<V, ROWS, 2, PREFETCH>(done),
-                (2 | 4, false) if WIDE > 2 => self.down::<V, ROWS, 2, false>(done),
-                (_, true) => self.down::<V, ROWS, WIDE, PREFETCH>(done),
-                (_, false) => self.down::<V, ROWS, WIDE, false>(done),
+            done += match vectors - done {
+                1 => self.down::<V, ROWS, 1>(done, ahead),
+                2 | 4 if WIDE > 2 => self.down::<V, ROWS, 2>(done, ahead),
+                _ => self.down::<V, ROWS, WIDE>(done, ahead),
             };
         }
     }
 
     /// Does `WIDE` vectors from `first` on, and returns that number. A short strip repeats its last row.
     #[inline(always)]
-    fn down<V: Vector<Item = T>, const ROWS: usize, const WIDE: usize, const PREFETCH: bool>(
+    fn down<V: Vector<Item = T>, const ROWS: usize, const WIDE: usize>(
         &self,
         first: usize,
+        ahead: &mut Chunks<usize>,
     ) -> usize {
-        let Band { a, row_stride, rows, ahead, b, terms, c, pitch, adds, target, .. } = *self.0;
+        let Band { a, row_stride, rows, b, terms, c, pitch, adds, .. } = *self.0;
         for (index, chain) in terms.chunks(CHAIN).enumerate() {
             for top in (0..rows).step_by(ROWS) {
-                let (mut starts, ahead) = ([a; ROWS], ahead.wrapping_add(top * row_stride));
+                let mut starts = [a; ROWS];
                 for row in 0..ROWS {
                     starts[row] = a.wrapping_add((top + row).min(rows - 1) * row_stride);
                 }
-                if let Some(target) = target.filter(|_| index == 0) {
-                    for row in 0..ROWS {
-                        for column in (0..WIDE).step_by(64 / size_of::<V>()) {
-                            prefetch_far(target.at(top + row, (first + column) * V::LANES).first);
-                        }
-                    }
-                }
                 // SAFETY: the tile is part of the band, for which the caller of `multiply` vouches.
                 unsafe {
-                    let sums = tile::<V, ROWS, WIDE, PREFETCH>(starts, b.add(first * V::LANES), chain, ahead);
+                    let sums = tile::<V, ROWS, WIDE>(starts, b.add(first * V::LANES), chain, ahead);
                     for row in 0..ROWS {
                         for column in 0..WIDE {
                             let (sum, place) =
@@ -170,29 +152,60 @@ impl<T: Lane> Checked<'_, T> {
 /// # Safety
 /// Each term names an element of each row of `a`, and `WIDE` vectors of `b`.
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize, const PREFETCH: bool>(
+unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize>(
     a: [*const V::Item; ROWS],
     b: *const V::Item,
     terms: &[Term],
-    ahead: *const V::Item,
+    ahead: &mut Chunks<usize>,
 ) -> [[V; WIDE]; ROWS] {
     let mut sums = [[V::splat(Number::ZERO); WIDE]; ROWS];
-    for term in terms {
-        if PREFETCH {
-            prefetch_far(ahead.wrapping_add(term.ahead as usize));
+    let (turns, rest) = terms.as_chunks::<UNROLL>();
+    for turn in turns {
+        prefetch(ahead);
+        // The compiler would not unroll a body this long.
+        macro_rules! unrolled {
+            ($($term:ident)+) => {
+                let [$($term),+] = turn;
+                // SAFETY: passed on from the caller.
+                unsafe { $(add_term(&mut sums, a, b, $term);)+ }
+            };
         }
-        let mut factors = sums[0];
-        for column in 0..WIDE {
-            // SAFETY: passed on from the caller.
-            factors[column] = unsafe { V::load(b.add(term.b as usize + column * V::LANES)) };
-        }
-        for row in 0..ROWS {
-            // SAFETY: likewise.
-            let weight = V::splat(unsafe { *a[row].add(term.a as usize) });
-            for column in 0..WIDE {
-                sums[row][column] = weight.mul_add(factors[column], sums[row][column]);
-            }
-        }
+        unrolled!(t0 t1 t2 t3 t4 t5 t6 t7 t8);
+    }
+    prefetch(ahead);
+    for term in rest {
+        // SAFETY: passed on from the caller.
+        unsafe { add_term(&mut sums, a, b, term) };
     }
     sums
+}
+
+#[inline(always)]
+fn prefetch(ahead: &mut Chunks<usize>) {
+    for &address in ahead.next().unwrap_or_default() {
+        prefetch_far(std::ptr::without_provenance::<u8>(address));
+    }
+}
+
+/// # Safety
+/// As for [`tile`].
+#[inline(always)]
+unsafe fn add_term<V: Vector, const ROWS: usize, const WIDE: usize>(
+    sums: &mut [[V; WIDE]; ROWS],
+    a: [*const V::Item; ROWS],
+    b: *const V::Item,
+    term: &Term,
+) {
+    let mut factors = sums[0];
+    for column in 0..WIDE {
+        // SAFETY: passed on from the caller.
+        factors[column] = unsafe { V::load(b.add(term.b as usize + column * V::LANES)) };
+    }
+    for row in 0..ROWS {
+        // SAFETY: likewise.
+        let weight = V::splat(unsafe { *a[row].add(term.a as usize) });
+        for column in 0..WIDE {
+            sums[row][column] = weight.mul_add(factors[column], sums[row][column]);
+        }
+    }
 }

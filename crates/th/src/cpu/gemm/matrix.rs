@@ -1,9 +1,9 @@
 //! The product of two matrices of floats or doubles.
 
 use super::block::{Block, Finish, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
-use super::kernel::Target;
 use super::operands::Product;
 use super::pack::{Runs, pitch_for, transpose};
+use super::prefetch::Footprint;
 use super::vector;
 use crate::cpu::threads;
 use crate::simd::{Lane, MOST_LANES, vectorised};
@@ -26,7 +26,7 @@ impl<T: Lane> Product<'_, T> {
         let product = if turns { self.transposed() } else { self };
         match product.b.strides {
             [_, 1] if self.a.sizes[1] == 1 => product.outer(),
-            [1, _] | [_, 1] if m.min(n) == 1 && self.a.sizes[1] > 1 => vector::multiply(&product),
+            _ if vector::suits(&product) => vector::multiply(&product),
             _ => product.by_blocks(),
         }
     }
@@ -52,16 +52,24 @@ impl<T: Lane> Product<'_, T> {
             let columns = panel * width..n.min((panel + 1) * width);
             let [down, across] = self.c.strides;
             // A small result is likely to be in the cache.
-            let target =
-                (across == 1 && m * n > room / 8).then(|| Target::new(self.c.at(rows.start, columns.start), down));
+            let target = (across == 1 && m * n > room / 8).then(|| {
+                Footprint::new(self.c.at::<T>(rows.start, columns.start), rows.len(), down, Some(0..columns.len()))
+            });
             for first in (0..k).step_by(depth) {
                 let groups = depth.min(k - first);
                 let (pitch, [row_stride, along]) = (self.pack(block, first..first + groups, &columns), self.a.strides);
                 let a = self.a.at(rows.start, first);
-                let terms =
-                    Terms { a, row_stride, groups, group_strides: [along, pitch], offsets: &[[0, 0]], peels: false };
+                let terms = Terms {
+                    a,
+                    row_stride,
+                    groups,
+                    group_strides: [along, pitch],
+                    offsets: &[[0, 0]],
+                    peels: false,
+                    next: None,
+                };
                 let mut store = |first: usize, sums: Chunks<T>| self.store(rows.start + first, columns.clone(), sums);
-                let finish = (first + groups == k).then_some(Finish { store: &mut store, target });
+                let finish = (first + groups == k).then_some(Finish { store: &mut store, target: target.as_ref() });
                 block.multiply(rows.len(), columns.len(), &terms, finish);
             }
         });

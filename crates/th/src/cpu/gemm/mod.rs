@@ -7,12 +7,13 @@ mod kernel;
 mod matrix;
 mod operands;
 mod pack;
+mod prefetch;
 mod vector;
 
 pub use block::{Block, Finish, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
-pub use kernel::Target;
 pub use matrix::{COLUMNS, scatter};
 pub use pack::{Runs, pitch_for, transpose};
+pub use prefetch::Footprint;
 
 use super::threads;
 use crate::{DType, Element, Number, Result, View, ViewMut, with_dtype};

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::kernel::Registers;
+use super::prefetch::Footprint;
 use crate::Number;
 use crate::simd::{Kernel, Lane, MOST_LANES, Vector, prefetch_far};
 use std::cell::Cell;
@@ -26,6 +27,8 @@ pub fn pitch_for<T>(len: usize) -> usize {
 /// A copy that is planned once, and done for many planes. It fills a plane's buffer from the start, one run after another.
 pub struct Runs<T> {
     moves: Vec<Move>,
+    /// From the first to the last element that each run reads.
+    reads: Vec<Range<usize>>,
     step: usize,
     lanes: usize,
     /// The elements that it writes, and how far into a plane it reads.
@@ -45,7 +48,15 @@ struct Move {
 impl<T: Lane> Runs<T> {
     /// Runs will take every `step`-th element.
     pub fn new(step: usize) -> Self {
-        Self { moves: Vec::new(), step, lanes: Registers::of::<T>().lanes, len: 0, reach: 0, item: PhantomData }
+        Self {
+            moves: Vec::new(),
+            reads: Vec::new(),
+            step,
+            lanes: Registers::of::<T>().lanes,
+            len: 0,
+            reach: 0,
+            item: PhantomData,
+        }
     }
 
     /// Adds `len` elements, from `start` on. Those that are not in `inside` are zeros.
@@ -53,7 +64,9 @@ impl<T: Lane> Runs<T> {
         let before = |edge: usize| ((edge as isize - start).max(0) as usize).div_ceil(self.step).min(len);
         let (enters, leaves) = (before(inside.start), before(inside.end));
         if enters < leaves {
-            self.reach = self.reach.max((start + ((leaves - 1) * self.step) as isize) as usize + 1);
+            let [first, last] = [enters, leaves - 1].map(|at| (start + (at * self.step) as isize) as usize);
+            self.reads.push(first..last + 1);
+            self.reach = self.reach.max(last + 1);
         }
         for first in (0..len).step_by(self.lanes) {
             let lane = |at: usize| at.saturating_sub(first).min(self.lanes);
@@ -62,6 +75,11 @@ impl<T: Lane> Runs<T> {
             self.moves.push(Move { to: self.len + first, from: start + (first * self.step) as isize, mask });
         }
         self.len += len;
+    }
+
+    /// What [`Self::copy`] would read.
+    pub fn footprint(&self, source: &[Cell<T>], stride: usize, count: usize) -> Footprint {
+        Footprint::new(source, count, stride, self.reads.iter().cloned())
     }
 
     /// Copies `count` planes that lie `stride` apart in `source` to places `pitch` apart in `buffer`, which has room for
