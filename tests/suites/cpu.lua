@@ -41,8 +41,11 @@ t.test('no pass depends on the number of threads', function()
       {nn.SpatialConvolution(600, 70, 3, 3, 1, 1, 1, 1), 1, 600, 7, 7},
       {nn.SpatialConvolution(300, 40, 1, 1), 1, 300, 14, 14},
       {nn.SpatialFullConvolution(64, 24, 4, 4, 2, 2, 1, 1), 3, 64, 14, 14},
+      {nn.SpatialFullConvolution(64, 3, 4, 4, 2, 2, 3, 3), 2, 64, 40, 40},
       {nn.SpatialBatchNormalization(30), 4, 30, 25, 25},
       {nn.Linear(5000, 300), 40, 5000},
+      {nn.Linear(5000, 300), 7, 5000},
+      {nn.Linear(5000, 300), 3, 5000},
       {nn.Linear(5000, 300), 5000},
    } do
       local layer, input = row[1]:float(), torch.randn(unpack(row, 2)):float()
@@ -55,6 +58,28 @@ t.test('no pass depends on the number of threads', function()
       for _, count in ipairs{2, 3, 8} do
          for i, got in ipairs(withThreads(count, passes)) do t.close(got, want[i]) end
       end
+   end
+end)
+
+t.test('a transposed convolution to a few planes gives what it gives as part of one to many', function()
+   local function wholeNumbers(x) return x:random(7):add(-4) end
+   for round = 1, 60 do
+      local taps, strides, pads, extras = {}, {}, {}, {}
+      for dim = 1, 3 do
+         strides[dim] = torch.random(3)
+         taps[dim], extras[dim] = strides[dim] * torch.random(2), torch.random(strides[dim]) - 1
+         pads[dim] = torch.random(taps[dim]) - 1
+      end
+      local function layer(planes)
+         return nn.VolumetricFullConvolution(5, planes, taps[1], taps[2], taps[3], strides[1], strides[2], strides[3],
+            pads[1], pads[2], pads[3], extras[1], extras[2], extras[3]):type(CLASSES[round % 2 + 1])
+      end
+      local planes = torch.random(4)
+      local few, many = layer(planes), layer(9)
+      few.weight:copy(wholeNumbers(many.weight):narrow(2, 1, planes))
+      few.bias:copy(wholeNumbers(many.bias):narrow(1, 1, planes))
+      local input = wholeNumbers(few.bias.new(2, 5, 6, 11, 16))
+      assert(few:forward(input):equal(many:forward(input):narrow(2, 1, planes)))
    end
 end)
 

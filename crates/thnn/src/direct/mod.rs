@@ -4,6 +4,7 @@
 //! packed copy could not be kept. Vectors run along the positions, or for the weight's gradient along a kernel.
 
 mod patch;
+mod subpixel;
 mod sweep;
 
 use crate::convolution::{Geometry, Pass, Problem};
@@ -26,6 +27,7 @@ pub fn convolve(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<
     with_dtype!(Floats, w.dtype(), T => {
         let (along, source, channels, weight_strides): (fn(_, _, _) -> _, _, _, _) = match pass {
             Pass::Fprop => (Sweep::forward, x, [*inputs, *outputs], [taps, inputs * taps]),
+            Pass::Dgrad if subpixel::suits(geometry) => return subpixel::dgrad(problem, bias),
             Pass::Dgrad => (Sweep::backward, y, [*outputs, *inputs], [inputs * taps, taps]),
             Pass::Wgrad => return weight_gradient::<T>(problem, None),
         };
