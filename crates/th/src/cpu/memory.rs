@@ -14,15 +14,6 @@ pub fn available() -> Option<usize> {
     kilobytes.trim().parse().ok().map(|kilobytes: usize| kilobytes << 10)
 }
 
-/// The bytes of one core's second-level cache, or 0 if the system does not say.
-pub fn second_level_cache() -> usize {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: sysconf only answers a question.
-    return unsafe { libc::sysconf(libc::_SC_LEVEL2_CACHE_SIZE) }.max(0) as usize;
-    #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-    0
-}
-
 /// The address that `calloc` gave. It maps large blocks lazily, which an aligned allocator would zero by hand.
 pub struct Allocation(usize);
 

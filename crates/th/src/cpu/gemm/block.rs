@@ -16,7 +16,6 @@ use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 /// Multiply-adds that take as long as one pointwise operation.
 pub const MULTIPLIES_PER_OP: usize = 8;
@@ -31,11 +30,10 @@ const CACHED_BYTES: usize = 64 << 10;
 /// In a block. It bounds the sums that wait for more terms.
 const MOST_ROWS: usize = 2048;
 
-/// The elements that a panel should stay within.
-pub fn panel_room<T>() -> usize {
-    static BYTES: LazyLock<usize> =
-        LazyLock::new(|| (crate::cpu::memory::second_level_cache() / 2).clamp(512 << 10, 1 << 20));
-    *BYTES / size_of::<T>()
+/// The elements that a panel should stay within. The second-level cache also holds the next panel's source, and may be
+/// shared with another thread: even where it has 2 MB, a larger panel is slower.
+pub const fn panel_room<T>() -> usize {
+    (512 << 10) / size_of::<T>()
 }
 
 /// Shares out the `rows` of each of `panels`, where a row costs `multiplies`. A thread starts with as few panels as it
