@@ -5,7 +5,9 @@ use std::hash::BuildHasher;
 
 const MOST_WORDS: usize = 256;
 const MOST_ENTRIES: usize = 1 << 13;
-/// A full table is emptied once it has turned so many away. So it still serves most of a loop that is too long for it.
+/// A loop with more keys than this is not seen to repeat.
+const MOST_SIGHTED: usize = 4 * MOST_ENTRIES;
+/// A full table is emptied once it has turned so many away. So it still serves part of a loop that is too long for it.
 const MOST_REFUSALS: usize = 16 * MOST_ENTRIES;
 
 /// The words that a key is written into.
@@ -70,7 +72,7 @@ impl<V> Repeats<V> {
         if let Some((_, value)) = self.entries.get(&hash).filter(|(known, _)| **known == *key) {
             return Sighting::Known(value);
         }
-        if self.sighted.len() >= MOST_ENTRIES {
+        if self.sighted.len() >= MOST_SIGHTED {
             self.sighted.clear();
         }
         if self.sighted.insert(hash) {
@@ -111,14 +113,14 @@ mod tests {
         assert_eq!([(); 3].map(|()| turn(&mut table, 0..100)), [0, 0, 100]);
         assert_eq!(turn(&mut table, 100..10 * MOST_ENTRIES), 0);
         assert_eq!((turn(&mut table, 0..100), table.entries.len()), (100, 100));
-        assert!(table.sighted.len() <= MOST_ENTRIES);
+        assert!(table.sighted.len() <= MOST_SIGHTED);
     }
 
     #[test]
-    fn a_full_table_gives_way_to_a_new_loop() {
+    fn a_full_table_serves_part_of_a_loop_and_gives_way_to_a_new_one() {
         let mut table = Repeats::default();
-        assert_eq!([(); 3].map(|()| turn(&mut table, 0..MOST_ENTRIES))[2], MOST_ENTRIES);
-        let later = MOST_ENTRIES..2 * MOST_ENTRIES;
+        assert_eq!([(); 3].map(|()| turn(&mut table, 0..2 * MOST_ENTRIES))[2], MOST_ENTRIES);
+        let later = 2 * MOST_ENTRIES..3 * MOST_ENTRIES;
         assert!((0..20).any(|_| turn(&mut table, later.clone()) == MOST_ENTRIES));
         assert_eq!(table.entries.len(), MOST_ENTRIES);
     }

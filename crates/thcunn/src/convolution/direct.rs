@@ -85,7 +85,7 @@ pub fn run(layers: &Layers, geometry: &Geometry, [source, w]: [&Tensor; 2], epil
 #[test]
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
-    let text = |dtype| {
+    let text = |dtype: DType| {
         let kernel = template!(MODULE, "DirectConvolution", dtype, DType::Float, 3usize, 3usize, 2usize);
         kernel.text(Some(size_of::<DirectConvolution>()), Some(&Fused::new(&super::sample_epilogue(dtype), GROUP, 32)))
     };
