@@ -55,7 +55,7 @@ pub fn switch(name: &str) -> bool {
 /// pass to the next, and each is a chain of such objects, whose lines would otherwise arrive one after another.
 #[inline(always)]
 pub fn prefetch<T>(object: &std::sync::Arc<T>) {
-    const LINE: usize = 64;
+    use simd::LINE;
     const COUNTS: usize = 2 * size_of::<usize>();
     let (first, last) = (std::sync::Arc::as_ptr(object).wrapping_byte_sub(COUNTS), COUNTS + size_of::<T>() - 1);
     (0..=last.div_ceil(LINE)).for_each(|line| simd::prefetch(first.wrapping_byte_add(last.min(line * LINE))));

@@ -124,6 +124,9 @@ pub fn is_amd() -> bool {
     false
 }
 
+/// The bytes in a cache line.
+pub const LINE: usize = 64;
+
 /// Asks for the cache line at an address, which need not exist.
 #[inline(always)]
 pub fn prefetch<T>(_address: *const T) {

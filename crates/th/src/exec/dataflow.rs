@@ -226,6 +226,12 @@ impl Value {
             NEWLY_PINNED.set(NEWLY_PINNED.get() + self.bytes());
         }
     }
+
+    /// How many of an op's operands are this value.
+    #[inline]
+    pub(super) fn count_in(&self, operands: &[Rc<Self>]) -> u32 {
+        operands.iter().filter(|&operand| std::ptr::eq(&**operand, self)).count() as u32
+    }
 }
 
 impl Drop for Value {
@@ -240,7 +246,7 @@ fn dismantle(recipe: Rc<Op>) {
     let (mut next, mut recipes) = (Some(recipe), Vec::new());
     while let Some(recipe) = next {
         for operand in recipe.operands().filter(|_| Rc::strong_count(&recipe) == 1) {
-            if Rc::strong_count(operand) <= recipe.uses(operand) {
+            if Rc::strong_count(operand) <= operand.count_in(&recipe.operands) as usize {
                 recipes.extend(operand.recipe.take());
             }
         }
@@ -291,11 +297,6 @@ impl Op {
     #[inline]
     pub fn operands(&self) -> impl Iterator<Item = &Rc<Value>> {
         self.operands.iter()
-    }
-
-    /// How many of those are this value.
-    pub fn uses(&self, value: &Rc<Value>) -> usize {
-        self.operands().filter(|operand| Rc::ptr_eq(operand, value)).count()
     }
 }
 

@@ -63,11 +63,6 @@ impl Format {
         Self { dtype, nhwc: None }
     }
 
-    #[inline]
-    pub(crate) fn is_plain(self, dtype: DType) -> bool {
-        self.nhwc.is_none() && self.dtype == dtype
-    }
-
     /// Where a tensor's elements are in this format, if strides can say it.
     #[inline]
     pub(crate) fn locate(self, offset: usize, layout: &Layout) -> Option<Region> {

@@ -45,13 +45,6 @@ pub struct Member<'a> {
     pub is_stored: bool,
 }
 
-impl Member<'_> {
-    #[inline]
-    fn uses(&self, value: &Value) -> u32 {
-        self.operands.iter().filter(|&operand| ptr::eq(&**operand, value)).count() as u32
-    }
-}
-
 /// Where a stored result goes.
 pub enum Destination<'a> {
     New,
@@ -134,11 +127,12 @@ impl<'a> Group<'a> {
         if value.pending.get() == 0 {
             return 0;
         }
-        self.members.iter().map(|member| member.uses(value)).sum()
+        self.members.iter().map(|member| value.count_in(member.operands)).sum()
     }
 
     fn is_in_a_recipe(&self, value: &Value) -> bool {
-        value.pending.get() > 0 && self.members.iter().any(|member| member.is_recipe && member.uses(value) > 0)
+        value.pending.get() > 0
+            && self.members.iter().any(|member| member.is_recipe && value.count_in(member.operands) > 0)
     }
 
     /// Adds a member on trial, which has no inputs as yet.

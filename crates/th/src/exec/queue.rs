@@ -16,7 +16,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// The work for a launch: a count of ops, or a [cost](super::operation::Operation::cost) of about 50 microseconds on a large card.
+/// The work for a launch: a count of ops, or a [cost](super::operation::Operation::cost) of about 50 microseconds
+/// on a large card.
 const ENOUGH_OPS: usize = 128;
 const ENOUGH_COST: usize = 192 << 20;
 /// After a flush the card is likely idle, so the count starts at an eighth, and doubles with each launch.

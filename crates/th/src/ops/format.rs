@@ -88,7 +88,7 @@ impl Tensor {
     }
 
     /// The dimension that a format has as its channels, if it is NHWC of this tensor's planes.
-    pub(super) fn channel_dim(&self, format: Format) -> Option<usize> {
+    fn channel_dim(&self, format: Format) -> Option<usize> {
         let planes = format.nhwc?;
         (0..self.rank()).find(|&dim| Planes::around(self.sizes(), dim) == planes)
     }

@@ -62,7 +62,7 @@ impl Recorder {
         };
         let end = check_bounds(x.offset(), x, contents.len())?;
         let format = contents.reaching(end).format;
-        let stored = if as_stored || format.is_plain(x.dtype()) { format.locate(x.offset(), x) } else { None };
+        let stored = if as_stored || format == plain { format.locate(x.offset(), x) } else { None };
         let region = stored.unwrap_or_else(|| {
             contents.convert(plain);
             plainly()

@@ -132,6 +132,11 @@ impl Tensor {
         self.restride(&sizes, &strides)
     }
 
+    /// Every `step`th slice from `start` on.
+    pub fn every(&self, dim: usize, start: usize, step: usize) -> Result<Self> {
+        self.narrow(dim, start, self.size(dim)?.saturating_sub(start))?.unfold(dim, 1, step)?.squeeze(self.rank())
+    }
+
     /// The elements of a contiguous tensor under other sizes.
     pub fn view(&self, sizes: &[usize]) -> Result<Self> {
         ensure!(self.is_contiguous(), "expected a contiguous tensor");

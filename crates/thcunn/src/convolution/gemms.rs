@@ -79,11 +79,6 @@ pub struct Gemms {
     pub is_backwards: bool,
 }
 
-/// Every `step`th slice from `start` on.
-fn every(x: &Tensor, dim: usize, start: usize, step: usize) -> Result<Tensor> {
-    x.narrow(dim, start, x.sizes()[dim] - start)?.unfold(dim, 1, step)?.squeeze(x.rank())
-}
-
 impl Gemms {
     pub fn new(pass: Pass, geometry: &Geometry, w: &Tensor, may_batch: bool) -> Result<Self> {
         let Geometry { batch: samples, inputs, outputs, input, output, axes } = *geometry;
@@ -119,7 +114,7 @@ impl Gemms {
                     let Phase { mut walks, mut steps, first: corner, .. } = *coarse;
                     let weight = first
                         .zip(coarse.weight.as_ref())
-                        .map(|(first, all)| every(all, dim, first, apart))
+                        .map(|(first, all)| all.every(dim, first, apart))
                         .transpose()?;
                     walks[dim] = Walk {
                         pixels: (input[dim] - phase).div_ceil(axis.stride),
@@ -160,7 +155,7 @@ mod tests {
                 let mut phase = batch.clone();
                 for (dim, Walk { phases, pad, start, .. }) in phase.walks.iter_mut().enumerate() {
                     phase.weight =
-                        phase.weight.map(|all| every(&all, dim, (nth[dim] + *pad) % *phases, *phases).unwrap());
+                        phase.weight.map(|all| all.every(dim, (nth[dim] + *pad) % *phases, *phases).unwrap());
                     *start += ((nth[dim] + *pad) / *phases) as isize;
                     phase.first += nth[dim] * phase.steps[dim];
                     phase.steps[dim] *= *phases;

@@ -38,7 +38,7 @@ pub fn dgrad(Problem { geometry, x, w, y }: &Problem, bias: Option<&Tensor>) -> 
         let (mut to, mut from) = (x.clone(), phases.clone());
         for (dim, first) in [deep, down, across].into_iter().enumerate() {
             let (stride, at) = (axes[dim].stride, first + axes[dim].pad % axes[dim].stride);
-            to = to.narrow(dim + 1, first, input[dim] - first)?.unfold(dim + 1, 1, stride)?.select(4, 0)?;
+            to = to.every(dim + 1, first, stride)?;
             from = from.select(1, at % stride)?.narrow(3, at / stride, to.sizes()[dim + 1])?;
         }
         ops::copy(&to, &from)?;

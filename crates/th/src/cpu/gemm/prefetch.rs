@@ -2,11 +2,9 @@
 //!
 //! Operands and results are short runs in many planes, which is beyond the processor's own prefetching.
 
-use crate::simd::vectorised;
+use crate::simd::{LINE, vectorised};
 use std::cell::Cell;
 use std::ops::Range;
-
-const LINE: usize = 64;
 
 /// The same runs in each of some planes. Nothing is read or written through it, so it may be a guess.
 pub struct Footprint {
