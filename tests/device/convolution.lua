@@ -127,7 +127,7 @@ for _, row in ipairs(LARGE) do
 end
 
 -- Each way in which Hopper's kernel shares its boxes, with ragged tiles, channels and columns, and with more items than
--- a card takes at once. Other cards have other routes.
+-- a card takes at once. Other cards have other routes, and the row with 3 planes has the direct kernel.
 for _, row in ipairs{
    {'SpatialConvolutionMM', input = {2, 36, 31, 45}, planes = 65, settings = {3, 3, 1, 1, 1, 0}},
    {'SpatialConvolutionMM', input = {1, 32, 30, 33}, planes = 48, settings = {5, 5, 1, 1, 2, 1}},
