@@ -4,7 +4,7 @@
 //! is read along the source's lines and written along the output's.
 
 use super::{gemm, threads};
-use crate::simd::Lane;
+use crate::simd::{LINE, Lane, prefetch_far};
 use crate::{Cursor, Element, Layout, View, ViewMut};
 use std::cell::Cell;
 
@@ -71,10 +71,19 @@ impl Transpose {
             let width = TILE.min(self.columns.0 - first);
             turn(&mut tile, &source[first * self.columns.1..], &starts[..width], height);
             for (row, line) in tile[..height].iter().enumerate() {
-                out[row * self.rows.1 + first..][..width].iter().zip(line).for_each(|(cell, &value)| cell.set(value));
+                let cells = &out[row * self.rows.1 + first..][..width];
+                cells.iter().zip(line).for_each(|(cell, &value)| cell.set(value));
+                // The next tile's lines are too many, and too far apart, for the processor's own prefetching.
+                prefetch_line(cells.as_ptr().wrapping_add(TILE));
+                prefetch_line(source.as_ptr().wrapping_add((first + TILE + row) * self.columns.1));
             }
         }
     }
+}
+
+/// Asks for one line of a tile.
+fn prefetch_line<T>(start: *const T) {
+    (0..TILE * size_of::<T>()).step_by(LINE).for_each(|bytes| prefetch_far(start.wrapping_byte_add(bytes)));
 }
 
 /// Makes so many elements at each start into a column of a tile.
