@@ -243,6 +243,16 @@ impl Storage {
         self.access(|contents| contents.write(end))
     }
 
+    /// Lends the elements of a host storage for a moment, which is cheaper than a counted reference to them.
+    #[inline]
+    pub(crate) fn with_host_span<R>(&self, access: impl FnOnce(&Span) -> Option<R>) -> Option<R> {
+        match self.source {
+            _ if self.kind.cuda => None,
+            Source::Window(_) => access(&self.write(0).ok()?),
+            _ => access(&lock(&self.span)),
+        }
+    }
+
     /// Whether it is ordinary host memory.
     #[inline]
     pub(crate) fn is_pageable(&self) -> bool {

@@ -11,26 +11,26 @@ use std::sync::Arc;
 impl Storage {
     #[inline]
     pub fn peek(&self, offset: usize) -> Option<f64> {
-        let (address, _span) = self.locate(offset, Self::read)?;
-        // SAFETY: `locate` checked the offset against the buffer, which the span holds.
-        with_dtype!(All, self.kind().dtype, T => Ok(unsafe { *(address as *const T) }.to_f64())).ok()
+        self.at(offset, |address| {
+            // SAFETY: `at` gives the address of an element, whose buffer it holds meanwhile.
+            with_dtype!(All, self.kind().dtype, T => Ok(unsafe { *(address as *const T) }.to_f64()))
+        })
     }
 
     #[inline]
     pub fn poke(&self, offset: usize, value: f64) -> Option<()> {
-        let (address, _span) = self.locate(offset, Self::write)?;
-        with_dtype!(All, self.kind().dtype, T => {
-            // SAFETY: as in `peek`.
-            unsafe { *(address as *mut T) = T::from_f64(value) };
-            Ok(())
+        self.at(offset, |address| {
+            with_dtype!(All, self.kind().dtype, T => {
+                // SAFETY: as in `peek`.
+                unsafe { *(address as *mut T) = T::from_f64(value) };
+                Ok(())
+            })
         })
-        .ok()
     }
 
     #[inline]
-    fn locate(&self, offset: usize, accessor: fn(&Self, usize) -> Result<Span>) -> Option<(usize, Span)> {
-        let span = (!self.kind().cuda).then(|| accessor(self, offset))?.ok()?;
-        Some((span.address(self.kind().dtype, offset, 1)?, span))
+    fn at<R>(&self, offset: usize, access: impl FnOnce(usize) -> Result<R>) -> Option<R> {
+        self.with_host_span(|span| access(span.address(self.kind().dtype, offset, 1)?).ok())
     }
 }
 

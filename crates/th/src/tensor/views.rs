@@ -15,6 +15,15 @@ impl Tensor {
 
     #[inline]
     pub fn narrow(&self, dim: usize, start: usize, len: usize) -> Result<Self> {
+        let offset = self.offset_of(dim, start, len)?;
+        let stride = self.strides()[dim];
+        let layout = Layout::from_fn(self.rank(), |each| if each == dim { (len, stride) } else { self.dim(each) });
+        Ok(self.with_layout(offset, layout))
+    }
+
+    /// Where `len` slices from `start` on begin, if there are such.
+    #[inline(always)]
+    fn offset_of(&self, dim: usize, start: usize, len: usize) -> Result<usize> {
         let size = self.size(dim)?;
         ensure!(
             start < size && (1..=size - start).contains(&len),
@@ -23,17 +32,17 @@ impl Tensor {
             start.wrapping_add(1) as isize,
             dim + 1
         );
-        let stride = self.strides()[dim];
-        let layout = Layout::from_fn(self.rank(), |each| if each == dim { (len, stride) } else { self.dim(each) });
-        Ok(self.with_layout(self.offset.saturating_add(start * stride), layout))
+        Ok(self.offset.saturating_add(start * self.strides()[dim]))
     }
 
     /// One slice, without its dimension. A vector gives a vector of one element.
     #[inline]
     pub fn select(&self, dim: usize, index: usize) -> Result<Self> {
-        let mut slice = self.narrow(dim, index, 1)?;
-        slice.drop_dim(dim);
-        Ok(slice)
+        if self.rank() == 1 {
+            return self.narrow(dim, index, 1);
+        }
+        let offset = self.offset_of(dim, index, 1)?;
+        Ok(self.with_layout(offset, Layout::from_fn(self.rank() - 1, |each| self.dim(each + usize::from(each >= dim)))))
     }
 
     pub fn transpose(&self, a: usize, b: usize) -> Result<Self> {
@@ -60,18 +69,7 @@ impl Tensor {
 
     /// Drops a dimension if its size is 1 and it is not the only one.
     pub fn squeeze(&self, dim: usize) -> Result<Self> {
-        let mut squeezed = self.clone();
-        if self.size(dim)? == 1 {
-            squeezed.drop_dim(dim);
-        }
-        Ok(squeezed)
-    }
-
-    #[inline]
-    fn drop_dim(&mut self, dim: usize) {
-        if self.rank() > 1 {
-            self.layout = Layout::from_fn(self.rank() - 1, |each| self.dim(each + usize::from(each >= dim)));
-        }
+        if self.size(dim)? == 1 { self.select(dim, 0) } else { Ok(self.clone()) }
     }
 
     /// Drops every dimension of size 1, but keeps one dimension.
