@@ -13,14 +13,15 @@ pub enum Input {
 }
 
 impl Input {
-    /// A byte that tells it from all others of a program.
+    /// Appends to a key's word a byte for each input, which tells it from all others of a program.
     #[inline]
-    pub fn code(self) -> u8 {
-        match self {
+    pub fn encode(word: usize, inputs: &[Self]) -> usize {
+        let code = |input: &Self| match *input {
             Self::Sums => 0,
             Self::Load(load) => 0x40 | load,
             Self::Step(step) => 0x80 | step,
-        }
+        };
+        inputs.iter().fold(word, |word, input| word << 8 | usize::from(code(input)))
     }
 }
 

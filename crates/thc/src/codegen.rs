@@ -83,10 +83,8 @@ impl<'a> Fused<'a> {
         program.loads.iter().for_each(|load| fused.add(load, has_columns && period(load) == Some(columns)));
         program.stores.iter().for_each(|(_, out)| fused.add(out, false));
         for (step, scalars) in program.steps() {
-            let inputs =
-                step.inputs().iter().fold(step.dtype as usize, |all, input| all << 8 | usize::from(input.code()));
             fused.signature.push(std::ptr::from_ref(step.formula).addr());
-            fused.signature.push(inputs);
+            fused.signature.push(Input::encode(step.dtype as usize, step.inputs()));
             let word = |scalar: f64| match step.inputs().first().map_or(step.dtype, |&first| program.dtype_of(first)) {
                 DType::Double => scalar.to_bits() as usize,
                 DType::Float | DType::Half | DType::BFloat16 => (scalar as f32).to_bits() as usize,

@@ -7,6 +7,7 @@ use super::plan::Group;
 use super::repeats::{Key, Repeats, Sighting};
 use crate::buffer::{Buffer, PackedKey};
 use crate::device::Capture;
+use crate::program::Input;
 use crate::{Result, context};
 use std::cell::Cell;
 use std::sync::{Arc, Weak};
@@ -96,8 +97,7 @@ impl Captures {
         key.clear();
         key.add([context::stream(), group.members.len()])?;
         for (member, entry) in group.members.iter().zip(group.entries()) {
-            let inputs = member.inputs.iter().fold(0, |all, input| all << 8 | usize::from(input.code()));
-            key.add([entry.op.serial.get()?.get(), inputs])?;
+            key.add([entry.op.serial.get()?.get(), Input::encode(0, &member.inputs)])?;
         }
         first.inputs().iter().try_for_each(|value| key.add([value.address()]))?;
         group.loads.iter().try_for_each(|(value, _)| key.add([value.address()]))?;
