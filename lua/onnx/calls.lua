@@ -13,7 +13,7 @@ local SIZES = set 'size __len nElement numel stride isSize isSameSizeAs'
 local VIEWS = set [[
    dim nDimension storage storageOffset isContiguous isSetTo __device new set resize resizeAs narrow sub
    transpose t permute unfold view viewAs expand expandAs
-   reshapeAs View_updateOutput Reshape_updateOutput JoinTable_split
+   reshapeAs View_updateOutput Reshape_updateOutput splitAs
 ]]
 local ADDRESSES = set 'pointer identity cdata'
 local VIEWS_OR_ELEMENTS = set 'select squeeze __index SplitTable_updateOutput'

@@ -44,6 +44,21 @@ t.test('layers are counted and timed apart from their containers, and results st
    t.equal(row(output, 'Tanh_updateOutput (GPU)')[1], 3)
 end)
 
+t.test("an op is named as a function of Torch7's, or as a pass of a layer", function()
+   local output = run('--profile', [[
+      require 'nn'
+      local model = nn.Sequential():add(nn.SpatialConvolution(3, 4, 3, 3)):add(nn.View(-1))
+         :add(nn.ConcatTable():add(nn.Tanh()):add(nn.ReLU())):add(nn.CAddTable())
+      local input, criterion = torch.rand(3, 5, 5), nn.ClassNLLCriterion()
+      criterion:forward(model:forward(input), 1)
+      model:backward(input, criterion:backward(model.output, 1))
+   ]])
+   t.equal(row(output, 'Convolution_updateOutput')[1], 1)
+   for name in output:match('\nOp [^\n]*(.*)'):gmatch('\n([%w_]+)  ') do
+      assert(torch[name] or torch.Tensor[name] or name:find('_update%u') or name:find('_accGradParameters$'), name)
+   end
+end)
+
 t.test('an op has the memory that it needed', function()
    local output = run('--profile', 'print(torch.ones(2 ^ 18)[1])')
    t.equal(row(output, 'ones')[5], 2)

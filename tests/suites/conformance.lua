@@ -23,3 +23,12 @@ end
 for name in PACKAGES:gmatch('%S+') do
    t.test('every name of ' .. name, function() passes('api/check.lua', name) end)
 end
+
+t.test("a tensor's THNN has no name that Torch7's lacked", function()
+   require 'nn'
+   local listed = {}
+   for _, name in ipairs{'nn', 'cunn'} do
+      for line in io.lines(folder .. 'api/' .. name .. '.txt') do listed[line] = true end
+   end
+   for name in pairs(torch.FloatTensor().THNN) do assert(listed['THNN.' .. name], name) end
+end)

@@ -80,7 +80,8 @@ fn torch7rs_loadcaffe(lua: &Lua) -> Result<Table> {
 
 #[lua_module(skip_memory_check)]
 fn torch7rs_nn(lua: &Lua) -> Result<Table> {
-    boundary::functions(lua, &nn::FUNCTIONS, boundary::FFI)
+    let functions = |library| boundary::functions(lua, library, boundary::FFI);
+    lua.create_table_from([("THNN", functions(&nn::THNN)?), ("internal", functions(&nn::INTERNAL)?)])
 }
 
 #[lua_module(skip_memory_check)]

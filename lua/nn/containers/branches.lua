@@ -43,7 +43,7 @@ local function define(name, row)
       end
       local outputs = truncate(outputLists[self] or {}, length)
       for i = 1, length do outputs[i] = self.modules[i].output end
-      local parts = kernels.JoinTable_split(gradientLists[self] or {}, gradOutput, outputs, joinedDim(self, outputs),
+      local parts = kernels.splitAs(gradientLists[self] or {}, gradOutput, outputs, joinedDim(self, outputs),
          row.centred)
       gradientLists[self] = parts
       return parts

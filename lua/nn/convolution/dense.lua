@@ -25,14 +25,14 @@ local function guideOf(self, input)
    return input[2]
 end
 
--- What the kernels take: the groups, then each setting for every axis, and then `...`.
+-- What the kernels take: whether they are volumetric, the groups, then each setting for every axis, and then `...`.
 local function spatial(self, ...)
-   return self.groups or 1, self.kW, self.kH, self.dW or 1, self.dH or 1, self.padW or 0, self.padH or 0,
+   return false, self.groups or 1, self.kW, self.kH, self.dW or 1, self.dH or 1, self.padW or 0, self.padH or 0,
       self.dilationW or 1, self.dilationH or 1, ...
 end
 
 local function volumetric(self, ...)
-   return self.groups or 1, self.kT, self.kW, self.kH, self.dT or 1, self.dW or 1, self.dH or 1,
+   return true, self.groups or 1, self.kT, self.kW, self.kH, self.dT or 1, self.dW or 1, self.dH or 1,
       self.padT or 0, self.padW or 0, self.padH or 0, self.dilationT or 1, self.dilationW or 1, self.dilationH or 1, ...
 end
 
@@ -58,7 +58,7 @@ local function define(name, row)
    local window, transposed = windows[family:lower()], arguments == FULL
    return defineConvolution(name, {
       parent = row.parent,
-      kernel = family .. (transposed and 'FullGroupedConvolution' or 'GroupedConvolution'),
+      kernel = transposed and 'FullConvolution' or 'Convolution',
       init = function(self, inputs, outputs, ...)
          weighted.checkSizes(self, inputs, outputs)
          self.nInputPlane, self.nOutputPlane = inputs, outputs

@@ -52,7 +52,7 @@ end
 
 local function joined(vectors)
    local like = vectors[1]:type() == 'torch.CudaHalfTensor' and torch.CudaTensor or vectors[1].new
-   local rows = kernels.Sparse_stack(like(), vectors, 1)
+   local rows = kernels.catSamples(like(), vectors, 1)
    return rows:dim() > 0 and rows:select(2, 2) or rows
 end
 

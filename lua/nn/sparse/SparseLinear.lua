@@ -51,7 +51,7 @@ local function gathered(self, input)
       class = 'torch.CudaTensor'
    end
    self.formatted_input = reuse(self.formatted_input, class)
-   return kernels.Sparse_stack(self.formatted_input, samples, 2), #samples
+   return kernels.catSamples(self.formatted_input, samples, 2), #samples
 end
 
 local function kernel(self, step)

@@ -29,7 +29,7 @@ function loss.define(name, row)
          self.output = self.output_tensor[1]
          return self.output
       end
-      local value, extra = kernels.items(self.output_tensor, self[row.extra])
+      local value, extra = kernels.readLoss(self.output_tensor, self[row.extra])
       self.output = value
       return value, extra
    end

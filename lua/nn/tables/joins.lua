@@ -18,7 +18,7 @@ define('nn.JoinTable', {
       return kernels.JoinTable_updateOutput(input, output, dimensionIn(self, input[1]))
    end,
    backward = function(self, input, gradOutput, gradInput)
-      local parts = kernels.JoinTable_split(gradientLists[self] or NONE, gradOutput, input, dimensionIn(self, input[1]))
+      local parts = kernels.splitAs(gradientLists[self] or NONE, gradOutput, input, dimensionIn(self, input[1]))
       gradientLists[self] = parts
       for i = 1, #input do
          gradInput[i] = kernels.copyAs(reuse(gradInput[i], torch.typename(input[i])), parts[i], input[i])

@@ -26,22 +26,20 @@ end
 local function tapsOf(weight, rank) return {unpack(weight:size():totable(), weight:dim() - rank + 1)} end
 
 for name, settings in pairs{
+   Convolution = 'taps stride pad dilation',
+   FullConvolution = 'taps stride pad dilation extra',
    SpatialConvolutionMM = 'taps stride pad',
    SpatialDilatedConvolution = 'taps stride pad dilation',
    SpatialFullConvolution = 'taps stride pad extra',
    SpatialFullDilatedConvolution = 'taps stride pad dilation extra',
-   SpatialGroupedConvolution = 'taps stride pad dilation',
-   SpatialFullGroupedConvolution = 'taps stride pad dilation extra',
    VolumetricConvolution = 'stride pad',
    VolumetricConvolutionMM = 'taps stride pad',
    VolumetricDilatedConvolution = 'taps stride pad dilation',
    VolumetricFullConvolution = 'stride pad extra',
    VolumetricFullDilatedConvolution = 'stride pad dilation extra',
-   VolumetricGroupedConvolution = 'taps stride pad dilation',
-   VolumetricFullGroupedConvolution = 'taps stride pad dilation extra',
 } do
-   local rank = name:find('^Spatial') and 2 or 3
    kernel(name, function(a)
+      local rank = (a.is_volumetric or name:find('^Volumetric')) and 3 or 2
       local window = ops.settings(a.settings, rank, settings)
       window.taps = window.taps or tapsOf(a.weight, rank)
       return overPlanes(a, a.weight, a.weight:size(1), a.bias, window, a.groups)

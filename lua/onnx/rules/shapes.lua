@@ -41,6 +41,6 @@ rules.rewrite('JoinTable_updateOutput', always, function(a)
    end
    a.output:resize(size)
    if a.centred then a.output:zero() end
-   for i, view in ipairs(kernels.JoinTable_split({}, a.output, a.parts, a.dim, a.centred)) do view:copy(a.parts[i]) end
+   for i, view in ipairs(kernels.splitAs({}, a.output, a.parts, a.dim, a.centred)) do view:copy(a.parts[i]) end
    return a.output
 end)

@@ -21,6 +21,12 @@ local BOOKKEEPING = set [[
    pointer retain free getdefaulttensortype setdefaulttensortype getnumthreads __gc __len __address __device
 ]]
 
+-- The names of Torch7's ops, for functions that scripts do not know by their own.
+local LABELS = {
+   __index = 't[...]', __newindex = 't[...] =',
+   copyAs = 'copy', zerosAs = 'zero', reshapeAs = 'reshape', splitAs = 'split', catSamples = 'cat', readLoss = 't[...]',
+}
+
 local PASSES = {
    updateOutput = 'forward', updateGradInput = 'backward', accGradParameters = 'backward',
    accUpdateGradParameters = 'backward', backward = 'backward', backwardUpdate = 'backward',
@@ -82,7 +88,7 @@ local function anyOnGpu(...)
 end
 
 local function op(name, body)
-   local label = ({__index = 't[...]', __newindex = 't[...] ='})[name] or name
+   local label = LABELS[name] or name
    return function(...)
       if name == '__index' and type((select(2, ...))) == 'string' then return body(...) end
       local entry = entryOf(ops, anyOnGpu(...) and label .. ' (GPU)' or label)
@@ -105,7 +111,7 @@ local function wrapNatives()
          if name:find('Tensor$') then wrapOps(methods) end
       end
    end
-   wrapOps((require 'torch7rs.nn')) -- Lua 5.4's require also returns the file
+   for _, kernels in pairs((require 'torch7rs.nn')) do wrapOps(kernels) end
    for _, name in ipairs{'image', 'cudnn', 'nccl'} do wrapOps(require('torch7rs.' .. name), name .. '.') end
 end
 

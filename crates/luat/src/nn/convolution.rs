@@ -150,15 +150,6 @@ pub fn define(library: &mut Library) {
                 Settings { rank, runs }, variant, settings);
     }
 
-    // These are not Torch7's: they have every setting, and groups.
-    for (prefix, rank) in [("Spatial", 2), ("Volumetric", 3)] {
-        let all = &[Taps, Stride, Pad, Dilation, Extra];
-        for (kind, runs) in [("", &all[..4]), ("Full", all)] {
-            passes!(library, &format!("{prefix}{kind}GroupedConvolution"), (groups: usize, settings: Numbers), [],
-                    Settings { rank, runs }, Variant::Groups(groups), settings);
-        }
-    }
-
     passes!(library, "TemporalRowConvolution",
             (_columns: Scratch, _ones: Scratch, taps: f64, stride: f64, pad: f64, features_first: bool = false,
              scale: f64 = 1.0), [],
@@ -169,5 +160,15 @@ pub fn define(library: &mut Library) {
         passes!(library, layer, (table: AnyTensor, inputs: usize, outputs: usize, settings: Numbers), [_bias],
                 Settings { rank: 2, runs: &[Stride] }, Variant::Mapped { table, planes: [inputs, outputs], transposed },
                 settings);
+    }
+}
+
+/// These have every setting, and groups.
+#[rustfmt::skip]
+pub fn define_internal(library: &mut Library) {
+    let all = &[Taps, Stride, Pad, Dilation, Extra];
+    for (layer, runs) in [("Convolution", &all[..4]), ("FullConvolution", all)] {
+        passes!(library, layer, (is_volumetric: bool, groups: usize, settings: Numbers), [],
+                Settings { rank: if is_volumetric { 3 } else { 2 }, runs }, Variant::Groups(groups), settings);
     }
 }

@@ -26,7 +26,6 @@ pub fn define(library: &mut Library) {
                 grad_weight: Option<In>, grad_bias: Option<In>, ones: Option<Mut>, scale: f64 = 1.0) =>
             linear::accumulate(grad_weight, bias.and(grad_bias), ones, input, grad_output, scale);
 
-        "LookupTable_updateOutput"(weight: In, input: Indices, output: Mut) => lookup::forward(output, weight, input);
         "LookupTable_accGradParameters"(input: Indices, grad_output: In, grad_weight: In, _count: Scratch,
                 _sorted: Scratch, _origins: Scratch, by_frequency: bool, padding: i64, scale: f64 = 1.0) => {
             let update = Update { scale, by_frequency, padding };
@@ -46,5 +45,11 @@ pub fn define(library: &mut Library) {
             let update = Update { scale, by_frequency, padding: i64::MIN };
             lookup::accumulate(kernels(grad_weight)?, grad_weight, indices, &rows, update)
         };
+    }
+}
+
+pub fn define_internal(library: &mut Library) {
+    define! { library, Family::Floats;
+        "LookupTable_updateOutput"(weight: In, input: Indices, output: Mut) => lookup::forward(output, weight, input);
     }
 }

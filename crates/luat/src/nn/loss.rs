@@ -39,8 +39,6 @@ pub fn define(library: &mut Library) {
         }
     }
     define! { library, Family::Floats;
-        "items"(first: AnyTensor, second: AnyTensor) => items(first, second);
-
         "L1Cost_updateOutput"(input: In, output: Mut) => loss::total(output, &ops::mapped(&ABS, &[input], &[])?, 1.0);
         "L1Cost_updateGradInput"(input: In, _grad_output: Scratch, grad_input: Mut) =>
             ops::map(&SIGN, grad_input, &[input], &[]);
@@ -64,6 +62,12 @@ pub fn define(library: &mut Library) {
         "MultiLabelMarginCriterion_updateGradInput"(input: In, labels: Indices, grad_input: Mut, _is_target: Scratch,
                 average: bool = false) =>
             MultiLabelMargin::new(input, labels, average)?.backward(grad_input, input.sizes());
+    }
+}
+
+pub fn define_internal(library: &mut Library) {
+    define! { library, Family::Floats;
+        "readLoss"(loss: AnyTensor, weight: AnyTensor) => items(loss, weight);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The `THNN` table: layer functions with Torch7's arguments, for every type and device.
+//! Layer functions, for every type and device.
 
 mod activation;
 mod batch_norm;
@@ -16,7 +16,8 @@ mod transfer;
 use signature::{Library, library};
 use std::sync::LazyLock;
 
-pub static FUNCTIONS: LazyLock<Library> = library!(
+/// Those of `tensor.THNN`, with Torch7's names and arguments.
+pub static THNN: LazyLock<Library> = library!(
     activation::define,
     batch_norm::define,
     convolution::define,
@@ -24,8 +25,16 @@ pub static FUNCTIONS: LazyLock<Library> = library!(
     loss::define,
     pooling::define,
     resampling::define,
-    shape::define,
     sparse::define,
-    tables::define,
     transfer::define
+);
+
+/// Those that Torch7 lacks, which only our own layers call.
+pub static INTERNAL: LazyLock<Library> = library!(
+    convolution::define_internal,
+    dense::define_internal,
+    loss::define_internal,
+    shape::define_internal,
+    sparse::define_internal,
+    tables::define_internal
 );

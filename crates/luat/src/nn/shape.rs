@@ -1,11 +1,10 @@
-//! The layers that reshape, slice and pad, as one call each, so that a steady pass makes no Lua garbage. Torch7 has no
-//! such functions.
+//! The layers that reshape, slice and pad, as one call each, so that a steady pass makes no Lua garbage.
 
 use signature::{Library, args::*, define};
 use th::{Family, ops};
 use thnn::shape;
 
-pub fn define(library: &mut Library) {
+pub fn define_internal(library: &mut Library) {
     define! { library, Family::All;
         "copyAs"(out: Mut, source: AnyTensor, like: Option<AnyTensor>) =>
             out.resize(like.unwrap_or(source).sizes()).and_then(|()| ops::copy(out, source));

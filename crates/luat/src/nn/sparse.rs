@@ -15,12 +15,14 @@ fn by_keys<'a>(keys: &Tensor, offset: i64, weight: &Tensor, bias: &'a Tensor) ->
     keyed::Layer::new(kernels(weight)?, keys, offset, weight, bias)
 }
 
-pub fn define(library: &mut Library) {
-    // This one is not Torch7's. It takes a batch's many small tensors in one call.
+/// It takes a batch's many small tensors in one call.
+pub fn define_internal(library: &mut Library) {
     define! { library, Family::Numbers;
-        "Sparse_stack"(out: Mut, samples: List, width: usize) => stack(kernels(out)?, out, &Value::tensors(samples)?, width);
+        "catSamples"(out: Mut, samples: List, width: usize) => stack(kernels(out)?, out, &Value::tensors(samples)?, width);
     }
+}
 
+pub fn define(library: &mut Library) {
     for (legacy, steps) in [
         (false, ["updateOutput", "accGradParameters", "zeroGradParameters", "updateParameters"]),
         (true, ["legacyUpdateOutput", "legacyAccGradParameters", "legacyZeroGradParameters", "legacyUpdateParameters"]),

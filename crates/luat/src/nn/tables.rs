@@ -1,11 +1,11 @@
-//! The table layers, as one call each, so that a steady pass makes no Lua garbage. Torch7 has no such functions.
+//! The table layers, as one call each, so that a steady pass makes no Lua garbage.
 
 use signature::{Library, Output, Value, args::*, define};
 use th::ops::{self, formulas::CMUL};
 use th::{Family, Result, Tensor, ensure, invalid};
 use thnn::shape;
 
-pub fn define(library: &mut Library) {
+pub fn define_internal(library: &mut Library) {
     define! { library, Family::All;
         "SplitTable_updateOutput"(last: List, input: In, dim: Position) => match input.rank() {
             1 => input.to_vec().map(Output::Numbers),
@@ -20,7 +20,7 @@ pub fn define(library: &mut Library) {
 
         "JoinTable_updateOutput"(parts: List, output: Mut, dim: Position, centred: bool = false) =>
             shape::join(output, &Value::tensors(parts)?, dim, centred);
-        "JoinTable_split"(last: List, whole: In, parts: List, dim: Position, centred: bool = false) =>
+        "splitAs"(last: List, whole: In, parts: List, dim: Position, centred: bool = false) =>
             shape::split(whole, &Value::tensors(parts)?, dim, centred).map(|views| list_of(last, views));
     }
     // The gradient by one of two entries.
