@@ -1,11 +1,11 @@
 //! One card: what it is, and its context, which is made at first use so that an unused card costs nothing.
 #![allow(unsafe_code)]
 
-use crate::Card;
 use crate::catalog::OLDEST_CARD;
 use crate::driver::{self, Driver, call};
 use crate::imitation::Model;
 use crate::library::{Handle, Once, text};
+use crate::{Card, loader};
 use cudarc::driver::sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED;
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice, CUdevice_attribute, CUdevice_attribute::*};
 use std::any::Any;
@@ -148,6 +148,8 @@ impl Gpu {
         if let Some(context) = self.context.get() {
             return Ok(context.0);
         }
+        // The driver takes 0.1 s or more over this, and a kernel is nearly always wanted next.
+        loader::open_compiler_ahead();
         let mut context = std::ptr::null_mut();
         // SAFETY: the device came from this driver. The primary context is the one that NVIDIA's
         // libraries use, and retaining it twice in a race is harmless.

@@ -180,6 +180,11 @@ impl Gpu {
     }
 }
 
+/// Begins to open NVRTC. If that fails, the first kernel says why.
+pub(crate) fn open_compiler_ahead() {
+    in_background(Box::new(|| drop(compiler::get())));
+}
+
 type Task = Box<dyn FnOnce() + Send>;
 
 /// The compilations that have yet to begin, and the threads at work on them.
