@@ -13,7 +13,7 @@ template <class T> struct Labels {
     template <class W> __device__ W divisor(W weight) const { return average && weight != 0 ? weight : 1; }
 };
 
-template <class T, class Weight, bool INDEX32> struct Loss {
+template <class T, class Weight, bool INDEX32> struct NllLoss {
     using Index = Unsigned<INDEX32>;
     using Sum = Total<T>;
 
@@ -61,7 +61,7 @@ template <class T, class Weight, bool INDEX32> struct Loss {
 };
 
 // One thread for each score.
-template <class T, class Weight, bool INDEX32> struct Gradient {
+template <class T, class Weight, bool INDEX32> struct NllLossBackward {
     using Index = Unsigned<INDEX32>;
 
     Labels<T> labels;

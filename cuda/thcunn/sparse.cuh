@@ -40,7 +40,7 @@ constexpr Long ROW = Long(1) << 32;
 // From entries in any order to a matrix of exactly `room` distinct ones, sorted by row and column. Its rows are those
 // that have entries, in order. The host cannot know how many are left after merging without waiting for the card,
 // so zeros fill the room, in spare rows from `spare` on. One thread for each entry, or each place of the room.
-template <class T, class Key> struct Merge {
+template <class T, class Key> struct Coalesce {
     const Long *rows, *columns;  // With no columns, each entry is in the first.
     const T* values;
     Long len, height, width;
@@ -106,7 +106,7 @@ template <class Key> struct Renumber {
 
 // out[i] = source[wanted[i]], for a source whose columns lie together. A block turns a tile of a warp's entries, taken
 // in `order`, and of SPAN columns. Reading in that order, a batch sweeps through each column once.
-template <class T> struct PickEntries {
+template <class T> struct GatherEntries {
     static constexpr int SPAN = 64, WARPS = THREADS / WARP;
 
     Value<T>* out;
@@ -136,7 +136,7 @@ template <class T> struct PickEntries {
 };
 
 // Changes the rows of `target` that are in use. One thread for each element of `most` rows.
-template <class T, class Source> struct Rows {
+template <class T, class Source> struct UpdateRows {
     Strided<T> target;
     Strided<const Source> source;  // With none, the rows become zero.
     Long compact;                  // A compact source has only the rows in use.

@@ -121,7 +121,7 @@ struct Reflect : Undivided {
 };
 
 // Only the last RANK axes are looked at.
-template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT> struct Windows {
+template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT> struct Stencil {
     using Index = Choose<INDEX32, Int, Long>;
     using V = Value<T>;
 
@@ -194,7 +194,7 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
 
     __device__ bool idle() const { return thread_number<Index>() >= Index(threads); }
 
-    template <bool FORWARD> __device__ void interpolate() const {
+    template <bool FORWARD> __device__ void weighted_sum() const {
         if (idle()) return;
         const Place own = place();
         V sums[WIDTH] = {}, divisor = 1;
@@ -214,8 +214,8 @@ template <class T, bool INDEX32, class Rule, int RANK, int WIDTH, bool ADJACENT>
         write(out + own.target, sums);
     }
 
-    __device__ void forward() const { interpolate<true>(); }
-    __device__ void backward() const { interpolate<false>(); }
+    __device__ void interpolate() const { weighted_sum<true>(); }
+    __device__ void interpolate_backward() const { weighted_sum<false>(); }
 
     __device__ void max_pool() const {
         if (idle()) return;

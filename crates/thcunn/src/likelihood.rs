@@ -26,7 +26,7 @@ arguments! {
         fault: Fault,
     }
 
-    struct Loss {
+    struct NllLoss {
         labels: Labels,
         scores: Ptr,
         loss: PtrMut,
@@ -35,7 +35,7 @@ arguments! {
         blocks: usize,
     }
 
-    struct Gradient {
+    struct NllLossBackward {
         labels: Labels,
         out: PtrMut,
         total: Ptr,
@@ -67,7 +67,7 @@ impl Likelihood for Layers {
     fn likelihood(&self, loss: &ViewMut, weight: &ViewMut, input: &View, labels: &likelihood::Labels) -> Result<()> {
         let blocks = labels.scores.lines().div_ceil(SHARE).min(MOST_BLOCKS);
         let partials = (blocks > 1).then(|| self.gpu.scratch(DType::Double, &[blocks, 2])).transpose()?;
-        let argument = Loss {
+        let argument = NllLoss {
             labels: Labels::new(self.gpu, input, labels)?,
             scores: Ptr::to(input),
             loss: PtrMut::to(loss),
@@ -80,14 +80,17 @@ impl Likelihood for Layers {
             // SAFETY: there is a label for each line and a weight for each class, and the kernel checks each label.
             unsafe { self.gpu.launch(&kernel, [blocks, 1], &argument) }
         };
-        launch("Loss", blocks)?;
-        if blocks > 1 { launch("Loss::finish", 1) } else { Ok(()) }
+        launch("NllLoss", blocks)?;
+        if blocks > 1 { launch("NllLoss::finish", 1) } else { Ok(()) }
     }
 
     fn likelihood_gradient(&self, out: &ViewMut, weight: &View, labels: &likelihood::Labels) -> Result<()> {
-        let argument =
-            Gradient { labels: Labels::new(self.gpu, out, labels)?, out: PtrMut::to(out), total: Ptr::to(weight) };
-        let kernel = template!(MODULE, "Gradient", out.dtype(), weight.dtype(), fit_32_bits([&**out]));
+        let argument = NllLossBackward {
+            labels: Labels::new(self.gpu, out, labels)?,
+            out: PtrMut::to(out),
+            total: Ptr::to(weight),
+        };
+        let kernel = template!(MODULE, "NllLossBackward", out.dtype(), weight.dtype(), fit_32_bits([&**out]));
         // SAFETY: as for the loss.
         unsafe { self.gpu.launch(&kernel, [out.len().div_ceil(THREADS), 1], &argument) }
     }
@@ -96,7 +99,7 @@ impl Likelihood for Layers {
 #[test]
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
-    let paths = ["Loss", "Loss::finish", "Gradient"];
+    let paths = ["NllLoss", "NllLoss::finish", "NllLossBackward"];
     thc::compiler::assert_compiles(
         paths.map(|path| template!(MODULE, path, DType::Half, DType::Float, true).text(None, None)),
     );

@@ -14,14 +14,14 @@ static MODULE: Module = module!("thcunn/lookup.cuh");
 const PIECE: usize = 32;
 
 arguments! {
-    struct Lookup {
+    struct LookupBackward {
         table: PtrMut,
         rows: Ptr,
         indices: Ptr,
         keys: PtrMut,
         sorted: Ptr,
         origins: Ptr,
-        heads: PtrMut,
+        partials: PtrMut,
         count: usize,
         height: usize,
         width: usize,
@@ -40,16 +40,16 @@ impl lookup::Lookup for Layers {
         let key = [DType::Short, DType::Int].into_iter().find(holds).unwrap_or(DType::Long);
         let scratch = |dtype, len| Tensor::new(dtype, self.gpu, &[len])?.write();
         let (keys, sorted, origins) = (scratch(key, count)?, scratch(key, count)?, scratch(DType::Long, count)?);
-        let heads = scratch(Kind { dtype, cuda: true }.arithmetic(), count.div_ceil(PIECE) * width)?;
+        let partials = scratch(Kind { dtype, cuda: true }.arithmetic(), count.div_ceil(PIECE) * width)?;
 
-        let argument = Lookup {
+        let argument = LookupBackward {
             table: PtrMut::to(table),
             rows: Ptr::to(rows),
             indices: Ptr::to(indices),
             keys: PtrMut::to(&keys),
             sorted: Ptr::to(&sorted),
             origins: Ptr::to(&origins),
-            heads: PtrMut::to(&heads),
+            partials: PtrMut::to(&partials),
             count,
             height,
             width,
@@ -63,19 +63,19 @@ impl lookup::Lookup for Layers {
             // SAFETY: the buffers are sized above, and every key is 0 or a row of the table.
             unsafe { self.gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &argument) }
         };
-        launch("Lookup::narrow", count)?;
+        launch("LookupBackward::make_keys", count)?;
         self.gpu.sort(&sorted, &origins, &keys, 0, false)?;
         if count > PIECE {
-            launch("Lookup::sum_heads", heads.len())?;
+            launch("LookupBackward::partial_sums", partials.len())?;
         }
-        launch("Lookup::add", rows.len())
+        launch("LookupBackward::accumulate", rows.len())
     }
 }
 
 #[test]
 #[ignore = "needs NVRTC"]
 fn kernels_compile() {
-    let paths = ["Lookup::narrow", "Lookup::sum_heads", "Lookup::add"];
+    let paths = ["LookupBackward::make_keys", "LookupBackward::partial_sums", "LookupBackward::accumulate"];
     thc::compiler::assert_compiles(
         paths.map(|path| template!(MODULE, path, DType::Half, DType::Short, true).text(None, None)),
     );

@@ -28,7 +28,7 @@ arguments! {
         margin: isize,
     }
 
-    struct Windows<Indices> {
+    struct Stencil<Indices> {
         out: PtrMut,
         source: Ptr,
         indices: Pointer<Indices>,
@@ -116,7 +116,7 @@ impl Layers {
             && axes.iter().all(|axis| largest_number(rule, axis) < INDEX32_LIMIT)
             && by.is_none_or(|by| by.bases.iter().fold(1usize, |all, &base| all.saturating_mul(base)) < INDEX32_LIMIT);
         let threads = out.len() / width;
-        let argument = Windows {
+        let argument = Stencil {
             out: PtrMut::to(out),
             source: Ptr::to(source),
             indices: Pointer::or_null(indices),
@@ -140,7 +140,8 @@ impl Layers {
 impl WindowKernels for Layers {
     fn interpolate(&self, direction: Direction, out: &ViewMut, source: &View, geometry: &Geometry) -> Result<()> {
         if direction == Direction::Backward || !is_whole(geometry) {
-            let path = if direction == Direction::Forward { "Windows::forward" } else { "Windows::backward" };
+            let path =
+                if direction == Direction::Forward { "Stencil::interpolate" } else { "Stencil::interpolate_backward" };
             return self.launch_windows::<View>((path, direction), out, source, geometry, None);
         }
         // A thread for each window would be too few.
@@ -157,7 +158,7 @@ impl WindowKernels for Layers {
         geometry: &Geometry,
         by: &Numbering,
     ) -> Result<()> {
-        self.launch_windows(("Windows::max_pool", Direction::Forward), out, input, geometry, Some((indices, by)))
+        self.launch_windows(("Stencil::max_pool", Direction::Forward), out, input, geometry, Some((indices, by)))
     }
 
     fn max_pool_backward(
@@ -168,7 +169,7 @@ impl WindowKernels for Layers {
         geometry: &Geometry,
         by: &Numbering,
     ) -> Result<()> {
-        let kernel = ("Windows::max_pool_backward", Direction::Backward);
+        let kernel = ("Stencil::max_pool_backward", Direction::Backward);
         self.launch_windows(kernel, out, gradient, geometry, Some((indices, by)))
     }
 }
@@ -191,10 +192,10 @@ fn kernels_compile() {
             paths.map(|path| template!(MODULE, path, dtype, index32, rule, rank, width, adjacent).text(None, None))
         })
     };
-    let interpolations = sources(["Windows::forward", "Windows::backward"], variants.len());
+    let interpolations = sources(["Stencil::interpolate", "Stencil::interpolate_backward"], variants.len());
     let formulas = [fractional::ALL, neighbours::ALL, pooling::ALL, sampler::ALL].concat();
     let formulas = formulas.into_iter().flat_map(thc::maths::map::sample_sources);
     thc::compiler::assert_compiles(
-        interpolations.chain(sources(["Windows::max_pool", "Windows::max_pool_backward"], 3)).chain(formulas),
+        interpolations.chain(sources(["Stencil::max_pool", "Stencil::max_pool_backward"], 3)).chain(formulas),
     );
 }

@@ -17,8 +17,8 @@ th::formulas! {
     ABS_GRADIENT(x, g): Floats => if x >= 0.0 { g } else { -g }, "x >= 0 ? g : -g";
     SQUARE(x): Floats => x * x, "x * x";
     SQUARE_GRADIENT(x, g): Floats => 2.0 * g * x, "2 * g * x";
-    ROOT(x; eps): Floats => (x + eps).sqrt(), "sqrt(x + eps)";
-    ROOT_GRADIENT(y, g): Floats => if y == 0.0 { 0.0 } else { 0.5 * g / y }, "y == 0 ? 0 : g / (2 * y)";
+    SQRT_EPS(x; eps): Floats => (x + eps).sqrt(), "sqrt(x + eps)";
+    SQRT_GRADIENT(y, g): Floats => if y == 0.0 { 0.0 } else { 0.5 * g / y }, "y == 0 ? 0 : g / (2 * y)";
     ELU(x; alpha): Floats, narrow => if x <= 0.0 { alpha * (Float::exp(x) - 1.0) } else { x }, "x <= 0 ? alpha * expm1(x) : x";
     ELU_GRADIENT(y, g; alpha): Floats, narrow => if y <= 0.0 { g * (y + alpha) } else { g }, "y <= 0 ? g * (y + alpha) : g";
     HARD_SHRINK(x; gap): Floats => if x.abs() > gap { x } else { 0.0 }, "fabs(x) > gap ? x : 0";

@@ -16,7 +16,7 @@ th::formulas! {
         { let z = margin - target + x; if z <= 0.0 { 0.0 } else if p == 1.0 { k } else { 2.0 * k * z } },
         "margin - target + x <= 0 ? 0 : p == 1 ? k : 2 * k * (margin - target + x)";
     FIRST_IF_ZERO(label): Integers => if label == 0 { 1 } else { label }, "label == 0 ? 1 : label";
-    MULTIPLE(count, x): Floats => if count == 0.0 { 0.0 } else { count * x }, "count == 0 ? 0 : count * x";
+    MULTIPLY_NO_NAN(count, x): Floats => if count == 0.0 { 0.0 } else { count * x }, "count == 0 ? 0 : count * x";
 }
 
 /// The scores as rows, and what their loss is divided by.
@@ -131,7 +131,7 @@ impl MultiLabelMargin {
     /// `is_true` gets a 1 for each true class, in these sizes.
     pub fn forward(&self, out: &mut Tensor, is_true: &mut Tensor, sizes: &[usize]) -> Result<()> {
         let mut loss = Tensor::empty(self.points.kind());
-        total(&mut loss, &mapped(&MULTIPLE, &[&self.pairs, &self.points], &[])?, self.divisor)?;
+        total(&mut loss, &mapped(&MULTIPLY_NO_NAN, &[&self.pairs, &self.points], &[])?, self.divisor)?;
         ops::reshape(is_true, &mapped(&GT, &[&self.listed], &[0.0])?, sizes)?;
         ops::reshape(out, &loss, &[1])
     }

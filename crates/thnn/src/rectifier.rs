@@ -9,7 +9,7 @@ use th::{Dims, Result, Tensor, ensure, ops};
 th::formulas! {
     PRELU(x, v, slope): Floats => if x > 0.0 { v } else { v * slope }, "x > 0 ? v : v * slope";
     PRELU_WEIGHT_GRADIENT(x, g): Floats => if x <= 0.0 { x * g } else { 0.0 }, "x <= 0 ? x * g : 0";
-    ONE_WHERE_POSITIVE(x, slope): Floats => if x <= 0.0 { slope } else { 1.0 }, "x <= 0 ? slope : 1";
+    RRELU_SLOPE(x, slope): Floats => if x <= 0.0 { slope } else { 1.0 }, "x <= 0 ? slope : 1";
 }
 
 /// PReLU, with a slope for each of this many planes, or with 0 one for all.
@@ -75,7 +75,7 @@ impl RRelu {
             rng.fill(&samples, Distribution::Uniform { low, high })?;
             ops::masked_copy(slopes, &mask, &samples)?;
         }
-        ops::apply(&ONE_WHERE_POSITIVE, slopes, &[input, slopes], &[])?;
+        ops::apply(&RRELU_SLOPE, slopes, &[input, slopes], &[])?;
         activation::run(&CMUL, out, &[slopes, input], &[], in_place)
     }
 

@@ -37,9 +37,9 @@ pub fn define(library: &mut Library) {
         }
     }
     define! { library, Family::Floats;
-        "Sqrt_updateOutput"(input: In, output: Mut, eps: f64 = 0.0) => ops::map(&ROOT, output, &[input], &[eps]);
+        "Sqrt_updateOutput"(input: In, output: Mut, eps: f64 = 0.0) => ops::map(&SQRT_EPS, output, &[input], &[eps]);
         "Sqrt_updateGradInput"(_input: Any, grad_output: In, grad_input: Mut, output: In, _eps: Any) =>
-            ops::map(&ROOT_GRADIENT, grad_input, &[output, grad_output], &[]);
+            ops::map(&SQRT_GRADIENT, grad_input, &[output, grad_output], &[]);
 
         "ELU_updateOutput"(input: In, output: Mut, alpha: f64, inplace: bool = false) =>
             activation::run(&ELU, output, &[input], &[alpha], inplace);

@@ -76,7 +76,7 @@ pub fn define_fills(library: &mut Library) {
     define! { library, Family::Numbers;
         "random"(x: Chain<In>, rng: Rng, first: Option<i64>, second: Option<i64>) =>
             rng.fill(x, integers(x.dtype(), first, second));
-        "bernoulli"(x: Chain<In>, rng: Rng, p: AnyTensor) => rng.toss(x, p);
+        "bernoulli"(x: Chain<In>, rng: Rng, p: AnyTensor) => rng.bernoulli(x, p);
         "bernoulli"(x: Chain<In>, rng: Rng, p: f64 = 0.5) => rng.fill(x, Distribution::Bernoulli { p });
         "geometric"(x: Chain<In>, rng: Rng, p: f64) => rng.fill(x, Distribution::Geometric { p });
     }

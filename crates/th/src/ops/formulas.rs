@@ -72,7 +72,7 @@ crate::formulas! {
     TIMES_POWER(x, y; base): Floats => x * base.power(y), "x * pow(base, y)";
 
     /// One coordinate, from 1, of the element that has `x` before it.
-    COORDINATE(x; below, size): Integers => x.over(below).fmod(size).plus(1), "x / below % size + 1";
+    UNRAVEL_INDEX(x; below, size): Integers => x.over(below).fmod(size).plus(1), "x / below % size + 1";
     TRIANGLE(x, low: i64, high: i64): Numbers => if low <= high { x } else { T::ZERO }, "low <= high ? x : 0";
     RENORM(x, size; limit): Floats => if size > limit { x * (limit / (size + 1e-7)) } else { x },
         "size > limit ? x * (limit / (size + T(1e-7))) : x";

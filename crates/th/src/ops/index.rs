@@ -1,7 +1,7 @@
 //! Reading and writing at given positions, which count from 1. Each op is the device's gather or
 //! its scatter; a list of whole slices is a tensor of positions that repeats along the other dimensions.
 
-use super::formulas::{COORDINATE, NE};
+use super::formulas::{NE, UNRAVEL_INDEX};
 use super::pointwise::constant;
 use super::{apply, counting, mapped, masked_select};
 use crate::device::Store;
@@ -101,7 +101,7 @@ pub fn nonzero(out: &mut Tensor, x: &Tensor) -> Result<()> {
     let sizes = if found.is_empty() { Dims::new() } else { x.sizes().into() };
     for (dim, size) in sizes.into_iter().enumerate() {
         below /= size;
-        apply(&COORDINATE, &out.select(1, dim)?, &[&found], &[below as f64, size as f64])?;
+        apply(&UNRAVEL_INDEX, &out.select(1, dim)?, &[&found], &[below as f64, size as f64])?;
     }
     Ok(())
 }

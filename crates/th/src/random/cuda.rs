@@ -10,9 +10,9 @@ use crate::ops::{self, Ranked, mapped};
 use crate::{DType, Dims, Result, Tensor, ensure};
 
 crate::formulas! {
-    SPREAD(u; low, width, most): Floats => if low + u * width > most { most } else { low + u * width },
+    UNIFORM(u; low, width, most): Floats => if low + u * width > most { most } else { low + u * width },
         "low + u * width > most ? most : low + u * width";
-    WHOLE(u; low, count): Floats => low + (u * count).floor(), "low + floor(u * count)";
+    RANDINT(u; low, count): Floats => low + (u * count).floor(), "low + floor(u * count)";
     NORMAL(u, v; mean, deviation): Floats =>
         mean + deviation * (-2.0 * u.ln()).sqrt() * (T::from_f64(std::f64::consts::TAU) * v).cos(),
         "mean + deviation * sqrt(-2 * log(u)) * cospi(2 * v)";
@@ -20,10 +20,10 @@ crate::formulas! {
         "median + scale * tan(T(3.141592653589793) * (u - T(0.5)))";
     EXPONENTIAL(u; rate): Floats => -u.ln() / rate, "-log(u) / rate";
     GEOMETRIC(u; p): Floats => (u.ln() / (-p).ln_1p()).ceil(), "ceil(log(u) / log1p(-p))";
-    COIN(u; p): Floats => T::from(u8::from(u < p)), "u < p";
+    BERNOULLI(u; p): Floats => T::from(u8::from(u < p)), "u < p";
     /// The classes with the largest of these are a draw without replacement.
     GUMBEL(weight, u): Floats => weight.ln() - (-u.ln()).ln(), "log(weight) - log(-log(u))";
-    EITHER(a, b, first: u8): Integers => if first == 0 { b } else { a }, "first ? a : b";
+    WHERE(a, b, first: u8): Integers => if first == 0 { b } else { a }, "first ? a : b";
 }
 
 pub fn fill(out: &Tensor, distribution: Distribution) -> Result<()> {
@@ -37,9 +37,9 @@ pub fn fill(out: &Tensor, distribution: Distribution) -> Result<()> {
     let shape = |formula: &'static Formula, scalars: &[f64]| ops::apply(formula, result, &[&u], scalars);
     let normal = |mean, deviation| ops::apply(&NORMAL, result, &[&u, &uniform()?], &[mean, deviation]);
     match distribution {
-        Distribution::Integers { low, high } => shape(&WHOLE, &[low as f64, high.abs_diff(low) as f64 + 1.0]),
+        Distribution::Integers { low, high } => shape(&RANDINT, &[low as f64, high.abs_diff(low) as f64 + 1.0]),
         Distribution::Uniform { low, high } => {
-            shape(&SPREAD, &[low, high - low, uniform_limit(out.dtype(), low, high)])
+            shape(&UNIFORM, &[low, high - low, uniform_limit(out.dtype(), low, high)])
         }
         Distribution::Normal { mean, deviation } => normal(mean, deviation),
         Distribution::LogNormal { mean, deviation } => {
@@ -48,18 +48,18 @@ pub fn fill(out: &Tensor, distribution: Distribution) -> Result<()> {
         Distribution::Cauchy { median, scale } => shape(&CAUCHY, &[median, scale]),
         Distribution::Exponential { rate } => shape(&EXPONENTIAL, &[rate]),
         Distribution::Geometric { p } => shape(&GEOMETRIC, &[p]),
-        Distribution::Bernoulli { p } => shape(&COIN, &[p]),
+        Distribution::Bernoulli { p } => shape(&BERNOULLI, &[p]),
     }?;
     ops::copy(out, result)
 }
 
 /// Whether a new sample falls below each of `chances`.
-fn coins(chances: &Tensor) -> Result<Tensor> {
+fn trials(chances: &Tensor) -> Result<Tensor> {
     mapped(&CLT, &[&Philox::uniform(chances.dtype(), chances.device()?, chances.sizes())?, chances], &[])
 }
 
-pub fn toss(out: &Tensor, chances: &Tensor) -> Result<()> {
-    ops::copy(out, &coins(&chances.converted(DType::Double, out.device()?)?)?)
+pub fn bernoulli(out: &Tensor, chances: &Tensor) -> Result<()> {
+    ops::copy(out, &trials(&chances.converted(DType::Double, out.device()?)?)?)
 }
 
 /// The numbers from 1 to `len`, shuffled: the order that sorts new samples.
@@ -105,7 +105,7 @@ pub fn multinomial(out: &mut Tensor, weights: &Tensor, count: usize, replace: bo
     for step in (0..=classes.ilog2()).rev().map(|bit| (1u64 << bit) as f64) {
         let probe = mapped(&MIN, &[&mapped(&ADD, &[&passed], &[step])?], &[classes as f64])?;
         ops::gather(&mut doubles, &totals, last, &probe)?;
-        ops::apply(&EITHER, &passed, &[&probe, &passed, &mapped(&CLT, &[&doubles, &points], &[])?], &[])?;
+        ops::apply(&WHERE, &passed, &[&probe, &passed, &mapped(&CLT, &[&doubles, &points], &[])?], &[])?;
     }
     ops::map(&ADD, out, &[&passed], &[1.0])
 }
@@ -120,5 +120,5 @@ pub fn draw_aliased(out: &Tensor, aliases: &Tensor, keep: &Tensor) -> Result<()>
     let (mut chances, mut others) = (Tensor::empty(keep.kind()), Tensor::empty(aliases.kind()));
     ops::gather(&mut chances, keep, 0, &slots)?;
     ops::gather(&mut others, &mapped(&ADD, &[aliases], &[1.0])?, 0, &slots)?;
-    ops::apply(&EITHER, out, &[&slots, &others, &coins(&chances.converted(DType::Double, out.device()?)?)?], &[])
+    ops::apply(&WHERE, out, &[&slots, &others, &trials(&chances.converted(DType::Double, out.device()?)?)?], &[])
 }

@@ -59,14 +59,14 @@ impl Generator {
     }
 
     /// A 0 or a 1 for each element, each with a probability of its own.
-    pub fn toss(&mut self, out: &Tensor, probabilities: &Tensor) -> Result<()> {
+    pub fn bernoulli(&mut self, out: &Tensor, probabilities: &Tensor) -> Result<()> {
         Family::Floats.check(probabilities.kind().arithmetic())?;
         out.pairs_with(probabilities)?;
         if out.is_empty() {
             return Ok(());
         }
         if out.kind().cuda {
-            return cuda::toss(out, probabilities);
+            return cuda::bernoulli(out, probabilities);
         }
         let view = probabilities.converted(f64::DTYPE, cpu::HOST)?.read()?;
         let mut coins = view.cells().iter().map(|p| Distribution::Bernoulli { p: p.get() });

@@ -221,7 +221,9 @@ impl<'a> Job<'a> {
         let (sizes, device) = (self.geometry.result_sizes(self.pass), self.reads[0].device()?);
         let result = task.format().blank(&Tensor::new(self.dtype, device, &[1])?.restride(&sizes, &[0; 3])?)?;
         if self.dtype == DType::Float && self.is_exact() && !candidates.is_empty() {
-            let vetted = self.vet(&mut candidates, &result).inspect_err(|error| thc::log!("{task}, unvetted: {error}"));
+            let vetted = self
+                .vet(&mut candidates, &result)
+                .inspect_err(|error| thc::log!("{task}, cannot check cuDNN against im2col: {error}"));
             if !vetted.unwrap_or(false) {
                 return Ok(None);
             }

@@ -14,7 +14,7 @@ th::formulas! {
     SPREAD(uniform; share): Floats =>
         if uniform < share { (uniform / share * T::from_f64(24.0) - T::from_f64(12.0)).exp() } else { T::ZERO },
         "uniform < share ? exp(uniform / share * 24 - 12) : T(0)";
-    EXCESS(got, want; tolerance): Floats => (got - want).abs() - tolerance * want, "fabs(got - want) - tolerance * want";
+    ERROR_OVER_TOLERANCE(got, want; tolerance): Floats => (got - want).abs() - tolerance * want, "fabs(got - want) - tolerance * want";
 }
 
 /// Zeros, but for a `share` of positive numbers of many sizes. It draws nothing from a script's generator.
@@ -38,7 +38,7 @@ impl Job<'_> {
         let job = Job { reads: probes.each_ref(), ..*self };
         let want = job.reference(result)?;
         let is_near = || {
-            ops::apply(&EXCESS, result, &[result, &want], &[AGREEMENT])?;
+            ops::apply(&ERROR_OVER_TOLERANCE, result, &[result, &want], &[AGREEMENT])?;
             ops::extreme(Reduction::Max, result).map(|excess| excess <= 0.0)
         };
         candidates.retain(|each| job.run(each, result).and_then(|()| is_near()).unwrap_or(false));

@@ -111,7 +111,7 @@ impl Task {
 
     /// The order of both dense descriptors, and the operation on the factor. Early releases of CUDA 11 take only
     /// columns, so before 12 a factor that lies by rows is a transposed one.
-    fn form(&self) -> Result<(c_int, c_int)> {
+    fn order_and_operation(&self) -> Result<(c_int, c_int)> {
         let mut version = 0;
         // SAFETY: the call writes only to its argument.
         check("cusparseGetProperty", unsafe { (api()?.cusparseGetProperty)(MAJOR_VERSION, &mut version) })?;
@@ -124,7 +124,7 @@ impl Task {
 
     /// Room for the product, packed in the order that cuSPARSE will write it.
     pub fn new_product(&self, gpu: &'static Gpu) -> Result<Tensor> {
-        match self.form()?.0 {
+        match self.order_and_operation()?.0 {
             ORDER_ROW => Tensor::new(self.dtype, gpu, &[self.all_rows, self.columns]),
             _ => Tensor::new(self.dtype, gpu, &[self.columns, self.all_rows])?.transpose(0, 1),
         }
@@ -141,7 +141,7 @@ impl Task {
 
 impl Plan {
     fn new(gpu: &'static Gpu, handle: Opaque, task: Task, dense: &View, product: &View) -> Result<Self> {
-        let (api, kind, (order, operation)) = (api()?, task.data_type(), task.form()?);
+        let (api, kind, (order, operation)) = (api()?, task.data_type(), task.order_and_operation()?);
         let (MatrixOrder::Rows(step) | MatrixOrder::Columns(step)) = task.dense;
         let list = |dtype| Tensor::new(dtype, gpu, &[task.room]);
         let matrix = Matrix([list(DType::Int)?, list(DType::Int)?, list(task.dtype)?]);

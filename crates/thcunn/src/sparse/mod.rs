@@ -44,7 +44,7 @@ arguments! {
         width: usize,
     }
 
-    struct Merge {
+    struct Coalesce {
         rows: Ptr,
         columns: Ptr,
         values: Ptr,
@@ -70,7 +70,7 @@ arguments! {
         depth: usize,
     }
 
-    struct PickEntries {
+    struct GatherEntries {
         out: PtrMut,
         source: Strided<View>,
         wanted: Ptr,
@@ -79,7 +79,7 @@ arguments! {
         width: usize,
     }
 
-    struct Rows {
+    struct UpdateRows {
         target: Strided<ViewMut>,
         source: Strided<View>,
         compact: usize,
@@ -125,7 +125,7 @@ fn merge(
         let given = [entries.rows.read()?, entries.columns.read()?, entries.values.read()?];
         let (keys, counts, origins, rows) = (keys.write()?, counts.write()?, origins.read()?, rows.write()?);
         let merged = matrix.map(|(_, matrix)| matrix.write()).transpose()?;
-        let argument = Merge {
+        let argument = Coalesce {
             rows: Ptr::to(&given[0]),
             columns: Ptr::or_null(matrix.and(Some(&given[1]))),
             values: Ptr::to(&given[2]),
@@ -146,11 +146,11 @@ fn merge(
         // are no more distinct rows than entries or rows.
         unsafe { gpu.launch(&kernel, [threads.div_ceil(THREADS), 1], &argument) }
     };
-    launch("Merge::key", len, &keys, &marks, &origins, &used.rows)?;
+    launch("Coalesce::key", len, &keys, &marks, &origins, &used.rows)?;
     Ranked { values: &mut sorted, positions: &mut origins }.sort(&keys, None, false)?;
-    launch("Merge::mark", len, &sorted, &marks, &origins, &used.rows)?;
+    launch("Coalesce::mark", len, &sorted, &marks, &origins, &used.rows)?;
     ops::scan(Scan::Sum, &mut used.counts, &marks, 0)?;
-    launch("Merge::emit", matrix.map_or(len, |(task, _)| task.room), &sorted, &used.counts, &origins, &used.rows)?;
+    launch("Coalesce::emit", matrix.map_or(len, |(task, _)| task.room), &sorted, &used.counts, &origins, &used.rows)?;
     Ok(used)
 }
 
@@ -161,7 +161,7 @@ impl Used {
             if let Change::Add(scale, source) = change { (scale, Some(source.read()?)) } else { (0.0, None) };
         let (rows, total) = (self.rows.read()?, self.counts.select(0, self.counts.len() - 1)?.read()?);
         let target = target.write()?;
-        let argument = Rows {
+        let argument = UpdateRows {
             target: Strided::new(Some(&target)),
             source: Strided::new(source.as_ref()),
             compact: compact.into(),
@@ -171,7 +171,7 @@ impl Used {
             width: target.sizes()[1],
             scale,
         };
-        let kernel = template!(MODULE, "Rows", target.dtype(), source.as_ref().unwrap_or(&target).dtype());
+        let kernel = template!(MODULE, "UpdateRows", target.dtype(), source.as_ref().unwrap_or(&target).dtype());
         // SAFETY: the rows in use are rows of the target, and the source has its width and those rows.
         unsafe { gpu.launch(&kernel, [(rows.len() * target.sizes()[1]).div_ceil(THREADS), 1], &argument) }
     }
@@ -208,7 +208,7 @@ impl Wanted {
     /// Copies each entry's row of `source` to contiguous `out`.
     fn gather(&self, gpu: &Gpu, out: &Tensor, source: &Tensor) -> Result<()> {
         let (out, source, rows, order) = (out.write()?, source.read()?, self.rows.read()?, self.order.read()?);
-        let argument = PickEntries {
+        let argument = GatherEntries {
             out: PtrMut::to(&out),
             source: Strided::new(Some(&source)),
             wanted: Ptr::to(&rows),
@@ -218,7 +218,7 @@ impl Wanted {
         };
         let blocks = rows.len() / Self::TILE[0] * out.sizes()[1].div_ceil(Self::TILE[1]);
         // SAFETY: the order is a permutation, the rows are rows of the source, and the room is whole tiles.
-        unsafe { gpu.launch(&template!(MODULE, "PickEntries", source.dtype()), [blocks, 1], &argument) }
+        unsafe { gpu.launch(&template!(MODULE, "GatherEntries", source.dtype()), [blocks, 1], &argument) }
     }
 }
 
@@ -256,27 +256,27 @@ impl Sparse for Layers {
         ensure!(depth.max(height) <= i32::MAX as usize, "cuSPARSE takes sizes below 2^31, got {height}x{depth}");
         // cuSPARSE reads a tall source slowly unless it lies by rows, so the rows that are needed are picked out.
         let major = |matrix: &Tensor| MatrixOrder::of(&*matrix.unsqueeze(0).ok()?).filter(|_| matrix.dtype() == dtype);
-        let picking = depth > room && !matches!(major(source), Some(MatrixOrder::Rows(_)));
-        let source = if picking || major(source).is_some() { source.clone() } else { source.converted(dtype, gpu)? };
+        let gathers = depth > room && !matches!(major(source), Some(MatrixOrder::Rows(_)));
+        let source = if gathers || major(source).is_some() { source.clone() } else { source.converted(dtype, gpu)? };
 
         // All goes through scratch space of bounded size, some columns at a time.
-        let (rows, inner) = (room.min(height), if picking { room } else { depth });
+        let (rows, inner) = (room.min(height), if gathers { room } else { depth });
         let all_rows = rows + room.div_ceil(depth);
-        let most = (self.scratch_limit() / ((all_rows + if picking { room } else { 0 }) * dtype.width())).max(1);
+        let most = (self.scratch_limit() / ((all_rows + if gathers { room } else { 0 }) * dtype.width())).max(1);
         let columns = width.div_ceil(width.div_ceil(most));
-        let dense = if picking { Tensor::new(dtype, gpu, &[room, columns])? } else { source.narrow(1, 0, columns)? };
-        let lie = if picking { MatrixOrder::Rows(columns) } else { major(&source).expect("a copy is contiguous") };
+        let dense = if gathers { Tensor::new(dtype, gpu, &[room, columns])? } else { source.narrow(1, 0, columns)? };
+        let lie = if gathers { MatrixOrder::Rows(columns) } else { major(&source).expect("a copy is contiguous") };
         let task = Task { dtype, room, rows, all_rows, inner, columns, dense: lie };
         let product = task.new_product(gpu)?;
         self.products.with(gpu, task, &dense, &product, |plan| {
             let used = merge(gpu, entries, [height, depth], Some((&task, plan.matrix())))?;
-            let wanted = picking.then(|| Wanted::new(gpu, plan.matrix(), room, depth)).transpose()?;
+            let wanted = gathers.then(|| Wanted::new(gpu, plan.matrix(), room, depth)).transpose()?;
             (0..width).step_by(columns).try_for_each(|start| {
                 // The last stretch reaches back, to be as wide as the others.
                 let (first, len) = (start.min(width - columns), columns.min(width - start));
                 let stretch = source.narrow(1, first, columns)?;
                 wanted.as_ref().map_or(Ok(()), |wanted| wanted.gather(gpu, &dense, &stretch))?;
-                plan.multiply(&product, if picking { &dense } else { &stretch })?;
+                plan.multiply(&product, if gathers { &dense } else { &stretch })?;
                 let change = Change::Add(scale, &product.narrow(1, start - first, len)?);
                 used.change(gpu, &target.narrow(1, start, len)?, change, true)
             })
@@ -297,11 +297,11 @@ fn kernels_compile() {
         template!(MODULE, "Stack", Half),
         template!(MODULE, "Stack", Long),
         template!(MODULE, "Renumber", Short),
-        template!(MODULE, "PickEntries", Half),
-        template!(MODULE, "PickEntries", Double),
-        template!(MODULE, "Rows", Half, Float),
-        template!(MODULE, "Rows", Double, Double),
+        template!(MODULE, "GatherEntries", Half),
+        template!(MODULE, "GatherEntries", Double),
+        template!(MODULE, "UpdateRows", Half, Float),
+        template!(MODULE, "UpdateRows", Double, Double),
     ];
-    let kernels = ["Merge::key", "Merge::mark", "Merge::emit"].into_iter().flat_map(merges).chain(others);
+    let kernels = ["Coalesce::key", "Coalesce::mark", "Coalesce::emit"].into_iter().flat_map(merges).chain(others);
     thc::compiler::assert_compiles(kernels.map(|kernel| kernel.text(None, None)));
 }

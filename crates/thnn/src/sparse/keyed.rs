@@ -19,13 +19,13 @@ const STATISTICS: usize = 4;
 
 th::formulas! {
     /// `x` over the largest magnitude, within -1 and 1.
-    SCALED(x, largest, inverse): Floats =>
+    MAX_NORMALISE(x, largest, inverse): Floats =>
         if x.abs() > largest { x.signum() } else { x * inverse }, "fabs(x) > largest ? (x > 0) - (x < 0) : x * inverse";
     INVERSE_IF_LARGER(seen, largest, inverse): Floats =>
         if seen > largest { seen.recip() } else { inverse }, "seen > largest ? 1 / seen : inverse";
-    STEP(weight, slope; decay, rate): Floats => decay * weight + rate * slope, "decay * weight + rate * slope";
+    SGD_STEP(weight, slope; decay, rate): Floats => decay * weight + rate * slope, "decay * weight + rate * slope";
     /// What is left of a step after `later` decays.
-    SURVIVING(step, factor, later; decay): Floats =>
+    DECAYED_STEP(step, factor, later; decay): Floats =>
         step * (T::ONE - decay * factor).power(later), "step * pow(1 - decay * factor, later)";
 }
 
@@ -138,7 +138,7 @@ impl<'a> Layer<'a> {
             ops::apply(&CMAX, &largest, &[&seen, &largest], &[])?;
             ops::fill(&factor?, 1.0)?;
         }
-        ops::map(&CADD, out, &[&mapped(&SCALED, &[values, &largest, &inverse], &[])?, &shift?], &[1.0])?;
+        ops::map(&CADD, out, &[&mapped(&MAX_NORMALISE, &[values, &largest, &inverse], &[])?, &shift?], &[1.0])?;
         // A key's last row wins.
         if training {
             ops::put_slices(statistics, 0, &self.keys, Source::Elements(&own), Store::Replace)
@@ -220,7 +220,7 @@ impl<'a> Layer<'a> {
         let steps = row_gradients.sibling(&[len, shifts + outputs])?;
         let of_weight = steps.narrow(1, shifts, outputs)?;
         ops::apply(
-            &STEP,
+            &SGD_STEP,
             &of_weight,
             &[&weights, &row_gradients.narrow(1, width - outputs, outputs)?],
             &[decay, rate],
@@ -228,7 +228,7 @@ impl<'a> Layer<'a> {
         if decay != 0.0 {
             let later = repeats_ahead(&self.keys)?.converted(row_gradients.dtype(), device)?;
             let operands = [&of_weight, &per_row(&factors, &of_weight)?, &per_row(&later, &of_weight)?];
-            ops::apply(&SURVIVING, &of_weight, &operands, &[decay])?;
+            ops::apply(&DECAYED_STEP, &of_weight, &operands, &[decay])?;
         }
         let Some(statistics) = &self.statistics else {
             return entries.add_product(self.kernels, &self.weight, -1.0, &steps);

@@ -13,7 +13,7 @@ use th::{DType, Dims, Result, Shape, Tensor, ensure, with_dtype};
 
 th::formulas! {
     /// Where window `number` of `gaps + 1` starts, if the last starts at `room`. The phase is in [0, 1).
-    START(phase, number: i64; room, gaps) -> i64: Floats => {
+    WINDOW_START(phase, number: i64; room, gaps) -> i64: Floats => {
         let (pace, number) = (room / gaps, number as T);
         let start = ((number + phase) * pace).trunc() - (phase * pace).trunc();
         (if number >= gaps { room } else { start.max(0.0).min(room) }) as i64
@@ -62,7 +62,7 @@ pub fn forward(
         let phase = phases.select(1, rank - 1 - dim)?.along(0, &grid)?;
         let numbers = ops::counting(input.device()?, 0, 1, side.output)?.along(1, &grid)?;
         let starts =
-            ops::mapped(&START, &[&phase, &numbers], &[(plane[dim] - side.taps) as f64, (grid[1] - 1) as f64])?;
+            ops::mapped(&WINDOW_START, &[&phase, &numbers], &[(plane[dim] - side.taps) as f64, (grid[1] - 1) as f64])?;
         let mut strides = Dims::from_elem(0, rank + 1);
         (strides[0], strides[dim + 1]) = (side.output, 1);
         ops::apply(&CADD, &corners, &[&corners, &starts.restride(&outputs, &strides)?], &[step as f64])?;

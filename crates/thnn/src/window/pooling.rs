@@ -8,7 +8,7 @@ use th::ops::{self, Source};
 use th::{Dims, Result, Shape, Tensor, ensure};
 
 th::formulas! {
-    ADVANCE(position, index, corner; below, base, step): Integers =>
+    UNPOOL_INDEX(position, index, corner; below, base, step): Integers =>
         position.plus(corner.plus(index.over(below).fmod(base)).times(step)),
         "position + (corner + index / below % base) * step";
 }
@@ -187,7 +187,7 @@ impl Origins {
             let corners =
                 ops::counting(pooled.device()?, -axes[axis].pad, axes[axis].stride as i64, pooled.sizes()[dim])?;
             let inputs = [&positions, indices, &corners.along(dim, pooled.sizes())?];
-            ops::apply(&ADVANCE, &positions, &inputs, &[by.steps[axis] as f64, by.bases[axis] as f64, step])?;
+            ops::apply(&UNPOOL_INDEX, &positions, &inputs, &[by.steps[axis] as f64, by.bases[axis] as f64, step])?;
             step *= axes[axis].input as f64;
         }
         Ok(Self { positions, ..origins })

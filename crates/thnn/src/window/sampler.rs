@@ -11,12 +11,12 @@ use th::{Result, Tensor, ensure};
 // Along one axis, whose pixels go up to `last`, a coordinate has a pixel at or below it (`side` 0) and one above (1).
 th::formulas! {
     UNNORMALIZE(u; last): Floats => (u + 1.0) / 2.0 * last, "(u + 1) / 2 * last";
-    PIXEL(at; last, side, first) -> i64: Floats =>
+    BILINEAR_INDEX(at; last, side, first) -> i64: Floats =>
         ((at.floor() + side).max(0.0).min(last) + first) as i64, "fmin(fmax(floor(at) + side, T(0)), last) + first";
-    WEIGHT(at; last, side): Floats =>
+    BILINEAR_WEIGHT(at; last, side): Floats =>
         if (0.0..=last).contains(&(at.floor() + side)) { 1.0 - (at.floor() + side - at).abs() } else { 0.0 },
         "floor(at) + side >= 0 && floor(at) + side <= last ? 1 - fabs(floor(at) + side - at) : 0";
-    WEIGHT_GRADIENT(at; last, side): Floats =>
+    BILINEAR_WEIGHT_GRADIENT(at; last, side): Floats =>
         if (0.0..=last).contains(&(at.floor() + side)) { (side - 0.5) * last } else { 0.0 },
         "floor(at) + side >= 0 && floor(at) + side <= last ? (side - T(0.5)) * last : 0";
 }
@@ -74,10 +74,14 @@ impl Sampler {
             let both = |formula| -> Result<_> {
                 Ok([ops::mapped(formula, &[x], &[*last_x, right])?, ops::mapped(formula, &[y], &[*last_y, below])?])
             };
-            let column = ops::mapped(&PIXEL, &[x], &[*last_x, right, 1.0])?;
-            let row = ops::mapped(&PIXEL, &[y], &[*last_y, below, 0.0])?;
+            let column = ops::mapped(&BILINEAR_INDEX, &[x], &[*last_x, right, 1.0])?;
+            let row = ops::mapped(&BILINEAR_INDEX, &[y], &[*last_y, below, 0.0])?;
             let positions = ops::mapped(&CADD, &[&column, &row], &[last_x + 1.0])?.expand(&self.samples())?;
-            Ok(Corner { positions, weights: both(&WEIGHT)?, weight_gradients: both(&WEIGHT_GRADIENT)? })
+            Ok(Corner {
+                positions,
+                weights: both(&BILINEAR_WEIGHT)?,
+                weight_gradients: both(&BILINEAR_WEIGHT_GRADIENT)?,
+            })
         })
     }
 
