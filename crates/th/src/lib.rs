@@ -41,9 +41,9 @@ pub use view::{View, ViewMut};
 
 /// Whether `CUTORCH_PLAIN` asks for each op to be launched as it comes, with nothing fused, dropped, cached or replayed.
 #[inline]
-pub fn plain() -> bool {
-    static PLAIN: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| switch("CUTORCH_PLAIN"));
-    *PLAIN
+pub fn is_eager() -> bool {
+    static IS_EAGER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| switch("CUTORCH_PLAIN"));
+    *IS_EAGER
 }
 
 /// Whether a variable of the environment is set to anything but nothing or 0.

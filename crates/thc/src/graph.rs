@@ -50,7 +50,7 @@ struct Launch {
 impl Launch {
     /// The means to start it while the kernel before it still runs, if it may.
     fn overlap(&self, driver: &'static Driver) -> Option<&'static DependentLaunch> {
-        driver.dependent_launch.as_ref().filter(|_| self.function.awaits_earlier && !th::plain())
+        driver.dependent_launch.as_ref().filter(|_| self.function.awaits_earlier && !th::is_eager())
     }
 
     /// Starts it with no graph.
@@ -194,7 +194,7 @@ impl State {
     /// The graph for the list, if it is worth one and can have one.
     fn graph(&mut self, driver: &'static Driver) -> Option<&Graph> {
         let Self { list, graphs, sightings } = self;
-        (list.launches.len() >= LEAST_LAUNCHES && !th::plain()).then_some(())?;
+        (list.launches.len() >= LEAST_LAUNCHES && !th::is_eager()).then_some(())?;
         if sightings.len() > MOST_SIGHTED || graphs.len() > MOST_GRAPHS {
             sightings.clear();
         }

@@ -32,7 +32,7 @@ impl Gpu {
 
     /// Queues a copy from the host, unless a script could tell that it has not finished: from another stream or card.
     pub(crate) fn stage(&self, out: &ViewMut, source: &View) -> Result<bool> {
-        if !source.is_pageable() || !stream::is_alone() || th::plain() {
+        if !source.is_pageable() || !stream::is_alone() || th::is_eager() {
             return Ok(false);
         }
         let bytes = source.len() * source.dtype().width();

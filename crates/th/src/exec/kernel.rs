@@ -67,7 +67,7 @@ impl<F: Fn(&Views) -> Result<()> + Send + Sync + 'static> Kernel for F {
     }
 }
 
-pub(crate) enum Kind {
+pub(crate) enum OpKind {
     /// A formula, over merged layouts that are read in the order of the output's memory.
     Map(&'static Formula, SmallVec<[f64; 2]>),
     /// With about how many multiply-adds it makes.

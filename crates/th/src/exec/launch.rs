@@ -169,7 +169,7 @@ impl Launcher {
         let mut buffers = buffers.iter_mut().map(Option::take);
         for (member, Entry { op, targets }) in group.members.iter().zip(group.entries()) {
             for (target, buffer) in targets.iter().zip(&mut buffers) {
-                buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::plain()));
+                buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::is_eager()));
                 target.value.set_buffer(buffer);
             }
             op.operands().for_each(|operand| operand.pending.add(-1));

@@ -34,7 +34,7 @@ pub(crate) use dataflow::{History, Value, emplace};
 pub(crate) use entry::{Entry, Inputs, Target};
 pub(crate) use format::Region;
 pub use format::{Format, Planes};
-pub(crate) use kernel::Kind;
+pub(crate) use kernel::OpKind;
 pub use kernel::{Kernel, ReadSlot, Views, WriteSlot};
 pub(crate) use operation::Operation;
 pub(crate) use plan::MOST_DEPTH;

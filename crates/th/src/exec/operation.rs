@@ -1,7 +1,7 @@
 //! An op without its values: what it does, and where in each operand. A loop's ops share theirs from turn to turn.
 
 use super::format::{Format, Region};
-use super::kernel::Kind;
+use super::kernel::OpKind;
 use crate::Device;
 use crate::context::Settings;
 use smallvec::SmallVec;
@@ -22,7 +22,7 @@ pub(crate) struct Output {
 
 pub(crate) struct Operation {
     pub device: Device,
-    pub kind: Kind,
+    pub kind: OpKind,
     pub settings: Settings,
     pub reads: SmallVec<[Region; 3]>,
     pub outputs: SmallVec<[Output; 1]>,
@@ -38,12 +38,12 @@ pub(crate) struct Operation {
 impl Operation {
     /// One that reads and writes nothing as yet.
     #[inline(always)]
-    pub fn new(device: Device, kind: Kind) -> Self {
+    pub fn new(device: Device, kind: OpKind) -> Self {
         let (reads, outputs, writes, serial) = Default::default();
         Self { device, kind, settings: Settings::current(), reads, outputs, writes, is_implicit: false, len: 0, serial }
     }
 
-    pub fn implicit(device: Device, kind: Kind) -> Self {
+    pub fn implicit(device: Device, kind: OpKind) -> Self {
         Self { is_implicit: true, ..Self::new(device, kind) }
     }
 
@@ -56,14 +56,14 @@ impl Operation {
     }
 
     pub fn is_map(&self) -> bool {
-        matches!(self.kind, Kind::Map(..))
+        matches!(self.kind, OpKind::Map(..))
     }
 
     /// About how long it takes, as the bytes that a card could move in that time.
     #[inline]
     pub fn cost(&self) -> usize {
         const MULTIPLIES_PER_BYTE: usize = 32;
-        let multiplies = if let Kind::Kernel(_, multiplies) = self.kind { multiplies } else { 0 };
+        let multiplies = if let OpKind::Kernel(_, multiplies) = self.kind { multiplies } else { 0 };
         (self.len * 4 * (1 + self.reads.len().min(2))).saturating_add(multiplies / MULTIPLIES_PER_BYTE)
     }
 }

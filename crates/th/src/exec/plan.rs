@@ -9,7 +9,7 @@ mod tests;
 use super::dataflow::Value;
 use super::entry::{Entry, Target};
 use super::format::Region;
-use super::kernel::Kind;
+use super::kernel::OpKind;
 use crate::formula::MAX_INPUTS;
 use crate::program::Input;
 use arrayvec::ArrayVec;
@@ -74,9 +74,9 @@ impl<'a> Group<'a> {
     fn gather(&mut self, fuse: bool) {
         let (queue, first) = (self.queue, &self.queue[0]);
         let leads = match &first.op.kind {
-            _ if !fuse || crate::plain() || queue.len() == 1 || first.op.is_implicit => false,
-            Kind::Map(..) => self.admit(0, first),
-            Kind::Kernel(kernel, _) => kernel.takes_epilogue(),
+            _ if !fuse || crate::is_eager() || queue.len() == 1 || first.op.is_implicit => false,
+            OpKind::Map(..) => self.admit(0, first),
+            OpKind::Kernel(kernel, _) => kernel.takes_epilogue(),
         };
         if self.members.is_empty() {
             self.propose(0, first);
@@ -161,7 +161,7 @@ impl<'a> Group<'a> {
             return true;
         }
         let bytes: usize = targets.iter().map(|target| target.value.bytes()).sum();
-        if bytes < op.device.least_recomputed_bytes() || crate::plain() {
+        if bytes < op.device.least_recomputed_bytes() || crate::is_eager() {
             return false;
         }
         let is_root = |value: &Rc<Value>| {

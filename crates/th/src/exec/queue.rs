@@ -1,8 +1,9 @@
 //! A thread's waiting ops, in the order of their calls.
 //!
 //! They are launched before their effects can be observed: at any access to a private storage's memory, a
-//! synchronisation, or a change of stream. They are also launched once there are enough to keep a card busy, but for
-//! the last few, which may yet be joined by others. The queue never holds more than [`MOST_OPS`].
+//! synchronisation, an event, a change of stream, or a query of a card's memory. They are also launched once there are
+//! enough to keep a card busy, but for the last few, which may yet be joined by others. The queue never holds more than
+//! [`MOST_OPS`].
 
 use super::call_log;
 use super::dataflow::Value;
@@ -110,7 +111,7 @@ impl Queue {
             self.entries.clear();
         } else if self.failures < 2 {
             let kernels = |entries: &VecDeque<Entry>| entries.iter().filter(|entry| !entry.op.is_map()).count();
-            let held = if crate::plain() { 0 } else { HELD_OPS };
+            let held = if crate::is_eager() { 0 } else { HELD_OPS };
             let has_failed = self.launch(|rest| rest.len() <= held && kernels(rest) <= HELD_KERNELS).is_err();
             self.failures = if has_failed { self.failures + 1 } else { 0 };
             self.was_reported &= has_failed;
@@ -125,7 +126,7 @@ pub(crate) fn push(entry: Entry) {
     QUEUE.with_borrow_mut(|queue| {
         queue.count += 1;
         entry.op.number.set(queue.count);
-        queue.is_due |= queue.added.is_enough_with(entry.op.cost()) || crate::plain();
+        queue.is_due |= queue.added.is_enough_with(entry.op.cost()) || crate::is_eager();
         let launches = queue.is_due && !entry.op.is_implicit;
         queue.entries.push_back(entry);
         if launches {

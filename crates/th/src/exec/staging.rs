@@ -4,7 +4,7 @@ use super::captures::Captures;
 use super::dataflow::{Op, Value};
 use super::entry::Entry;
 use super::format::Region;
-use super::kernel::{Kind, Views};
+use super::kernel::{OpKind, Views};
 use super::plan::{Destination, Group};
 use crate::buffer::Buffer;
 use crate::formula::IDENTITY;
@@ -83,8 +83,8 @@ fn launch_alone(Entry { op, targets }: &Entry, buffers: &[Option<Arc<Buffer>>], 
     let fence = || if op.is_implicit { op.device.fence() } else { Ok(()) };
     fence()?;
     match &op.kind {
-        Kind::Map(formula, scalars) => op.device.map(formula, &views.writes[0], &views.reads, scalars),
-        Kind::Kernel(kernel, _) => kernel.launch(views),
+        OpKind::Map(formula, scalars) => op.device.map(formula, &views.writes[0], &views.reads, scalars),
+        OpKind::Kernel(kernel, _) => kernel.launch(views),
     }?;
     fence()
 }
@@ -100,7 +100,7 @@ fn launch_fused(
     program.loads.extend(group.loads.iter().map(|&(value, region)| value.view(value.buffer(), region)));
     for (nth, (member, Entry { op, targets })) in group.members.iter().zip(group.entries()).enumerate() {
         let (value, mut formula) = (&targets[0].value, &IDENTITY);
-        if let Kind::Map(own, scalars) = &op.kind {
+        if let OpKind::Map(own, scalars) = &op.kind {
             formula = own;
             scalars.iter().for_each(|&scalar| program.scalars.push(scalar));
         }
@@ -109,8 +109,8 @@ fn launch_fused(
         program.stores.extend(buffers[nth].clone().into_iter().map(store));
     }
     match &first.kind {
-        Kind::Map(..) => first.device.launch_fused(program),
-        Kind::Kernel(kernel, _) => {
+        OpKind::Map(..) => first.device.launch_fused(program),
+        OpKind::Kernel(kernel, _) => {
             views.reads.extend(input_views(first));
             kernel.launch_fused(views, program)
         }

@@ -62,7 +62,7 @@ impl Tensor {
     /// Whether it is all of a storage that nothing has written, and whose value could do without a buffer.
     pub(super) fn is_new_and_evictable(&self) -> bool {
         let contents = self.storage().and_then(|storage| storage.contents()).filter(|_| self.starts_its_storage());
-        contents.filter(|contents| contents.len() == self.len() && !crate::plain()).is_some_and(|contents| {
+        contents.filter(|contents| contents.len() == self.len() && !crate::is_eager()).is_some_and(|contents| {
             contents.top().is_undefined && contents.top().bytes() >= contents.top().device.least_recomputed_bytes()
         })
     }

@@ -2,7 +2,7 @@
 //! runs at once. Either way the operands are checked now.
 
 use crate::context::{self, Settings};
-use crate::exec::{self, Entry, Format, Inputs, Kernel, Kind, Operation, Region, Target, Value};
+use crate::exec::{self, Entry, Format, Inputs, Kernel, OpKind, Operation, Region, Target, Value};
 use crate::exec::{ReadSlot, Views, WriteSlot, call_log, emplace};
 use crate::formula::{Formula, MAX_INPUTS};
 use crate::view::check_bounds;
@@ -146,7 +146,7 @@ impl Recorder {
     /// Has a kernel do the op. It makes about this many multiply-adds, if those are what it takes its time over.
     pub fn run(&mut self, multiplies: usize, kernel: impl Kernel) -> Result<()> {
         if self.can_wait() {
-            return self.enqueue(Kind::Kernel(Box::new(kernel), multiplies));
+            return self.enqueue(OpKind::Kernel(Box::new(kernel), multiplies));
         }
         self.run_now(kernel)
     }
@@ -161,13 +161,13 @@ impl Recorder {
     /// Does a pointwise op on layouts that are merged.
     pub(super) fn map(&mut self, formula: &'static Formula, scalars: &[f64]) -> Result<()> {
         if self.can_wait() {
-            return self.enqueue(Kind::Map(formula, SmallVec::from_slice(scalars)));
+            return self.enqueue(OpKind::Map(formula, SmallVec::from_slice(scalars)));
         }
         let (device, Views { reads, writes }) = (self.device, self.views()?);
         device.map(formula, &writes[0], &reads, scalars)
     }
 
-    fn enqueue(&mut self, kind: Kind) -> Result<()> {
+    fn enqueue(&mut self, kind: OpKind) -> Result<()> {
         self.device.check_compiler()?;
         let (mut shared, mut inputs) = (emplace(|| Operation::new(self.device, kind)), Inputs::default());
         let operation = Rc::get_mut(&mut shared).expect("it is new");

@@ -1,8 +1,8 @@
 //! Replays the calls that a loop repeats, without their contracts.
 //!
-//! A contract sees of a Cuda tensor only its header and the form of its storage's value. So a call that has the
-//! [`Description`] of an earlier one passes the same checks, and queues the same operations on its own storages. A call
-//! is replayed only if its [log](call_log) has all that it did.
+//! A contract sees of a Cuda tensor only its header and the length and memory format of its storage's value. So a call
+//! that has the [`Description`] of an earlier one passes the same checks, and queues the same operations on its own
+//! storages. A call is replayed only if its [log](call_log) has all that it did.
 
 use crate::context::{self, Settings};
 use crate::exec::call_log::{self, Log, Slot, Step};
@@ -66,8 +66,8 @@ impl<'a> Description<'_, 'a> {
         x.dims().try_for_each(|(size, stride)| self.add([size, stride]))?;
         let Some(storage) = x.storage().filter(|_| slot == self.storages.len()) else { return Some(()) };
         self.storages.try_push(storage).ok()?;
-        let (form, nhwc) = storage.contents()?.form()?;
-        self.add(form)?;
+        let (words, nhwc) = storage.contents()?.replay_key()?;
+        self.add(words)?;
         nhwc.map_or(Some(()), |planes| self.add([planes.channels, planes.positions]))
     }
 }
@@ -86,7 +86,7 @@ pub fn recall<'a>(
     describe: impl FnOnce(&mut Description<'_, 'a>) -> Option<()>,
     returned: impl FnMut(Returned<Tensor>),
 ) -> Recall {
-    if crate::plain() || device::allows_mixing() {
+    if crate::is_eager() || device::allows_mixing() {
         return Recall::Unknown;
     }
     CALLS.with_borrow_mut(|Calls { records, key, .. }| {

@@ -5,7 +5,7 @@
 //! that reaches past the top merges them.
 
 use crate::buffer::Span;
-use crate::exec::{self, Entry, Format, History, Kind, Operation, Planes, Region, Target, Value, Views, emplace};
+use crate::exec::{self, Entry, Format, History, OpKind, Operation, Planes, Region, Target, Value, Views, emplace};
 use crate::{DType, Device, Layout, Result};
 use smallvec::SmallVec;
 use std::rc::Rc;
@@ -79,7 +79,7 @@ impl Contents {
     /// All that decides which ops an access queues: some words, and the planes of NHWC. `None` if more than the top
     /// value may do so.
     #[inline(always)]
-    pub fn form(&self) -> Option<([usize; 4], Option<Planes>)> {
+    pub fn replay_key(&self) -> Option<([usize; 4], Option<Planes>)> {
         let device = std::ptr::from_ref(self.device).addr();
         let Some(Piece { value: top, .. }) = self.pieces.last() else { return Some(([device, 0, 0, 0], None)) };
         let (Format { dtype, nhwc }, depth) = (top.format, top.depth.min(exec::MOST_DEPTH + 1));
@@ -120,7 +120,7 @@ impl Contents {
     }
 
     /// Queues an op that the script did not ask for.
-    fn push(&self, kind: Kind, from: Option<(Rc<Value>, Region)>, target: Target, to: Region) {
+    fn push(&self, kind: OpKind, from: Option<(Rc<Value>, Region)>, target: Target, to: Region) {
         exec::call_log::abandon();
         exec::push(Entry::with_operands(Operation::implicit(self.device, kind), from, target, to));
     }
@@ -128,7 +128,7 @@ impl Contents {
     fn copy(&self, target: Target, to: Region, from: (Rc<Value>, Region)) {
         let device = self.device;
         let copy = move |views: &Views| device.copy(&views.writes[0], &views.reads[0]);
-        self.push(Kind::Kernel(Box::new(copy), 0), Some(from), target, to);
+        self.push(OpKind::Kernel(Box::new(copy), 0), Some(from), target, to);
     }
 
     /// Rewrites the top value in another format. If both are NHWC, the planes are the same.
@@ -165,7 +165,7 @@ impl Contents {
             base.depth = 1;
             let value = Rc::new(base);
             let target = Target { value: value.clone(), previous: None, is_partial: false };
-            self.push(Kind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, Region::vector(0, value.len));
+            self.push(OpKind::Kernel(Box::new(|_: &Views| Ok(())), 0), None, target, Region::vector(0, value.len));
             self.pieces.insert(lowest, Piece { start: 0, value });
         }
         let upper: Vec<_> = self.pieces.drain(lowest + 1..).collect();
@@ -322,7 +322,7 @@ impl Contents {
     /// Makes a root of a value that code outside the queue is about to write.
     fn settle(Target { value, previous, .. }: Target, span: Span) -> Span {
         previous.iter().for_each(|previous| previous.retire());
-        span.buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::plain()));
+        span.buffer.iter().for_each(|buffer| buffer.packed.reset(!crate::is_eager()));
         value.set_buffer(span.buffer.clone());
         span
     }

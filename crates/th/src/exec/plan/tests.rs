@@ -26,12 +26,12 @@ impl Kernel for Layer {
 }
 
 /// The planner does not look into a formula, so one serves for any number of inputs.
-fn map() -> Kind {
-    Kind::Map(&IDENTITY, SmallVec::new())
+fn map() -> OpKind {
+    OpKind::Map(&IDENTITY, SmallVec::new())
 }
 
-fn layer(takes_epilogue: bool) -> Kind {
-    Kind::Kernel(Box::new(Layer { takes_epilogue }), 0)
+fn layer(takes_epilogue: bool) -> OpKind {
+    OpKind::Kernel(Box::new(Layer { takes_epilogue }), 0)
 }
 
 fn blank(len: usize) -> Value {
@@ -72,7 +72,7 @@ fn transposed(value: &Rc<Value>) -> Operand {
 struct Script(VecDeque<Entry>);
 
 impl Script {
-    fn push(&mut self, kind: Kind, reads: &[Operand], target: Target, written: Region) -> Rc<Value> {
+    fn push(&mut self, kind: OpKind, reads: &[Operand], target: Target, written: Region) -> Rc<Value> {
         let value = target.value.clone();
         target.previous.iter().for_each(|previous| previous.is_current.set(false));
         let reads = reads.iter().cloned().map(|read| (read.value, read.region));
@@ -80,19 +80,19 @@ impl Script {
         value
     }
 
-    fn whole(&mut self, kind: Kind, reads: &[Operand], value: Value, previous: Option<&Rc<Value>>) -> Rc<Value> {
+    fn whole(&mut self, kind: OpKind, reads: &[Operand], value: Value, previous: Option<&Rc<Value>>) -> Rc<Value> {
         let target = Target { value: Rc::new(value), previous: previous.cloned(), is_partial: false };
         let written = all(&target.value).region;
         self.push(kind, reads, target, written)
     }
 
     /// Into a new storage, as long as the first input.
-    fn fresh(&mut self, kind: Kind, reads: &[Operand]) -> Rc<Value> {
+    fn fresh(&mut self, kind: OpKind, reads: &[Operand]) -> Rc<Value> {
         self.whole(kind, reads, blank(reads[0].region.len()), None)
     }
 
     /// Over all of a storage.
-    fn over(&mut self, old: &Rc<Value>, kind: Kind, reads: &[Operand]) -> Rc<Value> {
+    fn over(&mut self, old: &Rc<Value>, kind: OpKind, reads: &[Operand]) -> Rc<Value> {
         self.whole(kind, reads, blank(old.len), Some(old))
     }
 
