@@ -167,13 +167,19 @@ pub fn set_label(label: u32) -> u32 {
 /// The descriptions of the layers that have been at work, each with its number, from 1. There is one for each place in a
 /// model that has a layer which checks indices.
 static LAYERS: LazyLock<Mutex<FxHashMap<String, u32>>> = LazyLock::new(Mutex::default);
+/// Later ones go unnamed.
+const MOST_LAYERS: u32 = 1 << 14;
 
 /// Names the layer at work for an [`Origin`]. An empty text means none.
 pub fn set_layer(description: &str) {
     let number = || {
         let mut layers = lock(&LAYERS);
         let next = layers.len() as u32 + 1;
-        layers.get(description).copied().unwrap_or_else(|| *layers.entry(description.into()).or_insert(next))
+        match layers.get(description) {
+            Some(&known) => known,
+            None if next > MOST_LAYERS => 0,
+            None => *layers.entry(description.into()).or_insert(next),
+        }
     };
     CONTEXT.with(|context| context.layer.set(if description.is_empty() { 0 } else { number() }));
 }
