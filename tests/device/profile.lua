@@ -85,6 +85,19 @@ t.test('an op has the time of its kernels, and a fused kernel is named by its fo
    assert(row(output, 'exp | Map: exp + tanh')[1] >= 2, output)
 end)
 
+t.test('an op that the report renames has the time of its kernels, and so has a recurrent layer', function()
+   if cutorch.isStandIn() then t.skip('the stand-in has no kernels') end
+   local output = run('--profile', [[
+      require 'cudnn'
+      local x = torch.CudaTensor(4096, 4096):fill(1)
+      print((x / 3):sum())
+      print(cudnn.LSTM(64, 64):cuda():forward(x:view(-1, 512, 64):sub(1, 20)):sum())
+      print('by cuDNN', require('torch7rs.cudnn').serves(x))
+   ]])
+   assert(row(output, '/ (GPU)')[6] > 0, output)
+   if output:find('by cuDNN%s+true') then assert(row(output, 'cudnn.forward (GPU)')[6] > 0, output) end
+end)
+
 for ending, status in pairs{[''] = 0, ['os.exit(7)'] = 7, ['x:add(torch.ones(9))'] = 1} do
    t.test(('one report follows a script that ends with "%s"'):format(ending), function()
       local output, got = run('--profile', 'local x = torch.ones(4):cumsum():cumsum() ' .. ending)

@@ -18,12 +18,14 @@ end
 local BOOKKEEPING = set [[
    new dim nDimension size stride nElement numel elementSize storage storageOffset set resize resizeAs isContiguous
    isSameSizeAs isSetTo isSize narrow select sub t transpose permute unfold view viewAs expand expandAs squeeze
-   pointer retain free getdefaulttensortype setdefaulttensortype getnumthreads __gc __len __address __device
+   pointer retain free getdefaulttensortype setdefaulttensortype getnumthreads serves
+   __gc __len __pin __address __device
 ]]
 
--- The names of Torch7's ops, for functions that scripts do not know by their own.
-local LABELS = {
-   __index = 't[...]', __newindex = 't[...] =',
+-- What the report calls each native function. These are known to scripts by other names than their own.
+local labels = {
+   __index = 't[...]', __newindex = 't[...] =', __add = '+', __sub = '-', __unm = '-', __mul = '*', __div = '/',
+   __mod = '%',
    copyAs = 'copy', zerosAs = 'zero', reshapeAs = 'reshape', splitAs = 'split', catSamples = 'cat', readLoss = 't[...]',
 }
 
@@ -88,7 +90,7 @@ local function anyOnGpu(...)
 end
 
 local function op(name, body)
-   local label = LABELS[name] or name
+   local label = labels[name]
    return function(...)
       if name == '__index' and type((select(2, ...))) == 'string' then return body(...) end
       local entry = entryOf(ops, anyOnGpu(...) and label .. ' (GPU)' or label)
@@ -99,7 +101,10 @@ end
 
 local function wrapOps(functions, prefix)
    for name, body in pairs(functions) do
-      if type(body) == 'function' and not BOOKKEEPING[name] then functions[name] = op((prefix or '') .. name, body) end
+      if type(body) == 'function' and not BOOKKEEPING[name] then
+         labels[name] = labels[name] or (prefix or '') .. name
+         functions[name] = op(name, body)
+      end
    end
 end
 
@@ -164,9 +169,10 @@ local function kernels()
    if package.loaded.cutorch then pcall(cutorch.synchronizeAll) end
    for _, kernel in ipairs(system.kernelTimes()) do
       local layer, pass = layers[math.floor(kernel.label / 2)], kernel.label % 2 == 0 and '' or ', backward'
-      local entry = entryOf(found, (layer and layer.name .. pass or kernel.call) .. ' | ' .. kernel.name)
+      local label = labels[kernel.call] or kernel.call
+      local entry = entryOf(found, (layer and layer.name .. pass or label) .. ' | ' .. kernel.name)
       entry.calls = entry.calls + kernel.launches
-      local call = ops.entries[kernel.call .. ' (GPU)']
+      local call = ops.entries[label .. ' (GPU)']
       for _, each in pairs{entry, layer, call} do each.gpu = each.gpu + kernel.seconds end
    end
    return found

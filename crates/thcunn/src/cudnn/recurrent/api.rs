@@ -83,6 +83,11 @@ pub fn with_handle<T>(gpu: &'static Gpu, work: impl FnOnce(cudnnHandle_t) -> Res
     cudnn.enter().and_then(|()| work(cudnn.handle.0))
 }
 
+/// Like [`with_handle`], for a call that launches kernels, which a profile then lists.
+pub fn launch(gpu: &'static Gpu, work: impl FnOnce(cudnnHandle_t) -> Result<()>) -> Result<()> {
+    with_handle(gpu, |handle| gpu.enter()?.traced("cuDNN", || work(handle)))
+}
+
 pub fn descriptor(
     create: unsafe extern "C" fn(*mut Raw) -> c_int,
     destroy: unsafe extern "C" fn(Raw) -> c_int,

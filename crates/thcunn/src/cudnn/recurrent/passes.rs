@@ -1,6 +1,6 @@
 //! The three passes of a [`Plan`].
 
-use super::api::{api, call, with_handle};
+use super::api::{api, call, launch, with_handle};
 use super::{Plan, Stretch};
 use cudarc::cudnn::sys::{cudnnForwardMode_t, cudnnForwardMode_t::*, cudnnWgradMode_t::*};
 use th::ops::{self, formulas::CADD};
@@ -95,7 +95,7 @@ impl Plan {
         let (lengths, state) = (self.lengths.read()?, self.state.raw());
         let (reserve_bytes, reserve_address) = reserve.as_ref().map_or((0, 0), |view| (reserve_bytes, view.address()));
         // SAFETY: `access` checked each operand against the descriptors, and the spaces have the sizes asked for.
-        with_handle(self.gpu, |handle| unsafe {
+        launch(self.gpu, |handle| unsafe {
             call! { cudnnRNNForward(
                 handle, self.stack.raw(), mode, lengths.address(), self.input.raw(), x.address(), self.output.raw(),
                 y.address(), state, hx.address(), hy.address(), state, cx.address(), cy.address(), self.weight_bytes,
@@ -121,7 +121,7 @@ impl Plan {
         let (y, lengths, state) = (self.access(y, dy.len(), Tensor::read)?, self.lengths.read()?, self.state.raw());
         let reserve = self.access(reserve, self.elements(reserve_bytes), Tensor::write)?;
         // SAFETY: as in `forward`.
-        with_handle(self.gpu, |handle| unsafe {
+        launch(self.gpu, |handle| unsafe {
             call! { cudnnRNNBackwardData_v8(
                 handle, self.stack.raw(), lengths.address(), self.output.raw(), y.address(), dy.address(),
                 self.input.raw(), dx.address(), state, hx.address(), dhy.address(), dhx.address(), state, cx.address(),
@@ -148,7 +148,7 @@ impl Plan {
             (self.access(y, self.output_lens[0], Tensor::read)?, self.lengths.read()?, space.write()?);
         let reserve = self.access(reserve, self.elements(reserve_bytes), Tensor::write)?;
         // SAFETY: as in `forward`.
-        with_handle(self.gpu, |handle| unsafe {
+        launch(self.gpu, |handle| unsafe {
             call! { cudnnRNNBackwardWeights_v8(
                 handle, self.stack.raw(), CUDNN_WGRAD_MODE_ADD, lengths.address(), self.input.raw(), x.address(),
                 self.state.raw(), hx.address(), self.output.raw(), y.address(), self.weight_bytes, sums.address(),
