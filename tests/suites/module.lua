@@ -254,6 +254,8 @@ for source, says in pairs{
    ['nn.HardTanh(1, 0)'] = 'below the maximum',
    ['nn.View(-1, -1)'] = 'at most one -1',
    ['nn.View(1):forward{}'] = 'expected a tensor, got a table',
+   ['nn.SpatialConvolution(1, 1, 1, 1):backward(torch.ones(1, 2, 2))'] =
+      'nn.SpatialConvolution: invalid arguments: expected a tensor, got a nil',
    ['nn.Linear(3, 2):forward{}'] = 'nn.Linear: invalid arguments: expected a tensor, got a table',
    ['nn.Bottle(nn.Tanh()):forward{}'] = 'expected a tensor, got a table',
    ['nn.Sequential():add(nil)'] = 'expected a layer',

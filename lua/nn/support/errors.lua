@@ -119,7 +119,8 @@ local function explainArguments(types)
          if name ~= first then return ('expected tensors of one type, got %s and %s'):format(first, name) end
       end
    end
-   return types:find('table') and 'expected a tensor, got a table' or types
+   local culprit = types:match('table') or types:match('^%((%l+)[,)]') or types:match('^%([%w.]+, (nil),')
+   return culprit and 'expected a tensor, got a ' .. culprit or types
 end
 
 -- The boundary calls this with each message, as in "add: inconsistent tensor size", before it raises that.
