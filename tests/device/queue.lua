@@ -2,19 +2,22 @@
 local t = ...
 require 'cunn'
 
-local SEEDS, MEMORY = 24, 8 * 2 ^ 20
+-- A card defers no store of less than 64 KiB, so it takes large pictures to test that there.
+local SMALL = {name = 'small', seeds = 24, side = 4, memory = 8 * 2 ^ 20}
+local LARGE = {name = 'large', seeds = 12, side = 48, memory = 256 * 2 ^ 20}
 
 -- What the random programs observe in a tensor class, under some settings of the environment.
-local function observe(class, settings)
+local function observe(pictures, class, settings)
    local path = t.temporary('observed.t7')
-   local output, status = t.shell(('CUTORCH_DETERMINISTIC=1 CUTORCH_TEST_MEMORY=%d %s %s %s 1 %d %s %s'):format(
-      MEMORY, settings, t.interpreter(), t.quote(t.root .. '/tests/lib/programs.lua'), SEEDS, class, t.quote(path)))
+   local output, status = t.shell(('CUTORCH_DETERMINISTIC=1 CUTORCH_TEST_MEMORY=%d %s %s %s 1 %d %s %s %d'):format(
+      pictures.memory, settings, t.interpreter(), t.quote(t.root .. '/tests/lib/programs.lua'), pictures.seeds, class,
+      t.quote(path), pictures.side))
    assert(status == 0, output)
    return torch.load(path)
 end
 
 local function compare(got, want, isAlike)
-   for seed = 1, SEEDS do
+   for seed = 1, #want do
       t.equal(#got[seed], #want[seed])
       for i, each in ipairs(want[seed]) do
          local other = got[seed][i]
@@ -24,19 +27,22 @@ local function compare(got, want, isAlike)
 end
 
 for _, mode in ipairs{'fp32', 'bf16'} do
-   t.test('random programs observe the same bits with each op launched as it comes, at ' .. mode, function()
-      t.withPrecision(mode, function() end)
-      local precision = 'CUTORCH_PRECISION=' .. mode
-      local plain = observe('torch.CudaTensor', precision .. ' CUTORCH_PLAIN=1')
-      -- A card has its fused kernels from the start only the second time.
-      for _ = 1, cutorch.isStandIn() and 1 or 2 do
-         compare(observe('torch.CudaTensor', precision), plain, torch.equal)
-      end
-   end)
+   for _, pictures in ipairs{SMALL, LARGE} do
+      local title = 'random programs on %s pictures observe the same bits with each op launched as it comes, at %s'
+      t.test(title:format(pictures.name, mode), function()
+         t.withPrecision(mode, function() end)
+         local precision = 'CUTORCH_PRECISION=' .. mode
+         local eager = observe(pictures, 'torch.CudaTensor', precision .. ' CUTORCH_PLAIN=1')
+         -- A card has its fused kernels from the start only the second time.
+         for _ = 1, cutorch.isStandIn() and 1 or 2 do
+            compare(observe(pictures, 'torch.CudaTensor', precision), eager, torch.equal)
+         end
+      end)
+   end
 end
 
 t.test('random programs observe what they do on the host', function()
-   compare(observe('torch.CudaTensor', ''), observe('torch.FloatTensor', ''), function(got, want)
+   compare(observe(SMALL, 'torch.CudaTensor', ''), observe(SMALL, 'torch.FloatTensor', ''), function(got, want)
       return got:dist(want) <= 1e-4 * math.max(want:norm(), 1)
    end)
 end)
@@ -82,7 +88,6 @@ t.test('a storage keeps all its elements as results of many sizes overwrite its 
 end)
 
 t.test('a loop that never synchronises goes on in little memory', function()
-   if not cutorch.isStandIn() then t.skip("it limits the stand-in's memory") end
    local output = t.shell(('CUTORCH_TEST_MEMORY=%d %s -l cutorch -e %s'):format(2 ^ 24, t.interpreter(), t.quote [[
       local x, total = torch.CudaTensor(2 ^ 18):fill(1), torch.CudaTensor(2 ^ 18):zero()
       for _ = 1, 1500 do total:add(torch.cmul(x + 1, x * 2)) end

@@ -1,14 +1,15 @@
 --- Runs seeded random programs of layers and meddling, and saves all that they observe.
--- usage: th programs.lua FIRST_SEED LAST_SEED CLASS OUT.t7
+-- usage: th programs.lua FIRST_SEED LAST_SEED CLASS OUT.t7 [SIDE]
+-- A picture's sides are SIDE, which is even and 4 by default, or a little more.
 require 'cunn'
 require 'optim'
 local hasFFI, ffi = pcall(require, 'ffi')
 
-local class = arg[3]
+local class, SIDE = arg[3], tonumber(arg[5] or 4)
 local Tensor, Storage = torch.getconstructortable(class), torch.getconstructortable((class:gsub('Tensor', 'Storage')))
 
 local STEM = class:match('%.(.*)')
-local MEMORY = cutorch.isStandIn() and class == 'torch.CudaTensor' and tonumber(os.getenv('CUTORCH_TEST_MEMORY') or '')
+local MEMORY = class == 'torch.CudaTensor' and tonumber(os.getenv('CUTORCH_TEST_MEMORY') or '')
 
 -- Calls a function of TH or THC on a tensor, as an extension would.
 local function callC(name, x, ...)
@@ -25,17 +26,16 @@ if hasFFI then
    ]]
 end
 
+local shortages = 0
+
 -- Runs steps while memory is all but full. One that runs out must have changed nothing, and gets more for its next try.
 local function inShortage(steps)
-   local ballast, slack = {}, 512 * torch.random(0, 8)
+   local ballast, slack = {}, 32 * SIDE ^ 2 * torch.random(0, 8)
    if MEMORY then
       collectgarbage()
       -- Each piece is a third of what is left, and the last are given back first.
-      local free = MEMORY - cutorch.memoryStats().allocated - slack
-      while free > 1024 do
-         ballast[#ballast + 1] = torch.CudaByteStorage(math.floor(free / 3))
-         free = free - ballast[#ballast]:size()
-      end
+      local function free() return MEMORY - cutorch.memoryStats().allocated - slack end
+      while free() > 1024 do ballast[#ballast + 1] = torch.CudaByteStorage(math.floor(free() / 3)) end
    end
    for _, step in ipairs(steps) do
       repeat
@@ -43,6 +43,7 @@ local function inShortage(steps)
          if not isDone then
             assert(#ballast > 0 and problem:find('out of memory'), problem)
             table.remove(ballast):resize(0)
+            shortages = shortages + 1
          end
       until isDone
    end
@@ -108,7 +109,8 @@ local function run(seed, note)
    local net = chain(convolution(PLANES, PLANES))
    for _ = 1, 4 do net:add(pick(LAYERS)()) end
    net:type(class)
-   local function newInput() return random(torch.random(2), PLANES, 2 * torch.random(2, 3), 2 * torch.random(2, 3)) end
+   local function side() return SIDE + 2 * torch.random(0, 1) end
+   local function newInput() return random(torch.random(2), PLANES, side(), side()) end
    local input = newInput()
    net:backward(input, net:forward(input):clone())
 
@@ -301,4 +303,5 @@ for seed = tonumber(arg[1]), tonumber(arg[2]) do
    observations[seed] = {}
    run(seed, function(x) table.insert(observations[seed], x) end)
 end
+assert(shortages > 0 or not MEMORY, 'no step ran out of memory')
 torch.save(arg[4], observations)

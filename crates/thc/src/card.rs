@@ -1,26 +1,16 @@
 //! What a card is good at.
 
-use crate::{Gpu, compiler};
-use cudarc::driver::sys::CUdevice_attribute::*;
-use th::Result;
+use crate::compiler;
 
 #[derive(Default)]
 pub struct Card {
-    capability: (usize, usize),
+    pub(crate) capability: (usize, usize),
     pub multiprocessors: usize,
     /// The most shared memory that a block can have.
     pub shared_bytes: usize,
 }
 
 impl Card {
-    pub(crate) fn of(gpu: &Gpu) -> Result<Self> {
-        Ok(Self {
-            capability: gpu.capability()?,
-            multiprocessors: gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
-            shared_bytes: gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
-        })
-    }
-
     pub fn has_tensor_cores(&self) -> bool {
         self.capability >= (7, 0)
     }

@@ -3,9 +3,9 @@
 
 use crate::catalog::OLDEST_CARD;
 use crate::driver::{self, Driver, call};
-use crate::imitation::Model;
+use crate::imitation::{Model, memory_limit};
 use crate::library::{Handle, Once, text};
-use crate::{Card, loader};
+use crate::{Card, background, compiler};
 use cudarc::driver::sys::CUcomputemode::CU_COMPUTEMODE_PROHIBITED;
 use cudarc::driver::sys::{CUcontext, CUctx_st, CUdevice, CUdevice_attribute, CUdevice_attribute::*};
 use std::any::Any;
@@ -46,6 +46,8 @@ pub struct Gpu {
     pub ordinal: c_int,
     pub card: Card,
     pub(crate) imitated: Option<Model>,
+    /// The [`memory_limit`].
+    pub(crate) most_allocated: usize,
     context: OnceLock<Handle<CUctx_st>>,
     pub(crate) driver: &'static Driver,
 }
@@ -97,6 +99,11 @@ pub fn card(index: usize) -> Result<Option<&'static Gpu>> {
     th::device::accelerator(index).map(Gpu::of)
 }
 
+/// The same once this thread's queue has been launched, for a caller that looks at the card's memory or streams.
+pub fn flushed_card(index: usize) -> Result<Option<&'static Gpu>> {
+    th::exec::flush().and_then(|()| card(index))
+}
+
 pub fn current_card() -> Result<Option<&'static Gpu>> {
     card(th::device::current())
 }
@@ -113,8 +120,14 @@ impl Gpu {
         // SAFETY: the call writes only to its argument.
         unsafe { call!(driver, cuDeviceGet(&mut device, ordinal)) }?;
         let imitated = Model::from_setting().map_err(Error::Device)?;
-        let gpu = Self { index, device, ordinal, card: Card::default(), imitated, context: OnceLock::new(), driver };
-        Ok(Self { card: Card::of(&gpu)?, ..gpu })
+        let (card, context, most_allocated) = (Card::default(), OnceLock::new(), memory_limit()?);
+        let gpu = Self { index, device, ordinal, card, imitated, most_allocated, context, driver };
+        let card = Card {
+            capability: gpu.capability()?,
+            multiprocessors: gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_bytes: gpu.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+        };
+        Ok(Self { card, ..gpu })
     }
 
     /// Why nothing would run on it.
@@ -148,8 +161,9 @@ impl Gpu {
         if let Some(context) = self.context.get() {
             return Ok(context.0);
         }
-        // The driver takes 0.1 s or more over this, and a kernel is nearly always wanted next.
-        loader::open_compiler_ahead();
+        // The driver takes 0.1 s or more over this, and a kernel is nearly always wanted next. If NVRTC cannot be
+        // opened, that kernel says why.
+        background::start(Box::new(|| drop(compiler::get())));
         let mut context = std::ptr::null_mut();
         // SAFETY: the device came from this driver. The primary context is the one that NVIDIA's
         // libraries use, and retaining it twice in a race is harmless.

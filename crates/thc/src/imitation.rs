@@ -1,4 +1,4 @@
-//! `CUTORCH_TEST_CARD`, which makes every card pose as another, so that one machine can test the paths of many.
+//! Settings that make every card pose as another, so that one machine can test the paths of many.
 //!
 //! Our own code sees the model's attributes and memory, and its kernels go through PTX with the model's
 //! `__CUDA_ARCH__`. NVIDIA's libraries see the real card, and are chosen for it.
@@ -58,6 +58,13 @@ impl Model {
         let total = self.mebibytes << 20;
         (free.min(total.saturating_sub(OVERHEAD + held)), total)
     }
+}
+
+/// The bytes that a device hands out before it refuses, so that a test can run out at the op of its choice.
+pub fn memory_limit() -> th::Result<usize> {
+    let parse =
+        |text: String| text.parse().map_err(|_| th::invalid!("CUTORCH_TEST_MEMORY is '{text}', expected bytes"));
+    crate::setting("CUTORCH_TEST_MEMORY").map_or(Ok(usize::MAX), parse)
 }
 
 fn parse_size(mebibytes: &str) -> Option<usize> {

@@ -4,6 +4,7 @@
 //! compiled for the card in hand and cached on disk. Work goes to the calling thread's current [`stream`].
 
 pub mod arguments;
+mod background;
 mod capture;
 mod card;
 pub mod catalog;
@@ -33,7 +34,8 @@ pub mod trace;
 mod transfer;
 
 pub use card::Card;
-pub use gpu::{Gpu, PROPERTIES, PerCard, card, current_card, gpus};
+pub use gpu::{Gpu, PROPERTIES, PerCard, card, current_card, flushed_card, gpus};
+pub use imitation::memory_limit;
 
 /// A setting from the environment; an empty one counts as absent.
 pub fn setting(name: &str) -> Option<String> {

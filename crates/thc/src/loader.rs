@@ -12,13 +12,12 @@ use crate::function::Function;
 use crate::gpu::PerCard;
 use crate::kernel::Template;
 use crate::library::Handle;
-use crate::{Gpu, disk_cache};
+use crate::{Gpu, background, disk_cache};
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use rustc_hash::FxHashMap;
-use std::collections::VecDeque;
 use std::ptr::null_mut;
-use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use th::{Error, Result, lock};
 
 const MOST_KERNELS: usize = 1 << 13;
@@ -113,7 +112,7 @@ impl Gpu {
     /// Begins to compile a kernel that is likely to be wanted, if there are cores to spare.
     pub fn compile_ahead<A>(&self, kernel: &Template, program: Option<&Fused>) -> Result<()> {
         let order = self.order(kernel, size_of::<A>(), program)?;
-        if spare_cores() < 3 || disk_cache::has(disk_cache::folder().as_deref(), &order.job) {
+        if background::spare_cores() < 3 || disk_cache::has(disk_cache::folder().as_deref(), &order.job) {
             return Ok(());
         }
         let slot = lock(KERNELS.of(self)).with_entry(kernel, program, |entry| entry.slot.clone());
@@ -171,59 +170,11 @@ impl Gpu {
 
     fn fill_later(&self, slot: Arc<Slot>, order: Order) -> Result<()> {
         let gpu = self.forever()?;
-        in_background(Box::new(move || {
+        background::start(Box::new(move || {
             gpu.fill(&slot, &order)
                 .map(drop)
                 .unwrap_or_else(|error| crate::log!("no kernel for {}: {error}", order.name));
         }));
         Ok(())
     }
-}
-
-/// Begins to open NVRTC. If that fails, the first kernel says why.
-pub(crate) fn open_compiler_ahead() {
-    in_background(Box::new(|| drop(compiler::get())));
-}
-
-type Task = Box<dyn FnOnce() + Send>;
-
-/// The compilations that have yet to begin, and the threads at work on them.
-static BACKGROUND: Mutex<(VecDeque<Task>, usize)> = Mutex::new((VecDeque::new(), 0));
-static ENDED: Condvar = Condvar::new();
-
-fn spare_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1)
-}
-
-fn in_background(task: Task) {
-    /// `exit` runs a thread's destructors before those of NVRTC, which must not be at work by then.
-    struct Joiner;
-    impl Drop for Joiner {
-        fn drop(&mut self) {
-            await_compilations();
-        }
-    }
-    thread_local!(static JOINER: Joiner = const { Joiner });
-    JOINER.with(|_| ());
-
-    let (tasks, threads) = &mut *lock(&BACKGROUND);
-    tasks.push_back(task);
-    if *threads < spare_cores() && std::thread::Builder::new().spawn(work_through_tasks).is_ok() {
-        *threads += 1;
-    }
-}
-
-fn work_through_tasks() {
-    let next = || {
-        let (tasks, threads) = &mut *lock(&BACKGROUND);
-        let task = tasks.pop_front();
-        *threads -= usize::from(task.is_none());
-        task
-    };
-    std::iter::from_fn(next).for_each(|task| task());
-    ENDED.notify_all();
-}
-
-pub fn await_compilations() {
-    drop(ENDED.wait_while(lock(&BACKGROUND), |(_, threads)| *threads > 0).unwrap_or_else(PoisonError::into_inner));
 }

@@ -6,15 +6,15 @@ use std::sync::Mutex;
 use th::cpu::HOST;
 use th::{Allocator, Family, Memory, Result, Tensor, device, ensure, lock};
 use thc::memory::Statistics;
-use thc::{Gpu, card, current_card};
+use thc::{Gpu, card, current_card, flushed_card};
 
 pub fn define(library: &mut Library) {
     define! { library, Family::All;
-        "getMemoryUsage"(device: Position = device::current()) => usage(card(device)?);
-        "memoryStats"(device: Position = device::current()) => th::exec::flush().and(card(device)).map(statistics);
+        "getMemoryUsage"(device: Position = device::current()) => usage(flushed_card(device)?);
+        "memoryStats"(device: Position = device::current()) => flushed_card(device).map(statistics);
         "resetPeakMemory"(device: Position = device::current()) =>
-            th::exec::flush().and(card(device)).map(|card| card.into_iter().for_each(Gpu::reset_peak));
-        "emptyCache"() => th::exec::flush().and(current_card())?.map_or(Ok(()), Gpu::empty_cache);
+            flushed_card(device).map(|card| card.into_iter().for_each(Gpu::reset_peak));
+        "emptyCache"() => flushed_card(device::current())?.map_or(Ok(()), Gpu::empty_cache);
         "isCachingAllocatorEnabled"() => Ok(card(0)?.is_some());
         "allocators"() => Ok((Shared::new(Allocator(pinned)), Shared::new(Allocator(managed))));
         "isManagedPtr"(address: usize) => is_managed(address);
@@ -28,7 +28,6 @@ pub fn define(library: &mut Library) {
 
 /// Free and total bytes.
 pub fn usage(card: Option<&Gpu>) -> Result<(usize, usize)> {
-    th::exec::flush()?;
     card.map_or_else(|| Ok(crate::system::memory()), Gpu::memory_usage)
 }
 

@@ -37,7 +37,7 @@ fn define(library: &mut Library) {
         "getDeviceCount"() => Ok(device::accelerators().len());
         "getDevice"() => Ok(device::current() + 1);
         "setDevice"(device: Position) => device::set_current(device);
-        "getDeviceProperties"(device: Position = device::current()) => properties(card(device)?);
+        "getDeviceProperties"(device: Position = device::current()) => properties(thc::flushed_card(device)?);
         "getDriverVersion"() => Ok(card(0)?.map_or(0, Gpu::driver_version));
         "getRuntimeVersion"() => card(0)?.map_or(Ok(0), |_| thc::managed::runtime_version());
         "synchronize"() => synchronize(device::accelerator(device::current())?);
@@ -102,8 +102,7 @@ fn gpus() -> Result<Vec<Device>> {
 }
 
 fn stand_ins(count: usize) -> Result<Vec<Device>> {
-    let parse = |text: String| text.parse().map_err(|_| invalid!("CUTORCH_TEST_MEMORY is '{text}', expected bytes"));
-    Ok(th::cpu::stand_ins(count, setting("CUTORCH_TEST_MEMORY").map_or(Ok(usize::MAX), parse)?))
+    Ok(th::cpu::stand_ins(count, thc::memory_limit()?))
 }
 
 fn properties(card: Option<&Gpu>) -> Result<Output> {

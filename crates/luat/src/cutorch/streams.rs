@@ -3,7 +3,7 @@
 use signature::{Instance, Library, Shared, args::*, define};
 use th::{Family, Result, device};
 use thc::stream::{self, Stream};
-use thc::{card, current_card};
+use thc::{current_card, flushed_card};
 
 pub struct Event(Option<stream::Event>);
 
@@ -13,8 +13,7 @@ impl Instance for Event {
 
 fn stream_of(device: usize, number: usize) -> Result<Option<&'static Stream>> {
     stream::check(number)?;
-    th::exec::flush()?;
-    card(device)?.map(|gpu| gpu.stream(number)).transpose()
+    flushed_card(device)?.map(|gpu| gpu.stream(number)).transpose()
 }
 
 pub fn define(library: &mut Library) {

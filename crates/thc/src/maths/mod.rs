@@ -14,7 +14,7 @@ mod sort;
 pub mod split_k;
 mod transpose;
 
-use crate::{Gpu, capture, compiler, loader, stream};
+use crate::{Gpu, background, capture, compiler, stream};
 use th::device::{Capture, Reduction, Scan, Solver, Store};
 use th::formula::{Formula, IDENTITY};
 use th::program::Program;
@@ -37,7 +37,7 @@ unsafe impl Backend for Gpu {
 
     fn synchronize(&self) -> Result<()> {
         // What a script times after this should not share the cores with the compiler, nor lack its kernels.
-        loader::await_compilations();
+        background::await_all();
         if self.is_open() { self.drain().and_then(|()| self.report_fault()) } else { Ok(()) }
     }
 
