@@ -242,7 +242,7 @@ impl<const SPREAD: bool> Arg for Longs<SPREAD> {
             Some(storage) => {
                 let longs = Tensor::whole(storage)?.read()?;
                 ensure!(longs.len() <= MAX_RANK, "expected at most {MAX_RANK} dimensions, got {}", longs.len());
-                longs.cells().iter().map(std::cell::Cell::get).collect()
+                longs.cells().iter().map(th::ReadCell::get).collect()
             }
             None => args.iter().filter_map(Value::number).map(|number| number as i64).collect(),
         })

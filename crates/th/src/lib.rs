@@ -37,7 +37,7 @@ pub use layout::{Cursor, Dims, Layout, MAX_RANK, Shape};
 pub use place::Place;
 pub use storage::{Allocator, Mirror, Sharing, Storage};
 pub use tensor::Tensor;
-pub use view::{View, ViewMut};
+pub use view::{ReadCell, View, ViewMut};
 
 /// Whether `CUTORCH_PLAIN` asks for each op to be launched as it comes, with nothing fused, dropped, cached or replayed.
 #[inline]

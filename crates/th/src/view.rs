@@ -3,6 +3,7 @@
 
 use crate::buffer::{Buffer, Span};
 use crate::{DType, Element, Layout, Place, Result, ensure, invalid};
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -29,7 +30,39 @@ pub(crate) fn check_bounds(offset: usize, layout: &Layout, len: usize) -> Result
     Ok(end)
 }
 
+/// An element that may only be read. Unlike one behind `&T`, it may change meanwhile, since views alias.
+#[repr(transparent)]
+pub struct ReadCell<T>(Cell<T>);
+
+impl<T: Copy> ReadCell<T> {
+    #[inline(always)]
+    pub fn get(&self) -> T {
+        self.0.get()
+    }
+
+    /// The same cells, without the right to write them.
+    #[inline(always)]
+    pub fn from_cells(cells: &[Cell<T>]) -> &[Self] {
+        // SAFETY: the wrapper is transparent.
+        unsafe { std::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) }
+    }
+}
+
 /// Elements to read. Every offset of the layout, counted from `address`, lies in the buffer.
+///
+/// The op queue may still need their values, so only a [`ViewMut`] has cells that can be set:
+///
+/// ```
+/// fn copy_first(out: &th::ViewMut, x: &th::View) {
+///     out.cells::<f32>()[0].set(x.cells()[0].get());
+/// }
+/// ```
+///
+/// ```compile_fail,E0599
+/// fn copy_first(out: &th::View, x: &th::View) {
+///     out.cells::<f32>()[0].set(x.cells()[0].get());
+/// }
+/// ```
 #[derive(Clone)]
 pub struct View {
     address: usize,
@@ -63,6 +96,12 @@ impl Deref for ViewMut {
     }
 }
 
+impl Borrow<View> for ViewMut {
+    fn borrow(&self) -> &View {
+        self
+    }
+}
+
 impl From<ViewMut> for View {
     fn from(view: ViewMut) -> Self {
         view.0
@@ -73,6 +112,24 @@ impl ViewMut {
     /// See [`View::restride`].
     pub fn restride(&self, sizes: &[usize], strides: &[usize]) -> Result<Self> {
         self.0.restride(sizes, strides).map(Self)
+    }
+
+    /// See [`View::pointer`].
+    #[inline]
+    pub fn pointer<T: Element>(&self) -> *mut T {
+        self.0.pointer::<T>().cast_mut()
+    }
+
+    /// See [`View::cells`].
+    #[inline]
+    pub fn cells<T: Element>(&self) -> &[Cell<T>] {
+        self.0.memory()
+    }
+
+    /// See [`View::iter`].
+    pub fn iter<T: Element>(&self) -> impl Iterator<Item = &Cell<T>> {
+        let cells = self.cells();
+        self.offsets().map(|offset| &cells[offset])
     }
 }
 
@@ -142,15 +199,20 @@ impl View {
     /// # Panics
     /// If the host cannot reach the memory, or `T` is not as wide as an element.
     #[inline]
-    pub fn pointer<T: Element>(&self) -> *mut T {
+    pub fn pointer<T: Element>(&self) -> *const T {
         assert!(self.addressable && size_of::<T>() == self.dtype.width());
-        self.address as *mut T
+        self.address as *const T
     }
 
     /// The memory from the first element to the last, to be indexed by the layout's offsets.
     /// Cells, because views alias. Panics as [`Self::pointer`] does.
     #[inline]
-    pub fn cells<T: Element>(&self) -> &[Cell<T>] {
+    pub fn cells<T: Element>(&self) -> &[ReadCell<T>] {
+        ReadCell::from_cells(self.memory())
+    }
+
+    #[inline]
+    fn memory<T: Element>(&self) -> &[Cell<T>] {
         if self.is_empty() {
             return &[];
         }
@@ -160,7 +222,7 @@ impl View {
     }
 
     /// The elements in row-major order. Panics as [`Self::pointer`] does.
-    pub fn iter<T: Element>(&self) -> impl Iterator<Item = &Cell<T>> {
+    pub fn iter<T: Element>(&self) -> impl Iterator<Item = &ReadCell<T>> {
         let cells = self.cells();
         self.offsets().map(|offset| &cells[offset])
     }

@@ -3,7 +3,7 @@
 use crate::sampling::{Interpolation, catmull_rom, packed, produce, quantize, working_copy};
 use std::cell::Cell;
 use th::cpu::threads;
-use th::{DType, Element, Float, Result, Tensor, ensure, invalid, with_dtype};
+use th::{DType, Element, Float, ReadCell, Result, Tensor, ensure, invalid, with_dtype};
 
 /// One sample of the result: a weighted sum of samples of the source, over a total.
 struct Mix {
@@ -57,7 +57,7 @@ fn along<T: Element>(
     out: &Tensor,
     source: &Tensor,
     dim: usize,
-    fill: impl Fn(&[Cell<T>], &[Cell<T>], usize) + Sync,
+    fill: impl Fn(&[Cell<T>], &[ReadCell<T>], usize) + Sync,
 ) -> Result<()> {
     let inner: usize = out.sizes()[dim + 1..].iter().product();
     let (to, from) = (out.sizes()[dim] * inner, source.sizes()[dim] * inner);

@@ -3,10 +3,10 @@
 use crate::Kernels;
 use crate::convolution::{Axis, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem};
 use crate::direct::convolve;
-use std::cell::Cell;
+use std::ops::Range;
 use th::cpu::threads;
 use th::program::Program;
-use th::{DType, Number, Result, Tensor, View, ViewMut, with_dtype};
+use th::{DType, Result, Tensor, View, ViewMut, with_dtype};
 
 pub struct Cpu;
 
@@ -23,7 +23,8 @@ impl Kernels for Cpu {
 
     fn im2col(&self, columns: &ViewMut, images: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
         with_dtype!(Floats, images.dtype(), T => {
-            each_plane(images, columns, geometry, piece, |image: &[Cell<T>], block| {
+            each_plane(geometry, piece, |image, block| {
+                let (image, block) = (&images.cells::<T>()[image], &columns.cells::<T>()[block]);
                 each_run(geometry, piece, |column, run| match run {
                     Run::Padding(len) => block[column..column + len].iter().for_each(|cell| cell.set(0.0)),
                     Run::Inside { start, len, step } => {
@@ -37,14 +38,15 @@ impl Kernels for Cpu {
 
     fn col2im(&self, images: &ViewMut, columns: &View, geometry: &Geometry, piece: &Piece) -> Result<()> {
         with_dtype!(Floats, images.dtype(), T => {
-            each_plane(images, columns, geometry, piece, |image: &[Cell<T>], block| {
+            each_plane(geometry, piece, |image, block| {
+                let (image, block) = (&images.cells::<T>()[image], &columns.cells::<T>()[block]);
                 if piece.positions.start == 0 {
                     image.iter().for_each(|cell| cell.set(0.0));
                 }
                 each_run(geometry, piece, |column, run| {
                     if let Run::Inside { start, len, step } = run {
-                        let add = |from: &Cell<T>, to: &Cell<T>| to.set(to.get() + from.get());
-                        pair(&block[column..column + len], &image[start..], step, add);
+                        let packed = &block[column..column + len];
+                        pair(packed, &image[start..], step, |from, to| to.set(to.get() + from.get()));
                     }
                 });
             });
@@ -76,25 +78,19 @@ impl Cpu {
     }
 }
 
-/// Gives `work` each channel of each sample, with its rows of the columns.
-fn each_plane<T: Number>(
-    images: &View,
-    columns: &View,
-    geometry: &Geometry,
-    piece: &Piece,
-    work: impl Fn(&[Cell<T>], &[Cell<T>]) + Sync,
-) {
+/// Gives `work` the offsets of each channel of each sample, and those of its rows of the columns.
+fn each_plane(geometry: &Geometry, piece: &Piece, work: impl Fn(Range<usize>, Range<usize>) + Sync) {
     let (plane, block) = (geometry.input.iter().product::<usize>(), geometry.taps() * piece.positions.len());
     threads::split(piece.samples.len() * geometry.inputs, block, &|planes| {
         for index in planes {
-            work(&images.cells()[index * plane..][..plane], &columns.cells()[index * block..][..block]);
+            work(index * plane..(index + 1) * plane, index * block..(index + 1) * block);
         }
     });
 }
 
 /// Pairs each cell of `packed` with every `step`-th cell of `spaced`.
 #[inline(always)]
-fn pair<T>(packed: &[Cell<T>], spaced: &[Cell<T>], step: usize, each: impl Fn(&Cell<T>, &Cell<T>)) {
+fn pair<A, B>(packed: &[A], spaced: &[B], step: usize, each: impl Fn(&A, &B)) {
     // The first loop vectorises.
     if step == 1 {
         packed.iter().zip(spaced).for_each(|(a, b)| each(a, b));

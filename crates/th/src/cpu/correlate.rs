@@ -2,7 +2,7 @@
 
 use super::threads;
 use crate::simd::vectorised;
-use crate::{Layout, Number, Result, View, ViewMut, with_dtype};
+use crate::{Layout, Number, ReadCell, Result, View, ViewMut, with_dtype};
 use std::cell::Cell;
 use std::ops::Range;
 
@@ -30,7 +30,7 @@ pub fn correlate(out: &ViewMut, source: &View, kernels: &View) -> Result<()> {
 }
 
 struct Job<'a> {
-    out: &'a View,
+    out: &'a ViewMut,
     source: &'a View,
     kernels: &'a View,
     width: usize,
@@ -55,7 +55,7 @@ impl Job<'_> {
 
     /// A stretch's totals stay in registers. The last stretch may overlap the one before.
     #[inline(always)]
-    fn stretches<T: Number, const LEN: usize>(&self, out: &[Cell<T>], source: &[Cell<T>], weights: &[Cell<T>]) {
+    fn stretches<T: Number, const LEN: usize>(&self, out: &[Cell<T>], source: &[ReadCell<T>], weights: &[ReadCell<T>]) {
         for first in (0..out.len()).step_by(LEN) {
             let (first, mut totals) = (first.min(out.len() - LEN), [T::ZERO; LEN]);
             for (weight, tap) in weights.iter().zip(&self.taps) {

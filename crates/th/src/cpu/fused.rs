@@ -10,7 +10,8 @@ pub fn keep_columns(out: &ViewMut, x: &View, kept: &(dyn Fn(usize) -> Range<usiz
     let (rows, columns) = (x.sizes()[0], x.sizes()[1]);
     threads::split(rows, columns, &|rows| {
         with_width!(x.dtype(), T => for row in rows {
-            let ([out, x], kept) = ([&**out, x].map(|view| &view.cells::<T>()[row * columns..][..columns]), kept(row));
+            let (start, kept) = (row * columns, kept(row));
+            let (out, x) = (&out.cells::<T>()[start..][..columns], &x.cells()[start..][..columns]);
             out[..kept.start].iter().for_each(|cell| cell.set(0));
             out[kept.clone()].iter().zip(&x[kept.start..]).for_each(|(to, from)| to.set(from.get()));
             out[kept.end..].iter().for_each(|cell| cell.set(0));

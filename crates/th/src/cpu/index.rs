@@ -3,14 +3,15 @@
 use super::{threads, width::with_width};
 use crate::device::Store;
 use crate::simd::vectorised;
-use crate::{Cursor, Element, Layout, Number, Result, View, ViewMut, invalid, with_dtype};
-use std::cell::Cell;
+use crate::{Cursor, Layout, Number, Result, View, ViewMut, invalid, with_dtype};
 use std::ops::Range;
 
 pub fn gather(out: &ViewMut, source: &View, dim: usize, positions: &View) -> Result<()> {
     let pairs = Pairs::new(out, source, dim, positions)?;
     threads::split(pairs.rows[0].len(), pairs.len, &|rows| {
-        with_width!(out.dtype(), T => pairs.visit(rows, |to: &Cell<T>, from| to.set(from.get())));
+        with_width!(out.dtype(), T => {
+            pairs.visit(rows, out.cells::<T>(), source.cells(), |to, from| to.set(from.get()));
+        });
     });
     Ok(())
 }
@@ -20,9 +21,11 @@ pub fn scatter(out: &ViewMut, dim: usize, positions: &View, source: &View, how: 
     let pairs = Pairs::new(source, out, dim, positions)?;
     let rows = 0..pairs.rows[0].len();
     match how {
-        Store::Replace => with_width!(out.dtype(), T => pairs.visit(rows, |from: &Cell<T>, to| to.set(from.get()))),
+        Store::Replace => with_width!(out.dtype(), T => {
+            pairs.visit(rows, source.cells::<T>(), out.cells(), |from, to| to.set(from.get()));
+        }),
         Store::Add => with_dtype!(Numbers, out.dtype(), T => {
-            pairs.visit(rows, |from: &Cell<T>, to| to.set(to.get().plus(from.get())));
+            pairs.visit(rows, source.cells::<T>(), out.cells::<T>(), |from, to| to.set(to.get().plus(from.get())));
             Ok(())
         })?,
     }
@@ -31,9 +34,8 @@ pub fn scatter(out: &ViewMut, dim: usize, positions: &View, source: &View, how: 
 
 /// Each element of a `listed` view, with the element of an `indexed` view that its position names.
 struct Pairs<'a> {
-    /// The listed view, the indexed one, and the positions.
-    views: [&'a View; 3],
-    /// Where each row starts in each view.
+    positions: &'a View,
+    /// Where each row starts in the listed view, the indexed one, and the positions.
     rows: [Layout; 3],
     /// The length of a row, and the step along it in each view.
     len: usize,
@@ -43,7 +45,7 @@ struct Pairs<'a> {
 }
 
 impl<'a> Pairs<'a> {
-    fn new(listed: &'a View, indexed: &'a View, dim: usize, positions: &'a View) -> Result<Self> {
+    fn new(listed: &View, indexed: &View, dim: usize, positions: &'a View) -> Result<Self> {
         let (size, cells) = (indexed.sizes()[dim], positions.cells::<i64>());
         let distinct = Layout::merge(positions.dims().filter(|&(_, stride)| stride > 0));
         let strays = |position: &i64| !(1..=size as i64).contains(position);
@@ -71,11 +73,11 @@ impl<'a> Pairs<'a> {
             (outer, len) = (along, len * size);
         }
         let rows = [0, 1, 2].map(|view| Layout::merge((0..outer).map(|d| (listed.sizes()[d], stride(view, d)))));
-        Ok(Self { views, rows, len, steps, stride: indexed.strides()[dim] })
+        Ok(Self { positions, rows, len, steps, stride: indexed.strides()[dim] })
     }
 
-    fn visit<T: Element>(&self, rows: Range<usize>, each: impl Fn(&Cell<T>, &Cell<T>)) {
-        let (listed, indexed, positions) = (self.views[0].cells(), self.views[1].cells(), self.views[2].cells::<i64>());
+    fn visit<A, B>(&self, rows: Range<usize>, listed: &[A], indexed: &[B], each: impl Fn(&A, &B)) {
+        let positions = self.positions.cells::<i64>();
         let named = |at: usize| (positions[at].get() - 1) as usize * self.stride;
         let [a, b, c] = self.rows.each_ref().map(|starts| Cursor::new(starts, rows.start));
         for ((a, b), c) in a.zip(b).zip(c).take(rows.len()) {

@@ -50,7 +50,11 @@ pub fn evaluate(formula: &Formula, inputs: &[f64], scalars: &[f64]) -> Result<f6
     Ok(out)
 }
 
-fn base(view: &View) -> *mut u8 {
+fn base(view: &View) -> *const u8 {
+    with_width!(view.dtype(), T => view.pointer::<T>().cast())
+}
+
+fn base_mut(view: &ViewMut) -> *mut u8 {
     with_width!(view.dtype(), T => view.pointer::<T>().cast())
 }
 
@@ -62,9 +66,10 @@ unsafe fn walk(run: Loop, out: &ViewMut, inputs: &[View], scalars: &[f64]) {
     if inputs.iter().chain([&**out]).all(|view| view.is_contiguous()) {
         return threads::split(len, 1, &|range| {
             let at = |view: &View| base(view).wrapping_add(range.start * view.dtype().width());
-            let inputs = std::array::from_fn(|i| at(inputs.get(i).unwrap_or(out)).cast_const());
+            let inputs = std::array::from_fn(|i| at(inputs.get(i).unwrap_or(out)));
+            let out = base_mut(out).wrapping_add(range.start * out.dtype().width());
             // SAFETY: the range lies within each view.
-            unsafe { run(&Run { out: at(out), inputs, len: range.len(), scalars }) }
+            unsafe { run(&Run { out, inputs, len: range.len(), scalars }) }
         });
     }
     // An output that repeats elements accumulates into them, so it goes one element at a time.
@@ -73,52 +78,80 @@ unsafe fn walk(run: Loop, out: &ViewMut, inputs: &[View], scalars: &[f64]) {
     threads::split(len, cost, &|range| unsafe { walk_strided(run, out, inputs, scalars, range, block) });
 }
 
-/// One operand on its way through a walk.
-struct Stream {
-    base: *mut u8,
+/// One operand on its way through a walk. Its elements go by way of the buffer, unless they are contiguous.
+struct Stream<Pointer> {
+    base: Pointer,
     dtype: DType,
     cursor: Cursor,
     buffer: MaybeUninit<[u64; BLOCK]>,
 }
 
-impl Stream {
-    fn new(view: &View, start: usize) -> Self {
-        Self { base: base(view), dtype: view.dtype(), cursor: Cursor::new(view, start), buffer: MaybeUninit::uninit() }
+impl<Pointer> Stream<Pointer> {
+    fn new(base: Pointer, view: &View, start: usize) -> Self {
+        Self { base, dtype: view.dtype(), cursor: Cursor::new(view, start), buffer: MaybeUninit::uninit() }
     }
 
-    fn here(&self) -> *mut u8 {
-        self.base.wrapping_add(self.cursor.offset() * self.dtype.width())
+    /// Moves past `len` elements if they are contiguous, and gives their offset in bytes.
+    fn skip(&mut self, len: usize) -> Option<usize> {
+        let ((run, step), offset) = (self.cursor.run(), self.cursor.offset() * self.dtype.width());
+        (step == 1 && run >= len).then(|| {
+            self.cursor.advance(len);
+            offset
+        })
     }
 
-    /// Where the next `len` elements are contiguous: in place if they can be, or else the buffer.
-    fn stretch(&mut self, len: usize) -> (*mut u8, bool) {
-        match self.cursor.run() {
-            (run, 1) if run >= len => (self.here(), false),
-            _ => (self.buffer.as_mut_ptr().cast(), true),
-        }
-    }
-
-    /// Moves past `len` elements, copying them to the buffer or, to `store`, from it.
-    ///
-    /// # Safety
-    /// `len` is at most `BLOCK`, and the buffer holds that many if they are stored.
-    unsafe fn exchange(&mut self, len: usize, store: bool) {
+    /// Moves past `len` elements. `each` gets every run's offset and step, and its part of the buffer.
+    #[inline(never)] // Or else it slows the walk over operands that need no buffer.
+    fn runs<T>(&mut self, len: usize, each: impl Fn(usize, usize, *mut T, usize)) {
         let mut done = 0;
         while done < len {
             let (run, step) = self.cursor.run();
             let count = run.min(len - done);
-            // SAFETY: a cursor's run lies within its view, and `done + count` within the buffer.
-            with_width!(self.dtype, T => unsafe {
-                let (memory, buffer) = (self.here().cast::<T>(), self.buffer.as_mut_ptr().cast::<T>().add(done));
-                match (store, step) {
-                    (true, _) => (0..count).for_each(|i| *memory.add(i * step) = *buffer.add(i)),
-                    (false, 0) => std::slice::from_raw_parts_mut(buffer.cast(), count).fill(MaybeUninit::new(*memory)),
-                    (false, _) => (0..count).for_each(|i| *buffer.add(i) = *memory.add(i * step)),
-                }
-            });
+            each(self.cursor.offset(), step, self.buffer.as_mut_ptr().cast::<T>().wrapping_add(done), count);
             self.cursor.advance(count);
             done += count;
         }
+    }
+}
+
+impl Stream<*const u8> {
+    /// Where the next `len` elements can be read.
+    ///
+    /// # Safety
+    /// The view has that many more, and `len` is at most `BLOCK`.
+    unsafe fn load(&mut self, len: usize) -> *const u8 {
+        let base = self.base;
+        if let Some(offset) = self.skip(len) {
+            return base.wrapping_add(offset);
+        }
+        // SAFETY: a cursor's run lies within its view, and its part within the buffer.
+        with_width!(self.dtype, T => self.runs::<T>(len, |offset, step, buffer, count| unsafe {
+            let memory = base.cast::<T>().add(offset);
+            match step {
+                0 => std::slice::from_raw_parts_mut(buffer.cast(), count).fill(MaybeUninit::new(*memory)),
+                _ => (0..count).for_each(|i| *buffer.add(i) = *memory.add(i * step)),
+            }
+        }));
+        self.buffer.as_ptr().cast()
+    }
+}
+
+impl Stream<*mut u8> {
+    /// Has `fill` write the next `len` elements.
+    ///
+    /// # Safety
+    /// As for `load`, and `fill` writes them all.
+    unsafe fn store(&mut self, len: usize, fill: impl FnOnce(*mut u8)) {
+        let base = self.base;
+        if let Some(offset) = self.skip(len) {
+            return fill(base.wrapping_add(offset));
+        }
+        fill(self.buffer.as_mut_ptr().cast());
+        // SAFETY: as in `load`.
+        with_width!(self.dtype, T => self.runs::<T>(len, |offset, step, buffer, count| unsafe {
+            let memory = base.cast::<T>().add(offset);
+            (0..count).for_each(|i| *memory.add(i * step) = *buffer.add(i));
+        }));
     }
 }
 
@@ -127,27 +160,22 @@ impl Stream {
 unsafe fn walk_strided(run: Loop, out: &ViewMut, inputs: &[View], scalars: &[f64], range: Range<usize>, block: usize) {
     /// Runs shorter than this are gathered, rather than given a call each.
     const SHORT: usize = 32;
-    let mut out = Stream::new(out, range.start);
-    let mut inputs: SmallVec<[_; MAX_INPUTS]> = inputs.iter().map(|view| Stream::new(view, range.start)).collect();
+    let mut out = Stream::new(base_mut(out), out, range.start);
+    let mut inputs: SmallVec<[_; MAX_INPUTS]> =
+        inputs.iter().map(|view| Stream::new(base(view), view, range.start)).collect();
     let mut left = range.len();
     while left > 0 {
-        let long_runs = inputs.iter().chain([&out]).map(|stream| stream.cursor.run().0).filter(|&run| run >= SHORT);
+        let long = |cursor: &Cursor| Some(cursor.run().0).filter(|&run| run >= SHORT);
+        let long_runs = inputs.iter().filter_map(|input| long(&input.cursor)).chain(long(&out.cursor));
         let len = long_runs.fold(block.min(left), usize::min);
-        let (target, buffered) = out.stretch(len);
-        let mut call = Run { out: target, inputs: [std::ptr::null(); MAX_INPUTS], len, scalars };
-        // SAFETY: each stretch covers `len` elements, in its view or in a buffer that `exchange` filled.
+        let mut call = Run { out: std::ptr::null_mut(), inputs: [std::ptr::null(); MAX_INPUTS], len, scalars };
+        // SAFETY: each view has `len` more elements, so each pointer covers that many.
         unsafe {
-            for (pointer, input) in call.inputs.iter_mut().zip(&mut inputs) {
-                let (source, buffered) = input.stretch(len);
-                if buffered {
-                    input.exchange(len, false)
-                } else {
-                    input.cursor.advance(len)
-                }
-                *pointer = source;
-            }
-            run(&call);
-            if buffered { out.exchange(len, true) } else { out.cursor.advance(len) }
+            call.inputs.iter_mut().zip(&mut inputs).for_each(|(source, input)| *source = input.load(len));
+            out.store(len, |target| {
+                call.out = target;
+                run(&call)
+            });
         }
         left -= len;
     }

@@ -1,22 +1,22 @@
 //! Moving the elements that a mask picks to and from a list of them.
 
 use super::width::with_width;
-use crate::{Cursor, Element, View, ViewMut};
-use std::cell::Cell;
+use crate::{Cursor, Layout, View, ViewMut};
 
 /// Elements whose picks are listed before any is moved, so that nothing branches on the mask.
 const BLOCK: usize = 512;
 
 pub fn masked_select(out: &ViewMut, source: &View, mask: &View) {
-    with_width!(out.dtype(), T => pair::<T>(out, source, mask, |listed, picked| listed.set(picked.get())));
+    with_width!(out.dtype(), T => pair(out.iter::<T>(), source, source.cells(), mask, |to, from| to.set(from.get())));
 }
 
 pub fn masked_scatter(out: &ViewMut, source: &View, mask: &View) {
-    with_width!(out.dtype(), T => pair::<T>(source, out, mask, |listed, picked| picked.set(listed.get())));
+    with_width!(out.dtype(), T => pair(source.iter::<T>(), out, out.cells(), mask, |from, to| to.set(from.get())));
 }
 
-fn pair<T: Element>(list: &View, masked: &View, mask: &View, each: impl Fn(&Cell<T>, &Cell<T>)) {
-    let (cells, bits, mut list) = (masked.cells(), mask.cells::<u8>(), list.iter());
+/// Gives `each` the items of `list`, with the picked `cells`, whose layout is `masked`.
+fn pair<A, B>(mut list: impl Iterator<Item = A>, masked: &Layout, cells: &[B], mask: &View, each: impl Fn(A, &B)) {
+    let bits = mask.cells::<u8>();
     let (mut cell, mut bit) = (Cursor::new(masked, 0), Cursor::new(mask, 0));
     let (mut left, mut picks) = (masked.len(), [0; BLOCK]);
     while left > 0 {

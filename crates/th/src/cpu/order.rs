@@ -5,8 +5,7 @@
 
 use super::threads;
 use crate::device::Scan;
-use crate::{Cursor, DType, Element, Number, Result, View, ViewMut, lock, reserved, with_dtype};
-use std::cell::Cell;
+use crate::{Cursor, DType, Element, Layout, Number, Result, View, ViewMut, lock, reserved, with_dtype};
 use std::ops::Range;
 use std::sync::Mutex;
 
@@ -14,13 +13,13 @@ use std::sync::Mutex;
 const SORT_COST: usize = 32;
 
 /// The elements of one line.
-struct Line<'a, T> {
-    cells: &'a [Cell<T>],
+struct Line<'a, C> {
+    cells: &'a [C],
     step: usize,
 }
 
-impl<T> Line<'_, T> {
-    fn at(&self, index: usize) -> &Cell<T> {
+impl<C> Line<'_, C> {
+    fn at(&self, index: usize) -> &C {
         &self.cells[index * self.step]
     }
 }
@@ -29,10 +28,10 @@ fn length(view: &View) -> usize {
     view.sizes()[view.rank() - 1]
 }
 
-fn lines<T: Element>(view: &View, range: Range<usize>) -> impl Iterator<Item = Line<'_, T>> {
-    let last = view.rank() - 1;
-    let starts = Cursor::new(&view.split(last).0, range.start).take(range.len());
-    starts.map(move |start| Line { cells: &view.cells()[start..], step: view.strides()[last] })
+fn lines<'a, C>(layout: &Layout, cells: &'a [C], range: Range<usize>) -> impl Iterator<Item = Line<'a, C>> {
+    let last = layout.rank() - 1;
+    let starts = Cursor::new(&layout.split(last).0, range.start).take(range.len());
+    starts.map(move |start| Line { cells: &cells[start..], step: layout.strides()[last] })
 }
 
 pub fn scan(how: Scan, out: &ViewMut, source: &View) -> Result<()> {
@@ -49,7 +48,7 @@ pub fn scan(how: Scan, out: &ViewMut, source: &View) -> Result<()> {
 fn scan_with<T: Number>(out: &ViewMut, source: &View, join: impl Fn(T::Sum, T::Sum) -> T::Sum + Sync) {
     let len = length(source);
     threads::split(source.len() / len, len, &|range| {
-        for (to, from) in lines::<T>(out, range.clone()).zip(lines::<T>(source, range)) {
+        for (to, from) in lines(out, out.cells::<T>(), range.clone()).zip(lines(source, source.cells::<T>(), range)) {
             let mut total = from.at(0).get().cast();
             to.at(0).set(from.at(0).get());
             for index in 1..len {
@@ -112,8 +111,8 @@ pub fn sort(values: &ViewMut, positions: &ViewMut, source: &View, skip: usize, d
 }
 
 struct Sort<'a> {
-    values: &'a View,
-    positions: &'a View,
+    values: &'a ViewMut,
+    positions: &'a ViewMut,
     source: &'a View,
     ranks: Range<usize>,
     flip: u64,
@@ -123,8 +122,10 @@ impl Sort<'_> {
     fn lines<T: Number, K: Key>(&self, range: Range<usize>) -> Result<()> {
         let len = length(self.source);
         let mut keys = reserved::<K>(len)?;
-        let results = lines::<T>(self.values, range.clone()).zip(lines::<i64>(self.positions, range.clone()));
-        for (source, (values, positions)) in lines::<T>(self.source, range).zip(results) {
+        let values = lines(self.values, self.values.cells::<T>(), range.clone());
+        let positions = lines(self.positions, self.positions.cells::<i64>(), range.clone());
+        let sources = lines(self.source, self.source.cells::<T>(), range);
+        for (source, (values, positions)) in sources.zip(values.zip(positions)) {
             keys.clear();
             keys.extend((0..len).map(|index| K::new(rank(source.at(index).get()) ^ self.flip, index)));
             for (index, key) in order(&mut keys, self.ranks.clone()).iter().enumerate() {

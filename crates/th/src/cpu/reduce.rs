@@ -3,8 +3,7 @@
 use super::threads;
 use crate::device::Reduction;
 use crate::simd::vectorised;
-use crate::{Cursor, DType, Element, Layout, Number, Result, View, ViewMut, lock, with_dtype};
-use std::cell::Cell;
+use crate::{Cursor, DType, Element, Layout, Number, ReadCell, Result, View, ViewMut, lock, with_dtype};
 use std::hint::select_unpredictable;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -54,7 +53,7 @@ pub fn dot(a: &View, b: &View) -> Result<f64> {
     with_dtype!(Numbers, a.dtype(), T => {
         type Sum = <T as Number>::Sum;
         let (a, b) = (a.cells::<T>(), b.cells::<T>());
-        let add = |totals: &mut [Sum], a: &[Cell<T>], b: &[Cell<T>]| {
+        let add = |totals: &mut [Sum], a: &[ReadCell<T>], b: &[ReadCell<T>]| {
             for (total, (a, b)) in totals.iter_mut().zip(a.iter().zip(b)) {
                 *total = total.plus(a.get().times(b.get()).cast());
             }
@@ -73,7 +72,7 @@ pub fn dot(a: &View, b: &View) -> Result<f64> {
 }
 
 struct Job<'a> {
-    out: &'a View,
+    out: &'a ViewMut,
     source: &'a View,
     /// Where each group starts.
     groups: Layout,
@@ -101,7 +100,7 @@ impl Job<'_> {
         start: usize,
         skip: usize,
         mut len: usize,
-        mut each: impl FnMut(&[Cell<T>], usize, usize),
+        mut each: impl FnMut(&[ReadCell<T>], usize, usize),
     ) {
         let (cells, mut cursor) = (self.source.cells::<T>(), Cursor::new(&self.group, skip));
         while len > 0 {
@@ -121,7 +120,7 @@ impl Job<'_> {
         finish: &(dyn Fn(A) -> A + Sync),
     ) -> Result<()> {
         let len = self.group.len();
-        let add = |totals: &mut [A], cells: &[Cell<T>]| {
+        let add = |totals: &mut [A], cells: &[ReadCell<T>]| {
             totals.iter_mut().zip(cells).for_each(|(total, cell)| *total = join(*total, term(cell.get())));
         };
         let piece = |start: usize, index: usize| {
@@ -208,7 +207,7 @@ impl Job<'_> {
         let one_by_one = |range: Range<usize>| {
             for (index, start) in range.clone().zip(Cursor::new(&self.groups, range.start)) {
                 let (mut best, mut position, mut seen) = (self.source.cells::<T>()[start].get(), 0, 0);
-                self.runs(start, 0, self.group.len(), |cells: &[Cell<T>], count, step| {
+                self.runs(start, 0, self.group.len(), |cells: &[ReadCell<T>], count, step| {
                     for first in (0..count).step_by(LANES) {
                         // Most blocks hold nothing better, which a few vector comparisons show.
                         let block = cells[first * step..].first_chunk::<LANES>().filter(|_| step == 1);

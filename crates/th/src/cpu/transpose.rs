@@ -5,7 +5,7 @@
 
 use super::{gemm, threads};
 use crate::simd::{LINE, Lane, prefetch_far};
-use crate::{Cursor, Element, Layout, View, ViewMut};
+use crate::{Cursor, Element, Layout, ReadCell, View, ViewMut};
 use std::cell::Cell;
 
 const TILE: usize = 32;
@@ -64,7 +64,7 @@ impl Transpose {
         });
     }
 
-    fn band<T: Element>(&self, out: &[Cell<T>], source: &[Cell<T>], height: usize, turn: Turn<T>) {
+    fn band<T: Element>(&self, out: &[Cell<T>], source: &[ReadCell<T>], height: usize, turn: Turn<T>) {
         let mut tile = [[T::default(); TILE]; TILE];
         let starts: [usize; TILE] = std::array::from_fn(|column| column * self.columns.1);
         for first in (0..self.columns.0).step_by(TILE) {
@@ -87,14 +87,14 @@ fn prefetch_line<T>(start: *const T) {
 }
 
 /// Makes so many elements at each start into a column of a tile.
-type Turn<T> = fn(&mut [[T; TILE]; TILE], &[Cell<T>], &[usize], usize);
+type Turn<T> = fn(&mut [[T; TILE]; TILE], &[ReadCell<T>], &[usize], usize);
 
-fn by_elements<T: Element>(tile: &mut [[T; TILE]; TILE], source: &[Cell<T>], starts: &[usize], height: usize) {
+fn by_elements<T: Element>(tile: &mut [[T; TILE]; TILE], source: &[ReadCell<T>], starts: &[usize], height: usize) {
     for (column, &start) in (0..TILE).zip(starts) {
         tile.iter_mut().zip(&source[start..][..height]).for_each(|(line, cell)| line[column] = cell.get());
     }
 }
 
-fn by_vectors<T: Lane>(tile: &mut [[T; TILE]; TILE], source: &[Cell<T>], starts: &[usize], height: usize) {
+fn by_vectors<T: Lane>(tile: &mut [[T; TILE]; TILE], source: &[ReadCell<T>], starts: &[usize], height: usize) {
     gemm::transpose(tile.as_flattened_mut(), TILE, source, starts, height);
 }

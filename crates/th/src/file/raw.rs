@@ -4,7 +4,7 @@
 //! storage: the call uses one slice at a time, and a race with another thread gives only stale values.
 #![allow(unsafe_code)]
 
-use crate::{Element, View, ViewMut};
+use crate::{Element, ReadCell, View, ViewMut};
 use std::cell::Cell;
 use std::slice;
 
@@ -33,7 +33,7 @@ pub fn elements_mut<T: Element>(view: &mut ViewMut) -> &mut [T] {
 
 // A script may read or write a file in memory with that file's own storage, so these two allow overlap.
 
-pub fn load(to: &mut [u8], from: &[Cell<u8>]) -> usize {
+pub fn load(to: &mut [u8], from: &[ReadCell<u8>]) -> usize {
     let len = to.len().min(from.len());
     // SAFETY: both hold `len` bytes.
     unsafe { std::ptr::copy(from.as_ptr().cast(), to.as_mut_ptr(), len) };

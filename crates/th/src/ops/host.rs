@@ -1,8 +1,7 @@
 //! Elements on their way between any device and Rust.
 
 use super::fill;
-use crate::{Element, Layout, Result, Tensor, cpu, ensure, with_dtype};
-use std::cell::Cell;
+use crate::{Element, Layout, ReadCell, Result, Tensor, cpu, ensure, with_dtype};
 
 impl Tensor {
     /// The first element, from any device.
@@ -36,7 +35,7 @@ impl Tensor {
             return Ok(Vec::new());
         }
         let mut values = crate::reserved(self.len())?;
-        values.extend(self.converted(T::DTYPE, cpu::HOST)?.read()?.cells::<T>().iter().map(Cell::get));
+        values.extend(self.converted(T::DTYPE, cpu::HOST)?.read()?.cells::<T>().iter().map(ReadCell::get));
         Ok(values)
     }
 

@@ -2,33 +2,34 @@
 
 use super::{BatchNormKernels, Extents, Scaling, Statistics, Totals};
 use crate::Cpu;
-use std::cell::Cell;
 use std::sync::Mutex;
 use th::cpu::{narrowing, threads, widened};
 use th::simd::{prefetch, vectorised};
-use th::{Element, Float, Result, View, ViewMut, lock, with_dtype};
+use th::{Element, Float, ReadCell, Result, View, ViewMut, lock, with_dtype};
 
 /// Sums that run side by side, so that none waits for its last addition.
 const LANES: usize = 16;
 /// How far ahead results are prefetched. Each layer has its own, so they have left the cache since the last pass.
 const BYTES_AHEAD: usize = 2048;
 
-fn elements<T: Element>(vector: &View) -> impl Iterator<Item = &Cell<T>> {
-    let (cells, step) = (vector.cells(), if vector.rank() == 1 { vector.strides()[0] } else { 1 });
+fn elements<'a, C>(vector: &View, cells: &'a [C]) -> impl Iterator<Item = &'a C> {
+    let step = if vector.rank() == 1 { vector.strides()[0] } else { 1 };
     (0..vector.len()).map(move |at| &cells[at * step])
 }
 
 /// A vector's values, or `missing` for each channel.
 fn values(extents: Extents, vector: Option<&View>, missing: f64) -> Result<Vec<f64>> {
     let Some(vector) = vector else { return Ok(vec![missing; extents.channels]) };
-    with_dtype!(All, vector.dtype(), T => Ok(elements::<T>(vector).map(|cell| cell.get().to_f64()).collect()))
+    with_dtype!(All, vector.dtype(), T => {
+        Ok(elements(vector, vector.cells::<T>()).map(|cell| cell.get().to_f64()).collect())
+    })
 }
 
 /// Replaces each value of a vector by `change(channel, value)`.
 fn update(vector: Option<&ViewMut>, change: impl Fn(usize, f64) -> f64) -> Result<()> {
     let Some(vector) = vector else { return Ok(()) };
     with_dtype!(All, vector.dtype(), T => {
-        for (channel, cell) in elements::<T>(vector).enumerate() {
+        for (channel, cell) in elements(vector, vector.cells::<T>()).enumerate() {
             cell.set(T::from_f64(change(channel, cell.get().to_f64())));
         }
         Ok(())
@@ -98,8 +99,8 @@ fn sums<T: Float>(
 fn add_run<T: Float>(
     lanes: &mut [[f64; LANES]; 2],
     total: &mut [f64; 2],
-    x: &[Cell<T>],
-    y: &[Cell<T>],
+    x: &[ReadCell<T>],
+    y: &[ReadCell<T>],
     terms: impl Fn(f64, f64) -> [f64; 2],
 ) {
     let ((x_blocks, x_rest), (y_blocks, y_rest)) = (x.as_chunks::<LANES>(), y.as_chunks::<LANES>());
@@ -119,7 +120,8 @@ fn add_run<T: Float>(
 /// `out = formula(x, y, the channel's coefficients)`.
 fn each<T: Float>(
     extents: Extents,
-    [out, x, y]: [&View; 3],
+    out: &ViewMut,
+    [x, y]: [&View; 2],
     coefficients: &[[T; 4]],
     formula: impl Fn(T, T, [T; 4]) -> T + Sync + Copy,
 ) {
@@ -127,7 +129,7 @@ fn each<T: Float>(
     // With one element in a plane, a run is a sample.
     let (count, len) = if inner == 1 { (outer, channels) } else { (outer * channels, inner) };
     threads::split(count, len, &|runs| {
-        let [out, x, y] = [out, x, y].map(View::cells::<T>);
+        let (out, [x, y]) = (out.cells::<T>(), [x, y].map(View::cells::<T>));
         vectorised(
             #[inline(always)]
             move || {
@@ -214,7 +216,9 @@ impl Cpu {
         narrowing(out, |out| {
             with_dtype!(Floats, out.dtype(), T => {
                 let coefficients = scaling.coefficients::<T>(extents, [bias, None])?;
-                each(extents, [out, input, input], &coefficients, |x, _, [mean, factor, bias, _]| (x - mean) * factor + bias);
+                each(extents, out, [input, input], &coefficients, |x, _, [mean, factor, bias, _]| {
+                    (x - mean) * factor + bias
+                });
                 Ok(())
             })
         })
@@ -227,13 +231,13 @@ impl Cpu {
         input: &View,
         gradient: &View,
         scaling: &Scaling,
-        fit: &[ViewMut; 2],
+        fit: &[View; 2],
     ) -> Result<()> {
         let (input, gradient) = (&widened(input)?, &widened(gradient)?);
         narrowing(out, |out| {
             with_dtype!(Floats, out.dtype(), T => {
-                let coefficients = scaling.coefficients::<T>(extents, fit.each_ref().map(|view| Some(&**view)))?;
-                each(extents, [out, input, gradient], &coefficients, |x, g, [mean, factor, intercept, slope]| {
+                let coefficients = scaling.coefficients::<T>(extents, fit.each_ref().map(Some))?;
+                each(extents, out, [input, gradient], &coefficients, |x, g, [mean, factor, intercept, slope]| {
                     (g - intercept - (x - mean) * slope) * factor
                 });
                 Ok(())

@@ -223,7 +223,7 @@ impl BatchNorm<'_> {
             return op.run(move |views: &Views| match fit {
                 Some(fit) => {
                     let fit = Tensor::from(&views[fit]);
-                    let fit = [fit.select(0, 0)?.write()?, fit.select(0, 1)?.write()?];
+                    let fit = [fit.select(0, 0)?.read()?, fit.select(0, 1)?.read()?];
                     Cpu.backward_elementwise(extents, &views[out], &views[x], &views[g], &scaling(views), &fit)
                 }
                 None => Cpu.normalise(extents, &views[out], &views[g], &Scaling { mean: None, ..scaling(views) }, None),

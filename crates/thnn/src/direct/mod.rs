@@ -9,6 +9,7 @@ mod sweep;
 
 use crate::convolution::{Geometry, Pass, Problem};
 use patch::{Span, Tiling, evenly};
+use std::cell::Cell;
 use std::ops::Range;
 use std::slice::Chunks;
 use sweep::Sweep;
@@ -18,7 +19,7 @@ use th::cpu::gemm::{
 use th::cpu::threads;
 use th::ops::formulas::CADD;
 use th::simd::{Lane, MOST_LANES, vectorised};
-use th::{Result, Tensor, View, ViewMut, ops, with_dtype};
+use th::{ReadCell, Result, Tensor, View, ViewMut, ops, with_dtype};
 
 /// On contiguous floats or doubles. `bias` has a number for each channel of the result.
 pub fn convolve(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<()> {
@@ -204,8 +205,8 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Opti
             let starts =
                 (0..channels.len()).flat_map(|channel| stretches.iter().map(move |tap| channel * patch_pitch + tap[1]));
             let starts: Vec<_> = starts.skip(first % taps).take(columns.len()).collect();
-            let (panel, patches) = (block.panel.reserve(tile.stretch() * pitch), std::cell::Cell::from_mut(patches));
-            gemm::transpose(panel, pitch, patches.as_slice_of_cells(), &starts, tile.stretch());
+            let patches = ReadCell::from_cells(Cell::from_mut(patches).as_slice_of_cells());
+            gemm::transpose(block.panel.reserve(tile.stretch() * pitch), pitch, patches, &starts, tile.stretch());
 
             let spans = tile.spans([0; 3], outputs);
             let (corner, mut offsets) = (spans[0].offset, Vec::with_capacity(tile.stretch()));
@@ -239,7 +240,7 @@ mod tests {
     /// Small whole numbers have exact sums, so the two must agree to the bit.
     #[test]
     fn random_shapes_give_what_im2col_gives() -> Result<()> {
-        let state = std::cell::Cell::new(1u64);
+        let state = Cell::new(1u64);
         let below = |bound: usize| {
             state.set(state.get().wrapping_mul(6364136223846793005).wrapping_add(1));
             (state.get() >> 33) as usize % bound

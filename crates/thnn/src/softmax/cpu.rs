@@ -3,7 +3,6 @@
 use super::{Scores, Softmax};
 use crate::Cpu;
 use std::array::from_fn;
-use std::cell::Cell;
 use std::ops::Range;
 use th::cpu::{narrowing, threads, widened};
 use th::simd::vectorised;
@@ -39,9 +38,9 @@ impl Tile {
 
     /// Gives `each` the elements of a tile, with their places in `buffer`. Lanes past the last line are left out.
     #[inline(always)]
-    fn pair<T>(self, tile: usize, buffer: &mut [Lanes<T>], memory: &[Cell<T>], each: impl Fn(&mut T, &Cell<T>)) {
+    fn pair<T, C>(self, tile: usize, buffer: &mut [Lanes<T>], memory: &[C], each: impl Fn(&mut T, &C)) {
         let Scores { classes, inner, .. } = self.scores;
-        let zip = |ours: &mut [T], theirs: &[Cell<T>]| ours.iter_mut().zip(theirs).for_each(|(a, b)| each(a, b));
+        let zip = |ours: &mut [T], theirs: &[C]| ours.iter_mut().zip(theirs).for_each(|(a, b)| each(a, b));
         let first = tile * self.lines();
         if self.one_row {
             return zip(&mut buffer.as_flattened_mut()[..classes], &memory[first * classes..]);

@@ -19,7 +19,7 @@ fn live(entries: &Entries, height: usize, width: Option<usize>) -> Result<Vec<(u
 
 /// For each entry and each column, stores `combine(target's element, value, source's element)`.
 fn sweep<T: Element>(
-    target: &View,
+    target: &ViewMut,
     entries: &[(usize, usize, f64)],
     source: &View,
     combine: impl Fn(T, T, T) -> T + Sync,

@@ -8,7 +8,7 @@ use std::iter::repeat_n;
 use std::ops::Range;
 use th::cpu::{narrowing, threads, widened};
 use th::simd::vectorised;
-use th::{Float, Result, View, ViewMut, with_dtype};
+use th::{Float, ReadCell, Result, View, ViewMut, with_dtype};
 
 /// An input that an output looks at.
 #[derive(Clone, Copy)]
@@ -125,7 +125,7 @@ impl<V: Copy + Sync> Rows<V> {
 
 /// `total += weight * line`.
 #[inline(always)]
-fn add<T: Float>(total: &[Cell<T>], weight: T, line: &[Cell<T>]) {
+fn add<T: Float>(total: &[Cell<T>], weight: T, line: &[ReadCell<T>]) {
     total.iter().zip(line).for_each(|(sum, x)| sum.set(sum.get() + weight * x.get()));
 }
 
@@ -175,7 +175,7 @@ fn interpolate<T: Float>(direction: Direction, out: &ViewMut, source: &View, geo
     let (row_len, line_len) = (written[2] * inner, read[2] * inner);
     rows.split(cost, |share| {
         let (out, source, mut merged) = (out.cells::<T>(), source.cells::<T>(), Vec::new());
-        let go_across = |out: &[Cell<T>], weight: T, line: &[Cell<T>]| {
+        let go_across = |out: &[Cell<T>], weight: T, line: &[ReadCell<T>]| {
             for &(Link { written, read, value, .. }, _) in &singles {
                 out[written].set(out[written].get() + weight * value * line[read].get());
             }
@@ -197,7 +197,7 @@ fn interpolate<T: Float>(direction: Direction, out: &ViewMut, source: &View, geo
                 merged.clear();
                 merged.resize(line_len, Cell::new(T::ZERO));
                 rows.each_line(at, |number, a, b| add(&merged, a * b, line(number)));
-                go_across(out, T::ONE, &merged);
+                go_across(out, T::ONE, ReadCell::from_cells(&merged));
             }
             let divisor = in_depth[at[1]] * in_height[at[2]];
             out.iter().zip(&in_row).for_each(|(sum, &own)| sum.set(sum.get() / (divisor * own)));
@@ -211,7 +211,7 @@ const LANES: usize = 8;
 /// The largest in a window and in each of the next, which lie `STRIDE` apart, and the index of its tap in the first window.
 #[inline(always)]
 fn largest<T: Float, const STRIDE: usize>(
-    lines: &[(&[Cell<T>], i64)],
+    lines: &[(&[ReadCell<T>], i64)],
     window: &[Link<i64>],
 ) -> ([T; LANES], [i64; LANES]) {
     let (mut best, mut chosen) = ([T::from_f64(f64::NEG_INFINITY); LANES], [0; LANES]);
@@ -335,13 +335,13 @@ fn max_pool_backward<T: Float>(out: &ViewMut, indices: &View, gradient: &View, g
             usize::try_from(at).ok().filter(|&at| at < axes[dim].input).map(|at| flat * axes[dim].input + at)
         })
     };
-    let digits = |index: &Cell<i64>| usize::try_from(index.get()).ok()?.checked_sub(by.first);
+    let digits = |index: &ReadCell<i64>| usize::try_from(index.get()).ok()?.checked_sub(by.first);
     threads::split(outer, written, &|planes| {
         for plane in planes {
             let out = &out.cells::<T>()[plane * written..][..written];
             let indices = &indices.cells::<i64>()[plane * read..][..read];
             let mut picks = indices.iter().map(digits).zip(&gradient.cells::<T>()[plane * read..]);
-            let send = |at: Option<usize>, lane: usize, gradient: &Cell<T>| {
+            let send = |at: Option<usize>, lane: usize, gradient: &ReadCell<T>| {
                 if let Some(cell) = at.and_then(|at| out.get(at.checked_mul(inner)?.checked_add(lane)?)) {
                     cell.set(cell.get() + gradient.get());
                 }

@@ -11,6 +11,7 @@ use super::kernel::{Band, CHAIN, MOST_CHAINS, Registers, Term};
 use super::pack::{Runs, pitch_for};
 use super::prefetch::{Footprint, Lookahead};
 use super::vector::{Dots, Lines};
+use crate::ReadCell;
 use crate::cpu::threads;
 use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::any::Any;
@@ -60,7 +61,7 @@ pub fn for_each_block<T: Lane>(
 /// Some terms of a block's sums. They come in groups, such as the taps of one channel.
 pub struct Terms<'a, T> {
     /// From the block's first row and the first group on.
-    pub a: &'a [Cell<T>],
+    pub a: &'a [ReadCell<T>],
     pub row_stride: usize,
     pub groups: usize,
     /// From one group to the next, in `a` and in the panel.

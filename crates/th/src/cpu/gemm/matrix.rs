@@ -5,6 +5,7 @@ use super::operands::Product;
 use super::pack::{Runs, pitch_for, transpose};
 use super::prefetch::Footprint;
 use super::vector;
+use crate::ReadCell;
 use crate::cpu::threads;
 use crate::simd::{Lane, MOST_LANES, vectorised};
 use std::cell::Cell;
@@ -34,7 +35,7 @@ impl<T: Lane> Product<'_, T> {
     /// For sums of one term, which are only a pass over `c`.
     fn outer(&self) {
         let [m, n] = self.c.sizes;
-        let line: Vec<T> = self.b.at(0, 0)[..n].iter().map(Cell::get).collect();
+        let line: Vec<T> = self.b.at(0, 0)[..n].iter().map(ReadCell::get).collect();
         threads::split(m, n, &|rows| {
             for row in rows {
                 Self { alpha: self.alpha * self.a.at(row, 0)[0].get(), ..*self }.store(row, 0..n, line.chunks(n));

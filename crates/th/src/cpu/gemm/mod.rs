@@ -19,27 +19,32 @@ use super::threads;
 use crate::{DType, Element, Number, Result, View, ViewMut, with_dtype};
 use operands::{Matrix, Product};
 
+/// The result and the two factors.
+type Operands<'a> = (Matrix<&'a ViewMut>, [Matrix<&'a View>; 2]);
+
 pub(super) fn gemm(out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
     let (&[batch, m, n], &[_, _, k]) = (out.sizes(), a.sizes()) else { unreachable!("the views are 3-D") };
     assert!(a.sizes() == [batch, m, k] && b.sizes() == [batch, k, n]);
-    let multiply: fn([Matrix; 3], f64, f64) = match out.dtype() {
+    let multiply: fn(Operands, f64, f64) = match out.dtype() {
         DType::Float => |operands, beta, alpha| product::<f32>(operands, beta, alpha).run(),
         DType::Double => |operands, beta, alpha| product::<f64>(operands, beta, alpha).run(),
-        dtype => with_dtype!(Integers, dtype, T => Ok(integers::<T> as fn([Matrix; 3], _, _)))?,
+        dtype => with_dtype!(Integers, dtype, T => Ok(integers::<T> as fn(Operands, _, _)))?,
     };
     // Threads take whole matrices if there are enough, and otherwise share each.
     let cost = if batch < threads::count() { 0 } else { (m * n).saturating_mul(k).div_ceil(MULTIPLIES_PER_OP) };
     threads::split(batch, cost, &|indices| {
-        indices.for_each(|index| multiply([out, a, b].map(|view| Matrix::of(view, index)), beta, alpha));
+        for index in indices {
+            multiply((Matrix::of(out, index), [a, b].map(|view| Matrix::of(view, index))), beta, alpha);
+        }
     });
     Ok(())
 }
 
-fn product<T: Element>([c, a, b]: [Matrix; 3], beta: f64, alpha: f64) -> Product<T> {
+fn product<T: Element>((c, [a, b]): Operands, beta: f64, alpha: f64) -> Product<T> {
     Product { c, beta: T::from_f64(beta), alpha: T::from_f64(alpha), a, b }
 }
 
-fn integers<T: Number>(operands: [Matrix; 3], beta: f64, alpha: f64) {
+fn integers<T: Number>(operands: Operands, beta: f64, alpha: f64) {
     let Product { c, beta, alpha, a, b } = product::<T>(operands, beta, alpha);
     let ([m, n], k) = (c.sizes, a.sizes[1]);
     threads::split(m * n, k, &|elements| {

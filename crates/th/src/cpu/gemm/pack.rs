@@ -3,9 +3,8 @@
 
 use super::kernel::Registers;
 use super::prefetch::Footprint;
-use crate::Number;
 use crate::simd::{Kernel, Lane, MOST_LANES, Vector, prefetch_far};
-use std::cell::Cell;
+use crate::{Number, ReadCell};
 use std::marker::PhantomData;
 use std::ops::Range;
 
@@ -78,13 +77,13 @@ impl<T: Lane> Runs<T> {
     }
 
     /// What [`Self::copy`] would read.
-    pub fn footprint(&self, source: &[Cell<T>], stride: usize, count: usize) -> Footprint {
+    pub fn footprint(&self, source: &[ReadCell<T>], stride: usize, count: usize) -> Footprint {
         Footprint::new(source, count, stride, self.reads.iter().cloned())
     }
 
     /// Copies `count` planes that lie `stride` apart in `source` to places `pitch` apart in `buffer`, which has room for
     /// a vector after the last.
-    pub fn copy(&self, buffer: &mut [T], pitch: usize, source: &[Cell<T>], stride: usize, count: usize) {
+    pub fn copy(&self, buffer: &mut [T], pitch: usize, source: &[ReadCell<T>], stride: usize, count: usize) {
         assert!(count > 0 && (count - 1) * pitch + self.len + self.lanes <= buffer.len());
         assert!((count - 1) * stride + self.reach <= source.len());
         T::dispatch(Copying { runs: self, buffer, pitch, source, stride, count });
@@ -95,7 +94,7 @@ struct Copying<'a, T> {
     runs: &'a Runs<T>,
     buffer: &'a mut [T],
     pitch: usize,
-    source: &'a [Cell<T>],
+    source: &'a [ReadCell<T>],
     stride: usize,
     count: usize,
 }
@@ -137,7 +136,7 @@ impl<T: Lane> Kernel<T> for Copying<'_, T> {
 
 /// Makes the `len` elements of `source` at each of `starts` into a column of `buffer`, whose rows are `pitch` apart.
 /// Columns are written a vector at a time, so copies of the last may follow it.
-pub fn transpose<T: Lane>(buffer: &mut [T], pitch: usize, source: &[Cell<T>], starts: &[usize], len: usize) {
+pub fn transpose<T: Lane>(buffer: &mut [T], pitch: usize, source: &[ReadCell<T>], starts: &[usize], len: usize) {
     assert!(starts.len().next_multiple_of(Registers::of::<T>().lanes) <= pitch && len * pitch <= buffer.len());
     assert!(starts.iter().all(|start| start + len <= source.len()));
     T::dispatch(Transposing { buffer, pitch, source, starts, len });
@@ -146,7 +145,7 @@ pub fn transpose<T: Lane>(buffer: &mut [T], pitch: usize, source: &[Cell<T>], st
 struct Transposing<'a, T> {
     buffer: &'a mut [T],
     pitch: usize,
-    source: &'a [Cell<T>],
+    source: &'a [ReadCell<T>],
     starts: &'a [usize],
     len: usize,
 }

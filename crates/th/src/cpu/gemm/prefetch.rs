@@ -3,7 +3,6 @@
 //! Operands and results are short runs in many planes, which is beyond the processor's own prefetching.
 
 use crate::simd::{LINE, vectorised};
-use std::cell::Cell;
 use std::ops::Range;
 
 /// The same runs in each of some planes. Nothing is read or written through it, so it may be a guess.
@@ -17,12 +16,7 @@ pub struct Footprint {
 
 impl Footprint {
     /// The planes lie `stride` apart from the start of `cells`. No run is empty.
-    pub fn new<T>(
-        cells: &[Cell<T>],
-        planes: usize,
-        stride: usize,
-        runs: impl IntoIterator<Item = Range<usize>>,
-    ) -> Self {
+    pub fn new<T>(cells: &[T], planes: usize, stride: usize, runs: impl IntoIterator<Item = Range<usize>>) -> Self {
         let bytes = |count: usize| count * size_of::<T>();
         let mut runs: Vec<_> = runs.into_iter().map(|run| bytes(run.start)..bytes(run.end)).collect();
         runs.sort_unstable_by_key(|run| run.start);

@@ -5,10 +5,9 @@
 
 use super::kernel::{CHAIN, has_32_registers};
 use super::operands::{Matrix, Product};
-use crate::Number;
 use crate::cpu::threads;
 use crate::simd::{Kernel, Lane, MOST_LANES, Vector};
-use std::cell::Cell;
+use crate::{Number, ReadCell, View};
 use std::ops::Range;
 
 /// Results that are summed together, and stay in the first-level cache.
@@ -47,7 +46,7 @@ pub(super) fn multiply<T: Lane>(product: &Product<T>) {
 struct Stretch<'a, T> {
     /// The rows, one after another.
     xs: &'a [T],
-    b: Matrix<'a>,
+    b: Matrix<&'a View>,
     columns: Range<usize>,
 }
 
@@ -91,7 +90,7 @@ impl<T> Lines<'_, T> {
 /// Adds the dot products of a few `xs` with many `lines` to `totals`, which has a row for each of `xs`.
 pub(super) struct Dots<'a, T> {
     pub xs: Lines<'a, T>,
-    pub lines: Lines<'a, Cell<T>>,
+    pub lines: Lines<'a, ReadCell<T>>,
     pub len: usize,
     pub totals: &'a mut [f64],
 }
