@@ -93,10 +93,10 @@ impl Layout {
     pub fn new(sizes: &[usize], stride: impl Fn(usize) -> Option<usize>) -> Result<Self> {
         let sizes = &sizes[..sizes.iter().position(|&size| size == 0).unwrap_or(sizes.len())];
         ensure!(sizes.len() <= MAX_RANK, "expected at most {MAX_RANK} dimensions, got {}", sizes.len());
-        let mut packed = 1;
+        let mut contiguous = 1;
         let layout = Self::from_fn(sizes.len(), |dim| {
-            let stride = stride(dim).unwrap_or(packed);
-            packed = stride.saturating_mul(sizes[dim]);
+            let stride = stride(dim).unwrap_or(contiguous);
+            contiguous = stride.saturating_mul(sizes[dim]);
             (sizes[dim], stride)
         });
         if layout.len >= isize::MAX as usize || layout.extent > isize::MAX as usize {
@@ -201,7 +201,7 @@ impl Layout {
 
     /// The product of the sizes, if the layout is contiguous.
     #[inline]
-    pub(crate) fn packed_len(&self) -> Option<usize> {
+    pub(crate) fn contiguous_len(&self) -> Option<usize> {
         self.is_contiguous().then_some(self.len.max(1))
     }
 
@@ -260,7 +260,7 @@ impl Layout {
 
     #[inline]
     pub fn merged(&self) -> Self {
-        match (self.packed_len(), self.sizes(), self.strides()) {
+        match (self.contiguous_len(), self.sizes(), self.strides()) {
             (Some(len), ..) => Self::vector(len),
             (_, &[rows, columns], &[down, across]) if rows > 1 && columns > 1 && down != columns * across => {
                 self.clone()
@@ -420,9 +420,9 @@ mod tests {
     #[test]
     fn a_layout_of_any_rank_knows_its_measures() {
         for rank in 1..=INLINE + 2 {
-            let (packed, spread) = (Layout::contiguous(&vec![2; rank]), Layout::new(&vec![2; rank], |_| Some(3)));
+            let (contiguous, spread) = (Layout::contiguous(&vec![2; rank]), Layout::new(&vec![2; rank], |_| Some(3)));
             let measures = |layout: Layout| (layout.len(), layout.extent(), layout.is_contiguous(), layout.dim(0));
-            assert_eq!(measures(packed.unwrap()), (1 << rank, 1 << rank, true, (2, 1 << (rank - 1))));
+            assert_eq!(measures(contiguous.unwrap()), (1 << rank, 1 << rank, true, (2, 1 << (rank - 1))));
             assert_eq!(measures(spread.unwrap()), (1 << rank, 3 * rank + 1, false, (2, 3)));
         }
     }

@@ -30,20 +30,20 @@ pub fn catmull_rom(t: f64) -> [f64; 4] {
     [-0.5 * t * u * u, 1.0 + t * t * (1.5 * t - 2.5), 1.0 + u * u * (1.5 * u - 2.5), -0.5 * u * t * t]
 }
 
-/// A picture's elements, packed on the host, in the type that they are mixed in.
+/// A picture's elements, contiguous on the host, in the type that they are mixed in.
 pub fn working_copy(picture: &Tensor) -> Result<Tensor> {
     let dtype =
         if matches!(picture.dtype(), DType::Int | DType::Long | DType::Double) { DType::Double } else { DType::Float };
-    packed(picture, dtype)
+    contiguous_as(picture, dtype)
 }
 
 /// The picture itself if it is contiguous, of this type and on the host; or else such a copy.
-pub fn packed(picture: &Tensor, dtype: DType) -> Result<Tensor> {
+pub fn contiguous_as(picture: &Tensor, dtype: DType) -> Result<Tensor> {
     let ready = picture.is_contiguous() && picture.kind() == th::Kind::host(dtype);
     if ready { Ok(picture.clone()) } else { picture.converted(dtype, cpu::HOST) }
 }
 
-/// Has `fill` write a packed tensor of the kind of `input`, which ends up in `out`. That is `out` itself if it can be.
+/// Has `fill` write a contiguous tensor of the kind of `input`, which ends up in `out`. That is `out` itself if it can be.
 pub fn produce(out: &Tensor, input: &Tensor, fill: impl FnOnce(&Tensor) -> Result<()>) -> Result<()> {
     if out.is_contiguous() && out.kind() == input.kind() && !out.shares_storage(input) {
         return fill(out);

@@ -1,6 +1,6 @@
 //! Resizing and mirroring, one axis at a time. Positions are worked out in single precision, as Torch7's were.
 
-use crate::sampling::{Interpolation, catmull_rom, packed, produce, quantize, working_copy};
+use crate::sampling::{Interpolation, catmull_rom, contiguous_as, produce, quantize, working_copy};
 use std::cell::Cell;
 use th::cpu::threads;
 use th::{DType, Element, Float, ReadCell, Result, Tensor, ensure, invalid, with_dtype};
@@ -51,7 +51,7 @@ impl Mix {
     }
 }
 
-/// Fills the packed `out` from the packed `source`, whose sizes differ along `dim` only. `fill` gets each pair of
+/// Fills the contiguous `out` from the contiguous `source`, whose sizes differ along `dim` only. `fill` gets each pair of
 /// blocks that share their indices before `dim`, and the length of one slice of a block.
 fn along<T: Element>(
     out: &Tensor,
@@ -125,7 +125,8 @@ pub fn scale(out: &Tensor, source: &Tensor, how: Interpolation) -> Result<()> {
     let [wanted, had] = crate::paired_extents(out, source)?;
     let (from, to) = (source.shape(), out.shape());
     ensure!(wanted.iter().chain(&had).all(|&side| side <= MAX_SIDE), "cannot scale {from} to {to}: a side is too long");
-    let picture = if how == Interpolation::Nearest { packed(source, source.dtype()) } else { working_copy(source) }?;
+    let picture =
+        if how == Interpolation::Nearest { contiguous_as(source, source.dtype()) } else { working_copy(source) }?;
     let across = source.rank() - 1;
     let half_done = picture.sibling(&picture.sizes_with(across, wanted[2])?)?;
     stretch(&half_done, &picture, across, how, source.dtype())?;
@@ -134,7 +135,7 @@ pub fn scale(out: &Tensor, source: &Tensor, how: Interpolation) -> Result<()> {
 
 /// Reverses `source` along a dimension. `out` may be `source`.
 pub fn flip(out: &mut Tensor, source: &Tensor, dim: usize) -> Result<()> {
-    let (len, input) = (source.size(dim)?, packed(source, source.dtype())?);
+    let (len, input) = (source.size(dim)?, contiguous_as(source, source.dtype())?);
     out.resize_on(source.device()?, source.sizes())?;
     produce(out, &input, |result| nearest(result, &input, dim, |index| len - 1 - index))
 }

@@ -1,6 +1,6 @@
 //! Sampling a picture at the positions that a field gives.
 
-use crate::sampling::{Interpolation, catmull_rom, packed, produce, quantize, working_copy};
+use crate::sampling::{Interpolation, catmull_rom, contiguous_as, produce, quantize, working_copy};
 use std::f64::consts::PI;
 use th::cpu::threads;
 use th::{DType, Float, Result, Tensor, View, ViewMut, ensure, with_dtype};
@@ -67,7 +67,7 @@ pub fn warp(out: &mut Tensor, source: &Tensor, flow: &Flow, how: Interpolation) 
     ensure!(matches!(field.sizes(), [2, _, _]), "expected a field of 2 x height x width, got {}", field.shape());
     let sizes = [channels, field.sizes()[1], field.sizes()[2]];
     let input = working_copy(source)?;
-    let field = packed(field, DType::Float)?.apart_from(out)?.into_owned();
+    let field = contiguous_as(field, DType::Float)?.apart_from(out)?.into_owned();
     out.resize_on(source.device()?, &sizes[3 - source.rank()..])?;
     produce(out, &input, |result| {
         let (output, field) = (result.write()?, field.read()?);

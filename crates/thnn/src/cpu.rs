@@ -2,7 +2,7 @@
 
 use crate::Kernels;
 use crate::convolution::{Axis, Geometry, MemoryFormat, OperandFormat, Pass, Piece, Problem};
-use crate::direct::convolve;
+use crate::implicit_gemm::convolve;
 use std::ops::Range;
 use th::cpu::threads;
 use th::program::Program;
@@ -45,8 +45,8 @@ impl Kernels for Cpu {
                 }
                 each_run(geometry, piece, |column, run| {
                     if let Run::Inside { start, len, step } = run {
-                        let packed = &block[column..column + len];
-                        pair(packed, &image[start..], step, |from, to| to.set(to.get() + from.get()));
+                        let contiguous = &block[column..column + len];
+                        pair(contiguous, &image[start..], step, |from, to| to.set(to.get() + from.get()));
                     }
                 });
             });
@@ -88,14 +88,14 @@ fn each_plane(geometry: &Geometry, piece: &Piece, work: impl Fn(Range<usize>, Ra
     });
 }
 
-/// Pairs each cell of `packed` with every `step`-th cell of `spaced`.
+/// Pairs each cell of `contiguous` with every `step`-th cell of `spaced`.
 #[inline(always)]
-fn pair<A, B>(packed: &[A], spaced: &[B], step: usize, each: impl Fn(&A, &B)) {
+fn pair<A, B>(contiguous: &[A], spaced: &[B], step: usize, each: impl Fn(&A, &B)) {
     // The first loop vectorises.
     if step == 1 {
-        packed.iter().zip(spaced).for_each(|(a, b)| each(a, b));
+        contiguous.iter().zip(spaced).for_each(|(a, b)| each(a, b));
     } else {
-        packed.iter().zip(spaced.iter().step_by(step)).for_each(|(a, b)| each(a, b));
+        contiguous.iter().zip(spaced.iter().step_by(step)).for_each(|(a, b)| each(a, b));
     }
 }
 

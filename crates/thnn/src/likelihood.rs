@@ -94,7 +94,7 @@ impl Criterion<'_> {
         let (mut op, kernels) = (Recorder::new(self.input.device()?), self.kernels);
         let (labels, total) = (self.labels(&mut op)?, op.read(self.total)?);
         out.resize_on(self.input.device()?, self.input.sizes())?;
-        out.write_packed(&[self.target, self.total, self.weights.unwrap_or(self.total)], |out| {
+        out.write_contiguous(&[self.target, self.total, self.weights.unwrap_or(self.total)], |out| {
             let out = op.overwrite(out)?;
             self.run(&mut op, move |views: &Views| {
                 kernels.likelihood_gradient(&views[out], &views[total], &labels(views))

@@ -25,7 +25,7 @@ pub fn forward(
     };
     let device = input.device_with([weight].into_iter().chain(bias))?;
     output.resize_on(device, &[count, outputs])?;
-    output.write_packed(&[input, weight, bias.unwrap_or(weight)], |out| {
+    output.write_contiguous(&[input, weight, bias.unwrap_or(weight)], |out| {
         if input.is_contiguous() && kernels.prefers_convolution(input.dtype(), [count, inputs, outputs]) {
             // The 1x1 convolution of a picture that has a pixel for each row.
             let (size, mut op) = ([1, 1, count], Recorder::new(device));

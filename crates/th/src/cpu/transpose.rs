@@ -33,8 +33,8 @@ impl Transpose {
             false => Layout::contiguous(sizes).ok().filter(|_| view.is_contiguous()),
         };
         let (to, from) = (under_sizes(out)?, under_sizes(source)?);
-        let packed = |layout: &Layout| layout.dims().position(|(size, stride)| stride == 1 && size >= SHORTEST);
-        let (down, across) = (packed(&from)?, packed(&to)?);
+        let unit_dim = |layout: &Layout| layout.dims().position(|(size, stride)| stride == 1 && size >= SHORTEST);
+        let (down, across) = (unit_dim(&from)?, unit_dim(&to)?);
         let others = |layout: &Layout| {
             Layout::merge(layout.dims().enumerate().filter(|(dim, _)| ![down, across].contains(dim)).map(|each| each.1))
         };

@@ -190,7 +190,7 @@ pub trait Capture {
     unsafe fn replay(&self) -> Result<bool>;
 }
 
-/// LAPACK's routines of these names, in place on packed column-major matrices of floats. Each gives LAPACK's `info`.
+/// LAPACK's routines of these names, in place on contiguous column-major matrices of floats. Each gives LAPACK's `info`.
 pub trait Solver: Sync {
     fn gesv(&self, a: &ViewMut, b: &ViewMut) -> Result<usize>;
     fn potrf(&self, a: &ViewMut, half: Triangle) -> Result<usize>;

@@ -41,7 +41,7 @@ impl Convolution {
         let weights = weights.view(&[outputs, inputs, window[0], window[1], window[2]])?;
 
         out.resize_on(device, &[&result[..planes.len()], &result[4 - self.rank..]].concat())?;
-        out.write_packed(&[x, kernel], |out| {
+        out.write_contiguous(&[x, kernel], |out| {
             device.correlate(&out.view(&result)?.write()?, &source.read()?, &weights.read()?)
         })
     }

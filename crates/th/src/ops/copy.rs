@@ -47,7 +47,7 @@ fn copy_by(transfer: fn(Device, &ViewMut, &View) -> Result<()>, out: &Tensor, so
     if from.place() == Place::Host && out.is_new_and_evictable() && is_all_zeros(source)? {
         return fill(out, 0.0).and_then(|()| out.evict());
     }
-    // Only packed elements of one type cross between devices; the narrower type makes the trip.
+    // Only contiguous elements of one type cross between devices; the narrower type makes the trip.
     let dtype = if out.dtype().width() <= source.dtype().width() { out.dtype() } else { source.dtype() };
     let ready = |tensor: &Tensor| tensor.is_contiguous() && tensor.dtype() == dtype && tensor.format().nhwc.is_none();
     let sent = if ready(source) { source.read()? } else { source.converted_plainly(dtype)?.read()? };
@@ -180,12 +180,12 @@ impl Tensor {
     }
 
     /// Has `fill` write every element of this tensor by way of a contiguous one that overlaps none of `inputs`.
-    pub fn write_packed(&self, inputs: &[&Self], fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    pub fn write_contiguous(&self, inputs: &[&Self], fill: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         if self.is_contiguous() && !inputs.iter().any(|input| input.may_overlap(self)) {
             return fill(self);
         }
-        let packed = self.sibling(self.sizes())?;
-        fill(&packed)?;
-        copy(self, &packed)
+        let contiguous = self.sibling(self.sizes())?;
+        fill(&contiguous)?;
+        copy(self, &contiguous)
     }
 }

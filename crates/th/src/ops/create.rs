@@ -55,7 +55,7 @@ pub fn spaced(out: &mut Tensor, first: f64, last: f64, len: usize, base: Option<
         }
         let point = move |at: f64| at * span / gaps + first;
         // In doubles, `exp` is exact enough for a float, and faster than `powf`.
-        return out.write_packed(&[], |out| match base.map(f64::ln) {
+        return out.write_contiguous(&[], |out| match base.map(f64::ln) {
             Some(rate) => tabulate(&out.write()?, move |at| (point(at) * rate).exp()),
             None => tabulate(&out.write()?, point),
         });

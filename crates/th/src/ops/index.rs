@@ -31,7 +31,7 @@ pub fn gather(out: &mut Tensor, x: &Tensor, dim: usize, positions: &Tensor) -> R
     check_positions(positions, x, dim)?;
     let device = x.device_with([positions])?;
     out.resize_on(device, positions.sizes())?;
-    out.write_packed(&[x, positions], |out| {
+    out.write_contiguous(&[x, positions], |out| {
         let (x, positions) = (x.read()?, positions.read()?);
         device.gather(&out.overwrite()?, &x, dim, &positions)
     })
@@ -90,7 +90,7 @@ pub fn nonzero(out: &mut Tensor, x: &Tensor) -> Result<()> {
         if out.is_empty() {
             return Ok(());
         }
-        return out.write_packed(&[], |out| {
+        return out.write_contiguous(&[], |out| {
             crate::cpu::fused::coordinates(&out.write()?, &mask.read()?);
             Ok(())
         });

@@ -34,7 +34,7 @@ pub fn masked_select(out: &mut Tensor, source: &Tensor, mask: &Tensor) -> Result
     if out.is_empty() {
         return Ok(());
     }
-    out.write_packed(&[source, mask], |out| device.masked_select(&out.write()?, &source.read()?, &mask.read()?))
+    out.write_contiguous(&[source, mask], |out| device.masked_select(&out.write()?, &source.read()?, &mask.read()?))
 }
 
 pub fn masked_copy(out: &Tensor, mask: &Tensor, source: &Tensor) -> Result<()> {

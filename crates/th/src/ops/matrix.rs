@@ -47,7 +47,7 @@ pub fn triangle(out: &mut Tensor, x: &Tensor, k: i64, upper: bool) -> Result<()>
         let before = |row: usize| (row as i64 + k + i64::from(!upper)).clamp(0, columns as i64) as usize;
         let kept = |row| if upper { before(row)..columns } else { 0..before(row) };
         out.resize(x.sizes())?;
-        return out.write_packed(&[x], |out| {
+        return out.write_contiguous(&[x], |out| {
             fused::keep_columns(&out.write()?, &x.read()?, &kept);
             Ok(())
         });
@@ -64,7 +64,7 @@ pub fn cross(out: &mut Tensor, a: &Tensor, b: &Tensor, dim: Option<usize>) -> Re
     let dim = dim.or(a.sizes().iter().position(|&size| size == 3)).unwrap_or(0);
     ensure!(a.size(dim)? == 3, "expected vectors of size 3 along dimension {} of {}", dim + 1, a.shape());
     out.resize_on(a.device_with([b])?, a.sizes())?;
-    out.write_packed(&[a, b], |out| {
+    out.write_contiguous(&[a, b], |out| {
         for axis in 0..3 {
             let part = |x: &Tensor, ahead: usize| x.select(dim, (axis + ahead) % 3);
             let result = part(out, 0)?;

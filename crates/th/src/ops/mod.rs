@@ -16,12 +16,12 @@ pub mod linalg;
 mod mask;
 mod matrix;
 mod order;
-mod packed;
 mod pointwise;
 mod product;
 mod recorder;
 mod reduce;
 pub mod replay;
+mod short;
 
 pub use convolve::*;
 pub use copy::*;

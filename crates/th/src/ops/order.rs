@@ -13,7 +13,7 @@ pub fn scan(how: Scan, out: &mut Tensor, x: &Tensor, dim: usize) -> Result<()> {
     x.size(dim)?;
     let device = x.device()?;
     out.resize_on(device, x.sizes())?;
-    out.write_packed(&[x], |out| device.scan(how, &out.with_last(dim)?.write()?, &x.with_last(dim)?.read()?))
+    out.write_contiguous(&[x], |out| device.scan(how, &out.with_last(dim)?.write()?, &x.with_last(dim)?.read()?))
 }
 
 /// The results of a sort or a top-k: values, and their indices from 1.
@@ -40,8 +40,8 @@ impl Ranked<'_> {
         let (device, sizes) = (x.device()?, x.sizes_with(dim, ranks.len())?);
         self.values.resize_on(device, &sizes)?;
         self.positions.resize_on(device, &sizes)?;
-        self.values.write_packed(&[x], |values| {
-            self.positions.write_packed(&[x, values], |positions| {
+        self.values.write_contiguous(&[x], |values| {
+            self.positions.write_contiguous(&[x, values], |positions| {
                 let (values, positions) = (values.with_last(dim)?.write()?, positions.with_last(dim)?.write()?);
                 device.sort(&values, &positions, &x.with_last(dim)?.read()?, ranks.start, descending)
             })

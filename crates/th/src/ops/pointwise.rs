@@ -2,7 +2,7 @@
 
 use super::format::Output;
 use super::formulas::*;
-use super::packed::map_packed;
+use super::short::map_short;
 use super::{copy, extreme, format};
 use crate::device::Reduction;
 use crate::formula::{Formula, MAX_INPUTS};
@@ -54,7 +54,7 @@ pub fn mapped(formula: &'static Formula, inputs: &[&Tensor], scalars: &[f64]) ->
 /// Like [`map`], into a tensor that keeps its sizes.
 pub fn apply(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Result<()> {
     assert!(inputs.len() == formula.inputs.len() && scalars.len() == formula.scalars.len());
-    if !out.kind().cuda && map_packed(formula, out, inputs, scalars).is_some() {
+    if !out.kind().cuda && map_short(formula, out, inputs, scalars).is_some() {
         return Ok(());
     }
     let dtype = inputs.first().unwrap_or(&out).dtype();

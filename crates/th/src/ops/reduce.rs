@@ -21,7 +21,7 @@ pub fn reduce_into(how: Reduction, out: &Tensor, positions: Option<&Tensor>, x: 
             return copy(out, &results.permute(&back)?);
         }
     }
-    out.write_packed(&[x], |out| {
+    out.write_contiguous(&[x], |out| {
         let run = |positions: Option<&Tensor>| {
             let mut op = Recorder::new(device);
             let (x, out) = (op.read_stored(x)?, op.overwrite(out)?);
@@ -31,7 +31,7 @@ pub fn reduce_into(how: Reduction, out: &Tensor, positions: Option<&Tensor>, x: 
             })
         };
         match positions {
-            Some(positions) => positions.write_packed(&[x, out], |positions| run(Some(positions))),
+            Some(positions) => positions.write_contiguous(&[x, out], |positions| run(Some(positions))),
             None => run(None),
         }
     })

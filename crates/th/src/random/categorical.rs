@@ -6,7 +6,7 @@ use super::{Generator, cuda};
 use crate::{DType, Element, Result, Tensor, ViewMut, cpu, ensure, ops, with_dtype};
 use std::cell::Cell;
 
-/// A packed copy, in doubles, that may be changed.
+/// A contiguous copy, in doubles, that may be changed.
 fn doubles(tensor: &Tensor) -> Result<ViewMut> {
     tensor.converted(DType::Double, cpu::HOST)?.write()
 }

@@ -34,7 +34,8 @@ impl Storage {
     }
 }
 
-/// A tensor for an op that is being launched, whose own ops then run at once.
+/// A tensor for an op that is being launched, whose own ops then run at once. A tensor is always writable, so the op
+/// must itself keep from writing one that is made of an input.
 impl From<&View> for Tensor {
     fn from(view: &View) -> Self {
         let device = match view.place() {

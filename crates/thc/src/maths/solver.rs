@@ -1,4 +1,4 @@
-//! Factorisations, on cuSOLVER. Matrices are packed and column-major.
+//! Factorisations, on cuSOLVER. Matrices are contiguous and column-major.
 #![allow(unsafe_code)]
 
 use super::blas::int;

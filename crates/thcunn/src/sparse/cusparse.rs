@@ -122,7 +122,7 @@ impl Task {
         })
     }
 
-    /// Room for the product, packed in the order that cuSPARSE will write it.
+    /// Room for the product, contiguous in the order that cuSPARSE will write it.
     pub fn new_product(&self, gpu: &'static Gpu) -> Result<Tensor> {
         match self.order_and_operation()?.0 {
             ORDER_ROW => Tensor::new(self.dtype, gpu, &[self.all_rows, self.columns]),

@@ -12,7 +12,7 @@ mod webp;
 
 pub use raster::{Colours, Raster};
 
-use crate::sampling::packed;
+use crate::sampling::contiguous_as;
 use image::ImageFormat;
 use raster::{Decoded, Header};
 use std::fmt::Display;
@@ -153,7 +153,7 @@ pub fn gif_timing(path: &Path) -> Result<(Vec<usize>, Option<usize>)> {
 
 /// Planes of bytes, as a raster.
 pub fn interleave(picture: &Tensor) -> Result<Raster> {
-    let pixels = packed(picture, DType::Byte)?.view(&crate::extents(picture)?)?.permute(&[1, 2, 0])?;
+    let pixels = contiguous_as(picture, DType::Byte)?.view(&crate::extents(picture)?)?.permute(&[1, 2, 0])?;
     Raster::new(&pixels, Colours::default())
 }
 

@@ -1,7 +1,7 @@
 //! Pictures as codecs hold them, with the samples of each pixel together.
 #![allow(unsafe_code)]
 
-use crate::sampling::packed;
+use crate::sampling::contiguous_as;
 use image::metadata::Orientation;
 use th::{DType, Kind, Number, Result, Tensor, cpu, ensure, ops, with_dtype};
 
@@ -61,7 +61,7 @@ impl Raster {
             pixels.rank() == 3 && [DType::Byte, DType::Short].map(Kind::host).contains(&pixels.kind()),
             "expected a ByteTensor or ShortTensor of height x width x channels"
         );
-        Ok(Self { pixels: packed(pixels, pixels.dtype())?, colours })
+        Ok(Self { pixels: contiguous_as(pixels, pixels.dtype())?, colours })
     }
 
     pub fn pixels(&self) -> &Tensor {

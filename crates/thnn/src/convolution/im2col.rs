@@ -62,8 +62,8 @@ pub fn im2col_gemm<K: Kernels + ?Sized>(kernels: &K, pass: Pass, problem: &Probl
     let Problem { x, w, y, .. } = *problem;
     match pass {
         Pass::Fprop => as_products(kernels, pass, geometry, &*x.contiguous()?, &*w.contiguous()?, y),
-        Pass::Dgrad => x.write_packed(&[], |x| as_products(kernels, pass, geometry, x, &*w.contiguous()?, y)),
-        Pass::Wgrad => w.write_packed(&[], |w| as_products(kernels, pass, geometry, &*x.contiguous()?, w, y)),
+        Pass::Dgrad => x.write_contiguous(&[], |x| as_products(kernels, pass, geometry, x, &*w.contiguous()?, y)),
+        Pass::Wgrad => w.write_contiguous(&[], |w| as_products(kernels, pass, geometry, &*x.contiguous()?, w, y)),
     }
 }
 

@@ -14,7 +14,7 @@ pub(crate) use kernel::PassKernel;
 pub use staging::{MemoryFormat, OperandFormat};
 
 use crate::activation::BIAS;
-use crate::{Cpu, Kernels, direct};
+use crate::{Cpu, Kernels, implicit_gemm};
 use th::context::Precision;
 use th::device::Reduction;
 use th::exec::{Format, Planes, ReadSlot};
@@ -300,7 +300,7 @@ impl Convolution<'_> {
         self.check_bias(bias, &sizes)?;
         output.resize_on(input.device_with([weight].into_iter().chain(bias))?, &sizes)?;
         let pass = self.roles(Pass::Fprop, (), ()).0;
-        output.write_packed(&[input, weight, bias.unwrap_or(weight)], |out| {
+        output.write_contiguous(&[input, weight, bias.unwrap_or(weight)], |out| {
             if !out.kind().cuda {
                 let (source, out) =
                     (input.contiguous()?.view(&geometry.source_sizes(pass))?, out.view(&geometry.result_sizes(pass))?);
@@ -328,8 +328,9 @@ impl Convolution<'_> {
         let geometry = self.measure_backward(input, grad_output, weight)?;
         grad_input.resize_on(input.device_with([grad_output, weight])?, input.sizes())?;
         let (pass, dtype) = (self.roles(Pass::Dgrad, (), ()).0, Precision::current().gradients());
-        grad_input
-            .write_packed(&[grad_output, weight], |out| self.record(pass, geometry, [grad_output, weight], out, dtype))
+        grad_input.write_contiguous(&[grad_output, weight], |out| {
+            self.record(pass, geometry, [grad_output, weight], out, dtype)
+        })
     }
 
     /// Adds `scale` times the gradients of the parameters to `grad_weight` and `grad_bias`.
@@ -356,7 +357,7 @@ impl Convolution<'_> {
         let is_alike_and_apart = |side: &Tensor| side.kind() == grad_weight.kind() && !side.may_overlap(grad_weight);
         if !input.kind().cuda && grad_weight.is_contiguous() && [x, y].into_iter().all(is_alike_and_apart) {
             let (x, y) = (&x.contiguous()?, &y.contiguous()?);
-            direct::add_weight_gradient(&Problem { geometry, x, w: grad_weight, y }, scale)?;
+            implicit_gemm::add_weight_gradient(&Problem { geometry, x, w: grad_weight, y }, scale)?;
             return bias.map_or(Ok(()), add);
         }
         let mut op = Recorder::new(device);

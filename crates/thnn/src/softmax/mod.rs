@@ -47,7 +47,7 @@ pub fn run(
     let scores = Scores::of(values)?;
     gradient.map_or(Ok(()), |gradient| values.pairs_with(gradient))?;
     out.resize_on(values.device_with(gradient)?, values.sizes())?;
-    out.write_packed(&[values, gradient.unwrap_or(values)], |out| {
+    out.write_contiguous(&[values, gradient.unwrap_or(values)], |out| {
         let (values, gradient) = (values.contiguous()?, gradient.map(Tensor::contiguous).transpose()?);
         let mut op = Recorder::new(out.device()?);
         let (values, gradient, out) = (op.read(&values)?, op.read_optional(gradient.as_deref())?, op.overwrite(out)?);

@@ -96,7 +96,7 @@ pub fn stack(kernels: &dyn Sparse, out: &mut Tensor, parts: &[Tensor], width: us
         return out.resize(&[]);
     }
     out.resize_on(device, &[len, width + 1])?;
-    out.write_packed(&[], |out| kernels.stack(&out.write()?, &views))
+    out.write_contiguous(&[], |out| kernels.stack(&out.write()?, &views))
 }
 
 /// Gives `output` a row for each sample, which starts as the bias, or as zeros; and has `add` complete it.
@@ -109,7 +109,7 @@ fn from_bias(
 ) -> Result<()> {
     check_bias(bias, sizes[1])?;
     output.resize_on(weight.device_with(bias)?, &sizes)?;
-    output.write_packed(&[weight, bias.unwrap_or(weight)], |output| {
+    output.write_contiguous(&[weight, bias.unwrap_or(weight)], |output| {
         match bias {
             Some(bias) => ops::copy(output, &bias.restride(&sizes, &[0, bias.strides()[0]])?)?,
             None => ops::fill(output, 0.0)?,

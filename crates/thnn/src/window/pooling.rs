@@ -198,7 +198,7 @@ impl Origins {
         expect_sizes("gradOutput", pooled, &self.pooled)?;
         let source = pooled.contiguous()?.view(self.positions.sizes())?;
         whole.resize_on(pooled.device()?, &self.whole)?;
-        whole.write_packed(&[pooled], |whole| {
+        whole.write_contiguous(&[pooled], |whole| {
             ops::fill(whole, 0.0)?;
             ops::scatter(&self.by_plane(whole)?, 1, &self.positions, Source::Elements(&source), how)
         })
@@ -209,7 +209,7 @@ impl Origins {
         expect_sizes("gradOutput", whole, &self.whole)?;
         let source = self.by_plane(&*whole.contiguous()?)?;
         pooled.resize_on(whole.device()?, &self.pooled)?;
-        pooled.write_packed(&[], |out| ops::gather(&mut self.by_plane(out)?, &source, 1, &self.positions))
+        pooled.write_contiguous(&[], |out| ops::gather(&mut self.by_plane(out)?, &source, 1, &self.positions))
     }
 
     fn by_plane(&self, tensor: &Tensor) -> Result<Tensor> {

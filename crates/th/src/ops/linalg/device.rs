@@ -15,13 +15,13 @@ fn check_info(info: Result<usize>, failure: impl FnOnce(usize) -> Error) -> Resu
     }
 }
 
-/// A packed, column-major matrix like `x`.
+/// A contiguous, column-major matrix like `x`.
 fn new_column_major(x: &Tensor, rows: usize, columns: usize) -> Result<Tensor> {
     x.sibling(&[columns, rows])?.transpose(0, 1)
 }
 
-/// A packed, column-major copy, which a solver may overwrite. A vector becomes one column.
-fn packed(x: &Tensor) -> Result<Tensor> {
+/// A contiguous, column-major copy, which a solver may overwrite. A vector becomes one column.
+fn column_major_copy(x: &Tensor) -> Result<Tensor> {
     let matrix = new_column_major(x, x.sizes()[0], x.size(1).unwrap_or(1))?;
     copy(&matrix, x).map(|()| matrix)
 }
@@ -34,7 +34,7 @@ fn identity(like: &Tensor) -> Result<Tensor> {
 
 /// cuSOLVER's iterations may never end on a NaN.
 fn finite(a: &Tensor) -> Result<Tensor> {
-    if ops::norm(a, f64::INFINITY)?.is_finite() { packed(a) } else { Err(Error::NotFinite.into()) }
+    if ops::norm(a, f64::INFINITY)?.is_finite() { column_major_copy(a) } else { Err(Error::NotFinite.into()) }
 }
 
 fn product(a: &Tensor, b: &Tensor) -> Result<Tensor> {
@@ -53,7 +53,7 @@ impl OnDevice {
 
     /// The solution, and the LU factors.
     fn solve(self, a: &Tensor, b: &Tensor) -> Result<(Tensor, Tensor)> {
-        let (lu, x) = (packed(a)?, packed(b)?);
+        let (lu, x) = (column_major_copy(a)?, column_major_copy(b)?);
         check_info(self.0.gesv(&lu.write()?, &x.write()?), Singular).map(|()| (x, lu))
     }
 
@@ -68,11 +68,11 @@ impl OnDevice {
 
     /// Q, R, and the Householder reflectors that they came from.
     fn factor(self, a: &Tensor) -> Result<[Tensor; 3]> {
-        let (reflectors, rank) = (packed(a)?, a.sizes()[0].min(a.sizes()[1]));
+        let (reflectors, rank) = (column_major_copy(a)?, a.sizes()[0].min(a.sizes()[1]));
         let (scales, mut r) = (a.sibling(&[rank])?.write()?, Tensor::empty(a.kind()));
         self.0.geqrf(&reflectors.write()?, &scales)?;
         triangle(&mut r, &reflectors.narrow(0, 0, rank)?, 0, true)?;
-        let q = packed(&reflectors.narrow(1, 0, rank)?)?;
+        let q = column_major_copy(&reflectors.narrow(1, 0, rank)?)?;
         self.0.orgqr(&q.write()?, &scales).map(|_| [q, r, reflectors])
     }
 
@@ -82,18 +82,18 @@ impl OnDevice {
     }
 
     pub fn gels(self, x: &mut Tensor, qr: &mut Tensor, b: &Tensor, a: &Tensor) -> Result<()> {
-        let (b, rows, columns) = (packed(b)?, a.sizes()[0], a.sizes()[1]);
+        let (b, rows, columns) = (column_major_copy(b)?, a.sizes()[0], a.sizes()[1]);
         if rows < columns {
             let [q, r, reflectors] = self.factor(&a.transpose(0, 1)?)?;
-            store(x, &packed(&product(&q, &self.solve(&r.transpose(0, 1)?, &b)?.0)?)?)?;
-            return store(qr, &packed(&reflectors.transpose(0, 1)?)?);
+            store(x, &column_major_copy(&product(&q, &self.solve(&r.transpose(0, 1)?, &b)?.0)?)?)?;
+            return store(qr, &column_major_copy(&reflectors.transpose(0, 1)?)?);
         }
         let [q, r, reflectors] = self.factor(a)?;
         store(x, &self.solve(&r, &product(&q.transpose(0, 1)?, &b)?)?.0).and_then(|()| store(qr, &reflectors))
     }
 
     pub fn potrf(self, out: &mut Tensor, a: &Tensor, half: Triangle) -> Result<()> {
-        let factor = packed(a)?;
+        let factor = column_major_copy(a)?;
         check_info(self.0.potrf(&factor.write()?, half), Indefinite)?;
         triangle(&mut factor.clone(), &factor, 0, half == Triangle::Upper)?;
         store(out, &factor)
@@ -106,8 +106,8 @@ impl OnDevice {
         if ops::norm(&pivots, f64::NEG_INFINITY)? == 0.0 {
             return Err(Singular(1 + pivots.to_vec::<f64>()?.iter().take_while(|&&x| x != 0.0).count()).into());
         }
-        let x = b.map_or_else(|| identity(factor), packed)?;
-        check_info(self.0.potrs(&packed(factor)?.read()?, &x.write()?, half), Singular)?;
+        let x = b.map_or_else(|| identity(factor), column_major_copy)?;
+        check_info(self.0.potrs(&column_major_copy(factor)?.read()?, &x.write()?, half), Singular)?;
         store(out, &x)
     }
 
@@ -121,7 +121,7 @@ impl OnDevice {
     ) -> Result<()> {
         let (basis, spectrum) = (finite(a)?, a.sibling(&a.sizes()[..1])?);
         check_info(self.0.syev(&basis.write()?, &spectrum.write()?, half, wanted), |_| NoConvergence)?;
-        store(vectors, &if wanted { basis } else { packed(a)? }).and_then(|()| store(values, &spectrum))
+        store(vectors, &if wanted { basis } else { column_major_copy(a)? }).and_then(|()| store(values, &spectrum))
     }
 
     pub fn eig(self, values: &mut Tensor, vectors: &mut Tensor, a: &Tensor, wanted: bool) -> Result<()> {

@@ -129,7 +129,7 @@ impl ConvolutionLayer for Split<'_> {
         };
         let spread = bias.map(spread).transpose()?;
         output.resize_on(input.device_with([weight].into_iter().chain(bias))?, &sizes)?;
-        output.write_packed(&[input, weight, bias.unwrap_or(weight)], |output| {
+        output.write_contiguous(&[input, weight, bias.unwrap_or(weight)], |output| {
             self.run(Pass::Fprop, &geometry, input, weight, output)?;
             spread.map_or(Ok(()), |bias| ops::apply(&CADD, output, &[output, &bias], &[1.0]))
         })
@@ -139,7 +139,7 @@ impl ConvolutionLayer for Split<'_> {
         let geometry = self.measure_backward(input, grad_output, weight)?;
         grad_input.resize_on(input.device_with([grad_output, weight])?, input.sizes())?;
         grad_input
-            .write_packed(&[grad_output, weight], |out| self.run(Pass::Dgrad, &geometry, out, weight, grad_output))
+            .write_contiguous(&[grad_output, weight], |out| self.run(Pass::Dgrad, &geometry, out, weight, grad_output))
     }
 
     fn accumulate(&self, into: Gradients, input: &Tensor, grad_output: &Tensor, scale: f64) -> Result<()> {

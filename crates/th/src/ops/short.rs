@@ -12,15 +12,18 @@ const LONGEST: usize = 1 << 12;
 /// Evaluates a formula if all operands are contiguous, of one type, and each the output or clear of it.
 /// Otherwise it gives `None`, having done nothing: the general path says what is wrong.
 #[inline]
-pub fn map_packed(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Option<()> {
+pub fn map_short(formula: &'static Formula, out: &Tensor, inputs: &[&Tensor], scalars: &[f64]) -> Option<()> {
     let kind = Some(out.kind()).filter(|kind| !kind.cuda && formula.output.is_none() && !out.is_empty())?;
-    let len = out.packed_len().filter(|&len| len <= LONGEST && formula.inputs.len() == inputs.len())?;
+    let len = out.contiguous_len().filter(|&len| len <= LONGEST && formula.inputs.len() == inputs.len())?;
     let locate = |x: &Tensor, span: &Span| Some(span.address(kind.dtype, x.offset(), len)? as *mut u8);
     let target = out.storage()?.write(0).ok()?;
     let mut run = Run { out: locate(out, &target)?, inputs: [std::ptr::null(); MAX_INPUTS], len, scalars };
     let mut held = [const { None }; MAX_INPUTS];
     for (index, input) in inputs.iter().enumerate() {
-        (input.kind() == kind && formula.inputs[index].1.is_none() && !input.is_empty() && input.packed_len()? == len)
+        (input.kind() == kind
+            && formula.inputs[index].1.is_none()
+            && !input.is_empty()
+            && input.contiguous_len()? == len)
             .then_some(())?;
         let span = match Arc::ptr_eq(input.storage()?, out.storage()?) {
             true => &target,
