@@ -87,14 +87,15 @@ end)
 
 t.test('an op that the report renames has the time of its kernels, and so has a recurrent layer', function()
    if cutorch.isStandIn() then t.skip('the stand-in has no kernels') end
-   local output = run('--profile', [[
+   local output, status = run('--profile', [[
       require 'cudnn'
       local x = torch.CudaTensor(4096, 4096):fill(1)
+      cutorch.synchronize()
       print((x / 3):sum())
-      print(cudnn.LSTM(64, 64):cuda():forward(x:view(-1, 512, 64):sub(1, 20)):sum())
+      print(cudnn.LSTM(64, 64, 1):cuda():forward(x:view(-1, 512, 64):sub(1, 20)):sum())
       print('by cuDNN', require('torch7rs.cudnn').serves(x))
    ]])
-   assert(row(output, '/ (GPU)')[6] > 0, output)
+   assert(status == 0 and row(output, '/ (GPU)')[6] > 0, output)
    if output:find('by cuDNN%s+true') then assert(row(output, 'cudnn.forward (GPU)')[6] > 0, output) end
 end)
 
