@@ -94,3 +94,18 @@ t.test('a loop that never synchronises goes on in little memory', function()
       print(total:mean())]]))
    t.contains(output, '6000')
 end)
+
+t.test('outputs that nobody reads stay unstored while a small input is filled row by row', function()
+   local net, x = nn.Sequential(), torch.randn(4, 6, 32, 32):cuda() -- too few channels to be copied to NHWC
+   for _ = 1, 30 do net:add(nn.SpatialConvolution(6, 6, 3, 3, 1, 1, 1, 1)):add(nn.Tanh()) end
+   -- The last op needs the input too, so that storing all that came before it would be the only other way to write it.
+   net = nn.Sequential():add(nn.ConcatTable():add(net):add(nn.Identity())):add(nn.CAddTable()):cuda()
+   collectgarbage()
+   local before = cutorch.memoryStats().allocated
+   for step = 1, 4 do
+      net:forward(x):sum()
+      for row = 1, 4 do x[row]:fill(step) end
+      local stored = (cutorch.memoryStats().allocated - before) / (4 * x:nElement())
+      assert(stored < 30, ('%g of 60 outputs at step %d'):format(stored, step))
+   end
+end)

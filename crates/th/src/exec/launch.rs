@@ -80,7 +80,7 @@ impl Launcher {
             }
             for Target { previous, is_partial, .. } in targets.iter().filter(|_| !op.was_launched.get()) {
                 if let Some(root) = previous.as_ref().filter(|previous| previous.is_pinned())
-                    && (*is_partial || self.recipes.is_too_large_to_pin(root))
+                    && !self.recipes.is_worth_pinning(root, *is_partial)
                     && self.detach(root)?
                 {
                     return Ok(true);

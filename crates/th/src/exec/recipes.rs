@@ -12,6 +12,8 @@ use std::rc::{Rc, Weak};
 
 const MOST_RECIPES: usize = 1 << 14;
 const LEAST_ALLOWANCE: usize = 64 << 20;
+/// A copy of so many bytes costs no more than its launch.
+const MOST_COPIED: usize = 1 << 20;
 /// They are reviewed after this many new ones. A value that is still resident at its second review becomes a root.
 const REVIEW_PERIOD: usize = 1 << 12;
 /// Values with no history keep their buffers in a least-recently-used cache, this many times the largest one's size.
@@ -131,9 +133,13 @@ impl Recipes {
         }
     }
 
-    /// Whether the recipes that need a root would hold more by pinning it than they are allowed.
-    pub fn is_too_large_to_pin(&self, root: &Value) -> bool {
-        root.bytes() > LEAST_ALLOWANCE && root.bytes() > self.allowance()
+    /// Whether the recipes that need a root should keep it through a write, which then takes another buffer. Otherwise
+    /// their values are stored first. A partial write has to copy the root, so that must be cheap and spare some work.
+    pub fn is_worth_pinning(&self, root: &Value, is_partial: bool) -> bool {
+        match is_partial {
+            true => root.bytes() <= MOST_COPIED && self.evicted().next().is_some(),
+            false => root.bytes() <= LEAST_ALLOWANCE || root.bytes() <= self.allowance(),
+        }
     }
 
     fn allowance(&self) -> usize {
