@@ -93,6 +93,16 @@ t.test('mixed sizes fit a card that is a quarter larger than their peak', functi
    t.contains(run('FAKE_MIB=1100', PICTURES), 'peak\t875')
 end)
 
+t.test('a tensor does not settle in the idle segment of a much larger one, which may be wanted again', function()
+   for _, large in ipairs{3500, 4400} do
+      t.contains(run('FAKE_MIB=8192', ([[
+         local large = torch.CudaByteTensor(%d * MiB):fill(1) -- it has no buffer while the op waits
+         local small = torch.CudaByteTensor(600 * MiB)
+         cutorch.synchronize()
+         print('fits', torch.CudaByteTensor(7500 * MiB - large:size(1) - small:size(1)):dim())]]):format(large)), 'fits')
+   end
+end)
+
 t.test('a step that repeats gets the same addresses, with no call to the driver', function()
    local output = run('FAKE_TRACE=1', [[
       local function step()

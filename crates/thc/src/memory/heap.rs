@@ -115,7 +115,7 @@ pub struct Heap {
     peak: usize,
     /// Bytes in segments.
     held: usize,
-    /// On a tight card, an idle segment is not cut if more than this would be left over, since that could not go back.
+    /// An idle segment is not cut if more than this would be left over, since that could not go back.
     pub most_stranded: Option<usize>,
 }
 

@@ -219,8 +219,7 @@ impl Gpu {
         let reserve = total / RESERVED_PART;
         let ceiling = (heaps.held() + free).saturating_sub(reserve);
         heaps.ceiling = Some(ceiling);
-        let is_tight = heaps.peak.max(heaps.allocated + size) > ceiling / 3 * 2;
-        heaps.of(owner).most_stranded = is_tight.then_some(reserve);
+        heaps.of(owner).most_stranded = Some(reserve);
         th::device::set_capacity((th::live_bytes(true) + ceiling).saturating_sub(heaps.allocated));
         Ok(free < segment_size(size) + reserve)
     }
