@@ -125,7 +125,7 @@ end)
 t.test('without cuDNN, a large convolution takes bounded scratch space', function()
    t.contains(run('CUTORCH_CUDNN=off', [[
       local layer = nn.SpatialConvolution(64, 4, 3, 3):cuda()
-      layer:forward(torch.CudaTensor(64, 128, 128):zero()) -- large enough to start cuBLAS
+      torch.mm(torch.CudaDoubleTensor{{1}}, torch.CudaDoubleTensor{{1}}):sum() -- starts cuBLAS
       local x = torch.CudaTensor(64, 2002, 2002):fill(1) -- its columns would take 9 GB
       layer.output:resize(4, 2000, 2000)
       local size = 2 ^ 20

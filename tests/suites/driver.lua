@@ -99,7 +99,8 @@ t.test('a tensor does not settle in the idle segment of a much larger one, which
          local large = torch.CudaByteTensor(%d * MiB):fill(1) -- it has no buffer while the op waits
          local small = torch.CudaByteTensor(600 * MiB)
          cutorch.synchronize()
-         print('fits', torch.CudaByteTensor(7500 * MiB - large:size(1) - small:size(1)):dim())]]):format(large)), 'fits')
+         local rest = torch.CudaByteTensor(7500 * MiB - large:size(1) - small:size(1))
+         print(rest:dim(), 'fits')]]):format(large)), '1\tfits')
    end
 end)
 
