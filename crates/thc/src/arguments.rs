@@ -1,6 +1,7 @@
 //! A kernel's argument: a struct that mirrors the kernel's own, field for field. Both are made of 8-byte words, so no
 //! padding has to be guessed, and the kernel's source asserts the size. Only a view for writing gives a `T*`.
 
+use std::borrow::Borrow;
 use std::marker::PhantomData;
 use th::{Layout, View, ViewMut};
 
@@ -78,23 +79,6 @@ macro_rules! arguments {
     )+};
 }
 
-/// A [`View`] or a [`ViewMut`].
-pub trait Operand {
-    fn view(&self) -> &View;
-}
-
-impl Operand for View {
-    fn view(&self) -> &View {
-        self
-    }
-}
-
-impl Operand for ViewMut {
-    fn view(&self) -> &View {
-        self
-    }
-}
-
 /// The address of the first element of a `V`. The default is null.
 pub struct Pointer<V>(usize, PhantomData<V>);
 
@@ -117,9 +101,9 @@ impl<V> Default for Pointer<V> {
     }
 }
 
-impl<V: Operand> Pointer<V> {
+impl<V: Borrow<View>> Pointer<V> {
     pub fn to(operand: &V) -> Self {
-        Self(operand.view().address(), PhantomData)
+        Self(operand.borrow().address(), PhantomData)
     }
 
     pub fn or_null(operand: Option<&V>) -> Self {
@@ -148,9 +132,9 @@ arguments! {
     }
 }
 
-impl<V: Operand> Elements<V> {
+impl<V: Borrow<View>> Elements<V> {
     pub fn of(operand: &V) -> Self {
-        Self { base: Pointer::to(operand), layout: operand.view().merged() }
+        Self { base: Pointer::to(operand), layout: operand.borrow().merged() }
     }
 
     pub fn rank(&self) -> usize {
@@ -158,15 +142,15 @@ impl<V: Operand> Elements<V> {
     }
 }
 
-impl<V: Operand> Lines<V> {
+impl<V: Borrow<View>> Lines<V> {
     /// The lines that start at these `(size, stride)` pairs from the operand's first element.
     pub fn new(operand: &V, starts: impl Iterator<Item = (usize, usize)>, step: usize) -> Self {
         Self { firsts: Elements { base: Pointer::to(operand), layout: Layout::merge(starts) }, step }
     }
 
     pub fn along(operand: &V, dim: usize) -> Self {
-        let others = operand.view().dims().enumerate().filter(|&(other, _)| other != dim).map(|(_, pair)| pair);
-        Self::new(operand, others, operand.view().strides()[dim])
+        let others = operand.borrow().dims().enumerate().filter(|&(other, _)| other != dim).map(|(_, pair)| pair);
+        Self::new(operand, others, operand.borrow().strides()[dim])
     }
 
     pub fn rank(&self) -> usize {

@@ -3,8 +3,9 @@
 
 use crate::Layers;
 use crate::vectors;
+use std::borrow::Borrow;
 use th::{DType, Result, View, ViewMut};
-use thc::arguments::{Argument, FastDivmod, Operand, Pointer, Ptr, PtrMut};
+use thc::arguments::{Argument, FastDivmod, Pointer, Ptr, PtrMut};
 use thc::kernel::{Module, THREADS, WARP, fit_32_bits};
 use thc::{arguments, module, template};
 use thnn::batch_norm::{self, BatchNormKernels, Extents, Statistics, Totals};
@@ -70,9 +71,9 @@ arguments! {
     }
 }
 
-impl<V: Operand> PerChannel<V> {
+impl<V: Borrow<View>> PerChannel<V> {
     fn new(values: Option<&V>) -> Self {
-        let view = values.map(V::view);
+        let view = values.map(V::borrow);
         Self {
             first: Pointer::or_null(values),
             step: view.filter(|view| view.rank() == 1).map_or(1, |view| view.strides()[0]),

@@ -3,9 +3,10 @@
 
 use crate::Layers;
 use crate::vectors;
+use std::borrow::Borrow;
 use th::device::Reduction;
 use th::{Backend, Result, View, ViewMut};
-use thc::arguments::{FastDivmod, Operand, Pointer, Ptr, PtrMut};
+use thc::arguments::{FastDivmod, Pointer, Ptr, PtrMut};
 use thc::kernel::{INDEX32_LIMIT, Module, THREADS, fit_32_bits};
 use thc::{arguments, module, template};
 use thnn::window::{self, Direction, Geometry, Numbering, Rule, WindowKernels};
@@ -93,7 +94,7 @@ fn is_whole(geometry: &Geometry) -> bool {
 }
 
 impl Layers {
-    fn launch_windows<Indices: Operand>(
+    fn launch_windows<Indices: Borrow<View>>(
         &self,
         (path, direction): (&'static str, Direction),
         out: &ViewMut,
@@ -102,13 +103,13 @@ impl Layers {
         indexed: Option<(&Indices, &Numbering)>,
     ) -> Result<()> {
         let (indices, by) = indexed.unzip();
-        let views = &[&**out, source, indices.map_or(source, Indices::view)];
+        let views = &[&**out, source, indices.map_or(source, Indices::borrow)];
         let Geometry { rule, rank, outer, axes, inner } = *geometry;
         let (inputs, outputs) = (axes.map(|axis| axis.input), axes.map(|axis| axis.output));
         let (written, read) = if direction == Direction::Forward { (outputs, inputs) } else { (inputs, outputs) };
         let plane = |sizes: [usize; 3]| sizes.iter().product::<usize>() * inner;
         assert!(out.len() == outer * plane(written) && source.len() == outer * plane(read));
-        assert!(indices.is_none_or(|indices| indices.view().len() == outer * plane(outputs)));
+        assert!(indices.is_none_or(|indices| indices.borrow().len() == outer * plane(outputs)));
 
         let adjacent = vectors::width(views, inner).min(if by.is_some() { INDEXED_PLANES } else { PLANES });
         let width = if adjacent > 1 { adjacent } else { PLANES.min(1 << outer.trailing_zeros()) };

@@ -162,12 +162,12 @@ impl Gpu {
 
     #[inline]
     pub(crate) fn block(&'static self, bytes: usize, owner: Owner) -> Result<Box<dyn Memory>> {
-        let mut heaps = lock(&self.pool_of(owner).0);
-        if owner.is_some() && heaps.allocated + block_size(bytes) > self.most_allocated {
+        let (size, mut heaps) = (block_size(bytes), lock(&self.pool_of(owner).0));
+        if owner.is_some() && heaps.allocated + size > self.most_allocated {
             drop(heaps);
             return Err(self.shortage(bytes));
         }
-        match heaps.reuse(owner, block_size(bytes)) {
+        match heaps.reuse(owner, size) {
             Some(id) => Ok(heaps.hand_out(self, owner, id)),
             None => {
                 drop(heaps);

@@ -9,10 +9,11 @@ pub use cusparse::Products;
 
 use crate::Layers;
 use cusparse::{Matrix, Task};
+use std::borrow::Borrow;
 use th::device::Scan;
 use th::ops::{self, MatrixOrder, Ranked};
 use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure};
-use thc::arguments::{Argument, Operand, Pointer, Ptr, PtrMut, Words};
+use thc::arguments::{Argument, Pointer, Ptr, PtrMut, Words};
 use thc::fault::Fault;
 use thc::kernel::{Module, THREADS};
 use thc::{Gpu, arguments, module, template};
@@ -91,10 +92,10 @@ arguments! {
     }
 }
 
-impl<V: Operand> Strided<V> {
+impl<V: Borrow<View>> Strided<V> {
     /// A vector is one column.
     fn new(matrix: Option<&V>) -> Self {
-        let stride = |dim| matrix.and_then(|matrix| matrix.view().strides().get(dim).copied()).unwrap_or(0);
+        let stride = |dim| matrix.and_then(|matrix| matrix.borrow().strides().get(dim).copied()).unwrap_or(0);
         Self { first: Pointer::or_null(matrix), down: stride(0), across: stride(1) }
     }
 }
