@@ -2,6 +2,7 @@
 -- An object's metatable is its class, and a class's metatable is its parent. Scripts see a class twice: as that
 -- metatable, and as a callable constructor table, published under the class's dotted name, that forwards to it.
 -- Operators are inherited through methods named like `__add__`, since Lua does not inherit metamethods.
+local compat = require 'torch.compat'
 local identity = require('torch7rs.sharing').identity
 local rawmetatable = debug.getmetatable
 
@@ -114,14 +115,17 @@ local function addToRegistry(name, class)
    registry[name], registry[class] = class, name
 end
 
--- The table that the package part of a dotted name refers to.
-local function packageOf(name)
-   local home = _G
-   for part in name:gmatch('([^.]*)%.') do
-      home = home[part]
-      if type(home) ~= 'table' then error(('cannot define %s: package %s is not loaded'):format(name, part), 0) end
+-- Puts a value under the last part of a dotted name: in `home`, or else in the package that the other parts name.
+local function publish(name, value, home)
+   local packages = name:match('^.*%.') or ''
+   if not home then
+      home = _G
+      for part in packages:gmatch('([^.]*)%.') do
+         home = home[part]
+         if type(home) ~= 'table' then error(('cannot define %s: package %s is not loaded'):format(name, part), 0) end
+      end
    end
-   return home
+   rawset(home, name:sub(#packages + 1), value)
 end
 
 local function constructorTable(class, new)
@@ -143,7 +147,7 @@ local function register(name, class, parentName, home)
    end
    if class.new then
       class.__constructor = constructorTable(class, class.new)
-      rawset(home or packageOf(name), name:match('[^.]*$'), class.__constructor)
+      publish(name, class.__constructor, home)
    end
 
    class.__typename = name
@@ -170,7 +174,7 @@ functions.typename, functions.type, functions.isequal = typename, typeOf, isequa
 -- The constructor goes into the table `home`, or else into the package that `name` starts with.
 function functions.class(name, parentName, home)
    if type(parentName) == 'table' and home == nil then parentName, home = nil, parentName end
-   local class = {}
+   local class = compat.newTable(0, 32) -- `register` alone adds some twenty fields
    function class.__factory() return setmetatable({}, class) end
    function class.new(...)
       local object = setmetatable({}, class)
