@@ -46,6 +46,11 @@ impl<T: Copy> ReadCell<T> {
         // SAFETY: the wrapper is transparent.
         unsafe { std::slice::from_raw_parts(cells.as_ptr().cast(), cells.len()) }
     }
+
+    #[inline(always)]
+    pub fn from_mut(values: &mut [T]) -> &[Self] {
+        Self::from_cells(Cell::from_mut(values).as_slice_of_cells())
+    }
 }
 
 /// Elements to read. Every offset of the layout, counted from `address`, lies in the buffer.
@@ -69,7 +74,7 @@ pub struct View {
     dtype: DType,
     place: Place,
     addressable: bool,
-    pub(crate) pageable: bool,
+    pageable: bool,
     layout: Layout,
     pub(crate) buffer: Option<Arc<Buffer>>,
 }
@@ -134,18 +139,19 @@ impl ViewMut {
 }
 
 impl View {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(
         span: Span,
         place: Place,
         addressable: bool,
+        pageable: bool,
         dtype: DType,
         offset: usize,
-        layout: Layout,
+        layout: &Layout,
     ) -> Result<Self> {
-        check_bounds(offset, &layout, span.len)?;
+        check_bounds(offset, layout, span.len)?;
         let address = span.address(dtype, offset.min(span.len), 0).unwrap_or(0);
-        Ok(Self { address, dtype, place, addressable, pageable: false, layout, buffer: span.buffer })
+        Ok(Self { address, dtype, place, addressable, pageable, layout: layout.clone(), buffer: span.buffer })
     }
 
     /// The same in a buffer of our own, for a layout that was checked when its op was queued.

@@ -15,7 +15,7 @@ impl Span {
 
     #[inline]
     pub fn view(self, device: Device, dtype: DType, offset: usize, layout: Layout) -> Result<View> {
-        View::new(self, device.place(), device.is_addressable(), dtype, offset, layout)
+        View::new(self, device.place(), device.is_addressable(), false, dtype, offset, &layout)
     }
 }
 

@@ -86,9 +86,8 @@ impl Tensor {
     fn access(&self, accessor: impl FnOnce(&Storage, usize) -> Result<Span>) -> Result<View> {
         let storage = self.filled_storage()?;
         let span = accessor(storage, self.offset.saturating_add(self.extent()))?;
-        let mut view = span.view(storage.device(), self.dtype(), self.offset, self.layout.clone())?;
-        view.pageable = storage.is_pageable();
-        Ok(view)
+        let (device, is_pageable) = (storage.device(), storage.is_pageable());
+        View::new(span, device.place(), device.is_addressable(), is_pageable, self.dtype(), self.offset, self)
     }
 
     /// What `pack` gives, which depends only on this tensor and the packing, and is not to be written. It may come
