@@ -33,6 +33,25 @@ t.test('products of whole numbers are exact at any size and in any layout', func
    end
 end)
 
+t.test('a product of whole or partial vectors writes its result alone, and reads it only if beta asks', function()
+   local function wholeNumbers(rows, columns) return torch.LongTensor(rows, columns):random(7):add(-4) end
+   local function check(class, m, n, k, beta, alpha)
+      local a, b, frame = wholeNumbers(m, k), wholeNumbers(k, n), wholeNumbers(m + 2, n + 20)
+      local got, inside = frame:type(class), {{2, m + 1}, {3, n + 2}}
+      if beta == 0 then got[inside] = 0 / 0 end
+      got[inside]:addmm(beta, alpha, a:type(class), b:type(class))
+      frame[inside]:addmm(beta, alpha, a, b)
+      assert(got:equal(frame:type(class)), ('%d x %d x %d in a %s'):format(m, n, k, class))
+   end
+   for _, class in ipairs(CLASSES) do
+      for n = 8, 66 do check(class, 19, n, 11, n % 3, 1 + n % 2) end
+      -- More rows than a band has, and more terms than a chain, a panel, or sums in their own type have.
+      for _, sizes in ipairs{{150, 16, 30}, {24, 32, 129}, {24, 8, 500}, {16, 21, 1100}, {16, 16, 4200}} do
+         for beta = 0, 2 do check(class, sizes[1], sizes[2], sizes[3], beta, 2 - beta % 2) end
+      end
+   end
+end)
+
 t.test('no pass depends on the number of threads', function()
    for _, row in ipairs{
       {nn.SpatialConvolution(32, 32, 3, 3), 2, 32, 70, 70},
@@ -43,6 +62,7 @@ t.test('no pass depends on the number of threads', function()
       {nn.SpatialFullConvolution(64, 24, 4, 4, 2, 2, 1, 1), 3, 64, 14, 14},
       {nn.SpatialFullConvolution(64, 3, 4, 4, 2, 2, 3, 3), 2, 64, 40, 40},
       {nn.SpatialBatchNormalization(30), 4, 30, 25, 25},
+      {nn.Linear(300, 70), 61, 300},
       {nn.Linear(5000, 300), 40, 5000},
       {nn.Linear(5000, 300), 7, 5000},
       {nn.Linear(5000, 300), 3, 5000},

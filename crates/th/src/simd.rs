@@ -8,9 +8,16 @@
 use crate::Float;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
+use std::ops::Range;
 
 /// In any [`Vector`].
 pub const MOST_LANES: usize = 16;
+
+/// The mask that names these lanes.
+#[inline(always)]
+pub fn mask_of(lanes: Range<usize>) -> u32 {
+    ((1u64 << lanes.end) - (1u64 << lanes.start)) as u32
+}
 
 /// At least four floats or doubles. Only [`Lane::dispatch`] names these types, so their instructions exist.
 pub trait Vector: Copy {
@@ -19,6 +26,7 @@ pub trait Vector: Copy {
 
     fn splat(value: Self::Item) -> Self;
     fn plus(self, other: Self) -> Self;
+    fn times(self, other: Self) -> Self;
     /// `self * factor + term`, fused where the processor can.
     fn mul_add(self, factor: Self, term: Self) -> Self;
     /// The even and the odd lanes of `self` followed by `other`.
@@ -29,6 +37,10 @@ pub trait Vector: Copy {
     /// # Safety
     /// Those lanes are readable. The others need not exist.
     unsafe fn load_masked(from: *const Self::Item, mask: u32) -> Self;
+
+    /// # Safety
+    /// The lanes whose bit is set in `mask` are writable. The others need not exist.
+    unsafe fn store_masked(self, to: *mut Self::Item, mask: u32);
 
     /// # Safety
     /// All lanes are readable.
@@ -166,6 +178,11 @@ impl<T: Float, const N: usize> Vector for Portable<T, N> {
     }
 
     #[inline(always)]
+    fn times(self, other: Self) -> Self {
+        Self(std::array::from_fn(|lane| self.0[lane] * other.0[lane]))
+    }
+
+    #[inline(always)]
     fn mul_add(self, factor: Self, term: Self) -> Self {
         Self(std::array::from_fn(|lane| self.0[lane] * factor.0[lane] + term.0[lane]))
     }
@@ -182,11 +199,20 @@ impl<T: Float, const N: usize> Vector for Portable<T, N> {
         let read = |lane| unsafe { *from.wrapping_add(lane) };
         Self(std::array::from_fn(|lane| if mask >> lane & 1 == 1 { read(lane) } else { T::ZERO }))
     }
+
+    #[inline(always)]
+    unsafe fn store_masked(self, to: *mut T, mask: u32) {
+        for lane in (0..N).filter(|lane| mask >> lane & 1 == 1) {
+            // SAFETY: the caller vouches for this lane.
+            unsafe { *to.add(lane) = self.0[lane] };
+        }
+    }
 }
 
 macro_rules! registers {
-    ($($name:ident($register:ty) of $item:ty: $splat:ident $add:ident $fma:ident,
-       |$a:ident, $b:ident| $unzip:expr, |$from:ident, $mask:ident| $load:expr;)+) => {$(
+    ($($name:ident($register:ty) of $item:ty: $splat:ident $add:ident $mul:ident $fma:ident,
+       |$a:ident, $b:ident| $unzip:expr,
+       |$mask:ident| $native_mask:expr, |$at:ident, $value:ident| $load:expr, $store:expr;)+) => {$(
         #[cfg(target_arch = "x86_64")]
         #[derive(Clone, Copy)]
         #[repr(transparent)]
@@ -209,6 +235,12 @@ macro_rules! registers {
             }
 
             #[inline(always)]
+            fn times(self, other: Self) -> Self {
+                // SAFETY: likewise.
+                Self(unsafe { $mul(self.0, other.0) })
+            }
+
+            #[inline(always)]
             fn mul_add(self, factor: Self, term: Self) -> Self {
                 // SAFETY: likewise.
                 Self(unsafe { $fma(self.0, factor.0, term.0) })
@@ -223,46 +255,56 @@ macro_rules! registers {
             }
 
             #[inline(always)]
-            unsafe fn load_masked($from: *const $item, $mask: u32) -> Self {
+            unsafe fn load_masked($at: *const $item, $mask: u32) -> Self {
                 // SAFETY: likewise, and the caller vouches for the lanes that are read.
-                Self(unsafe { $load })
+                Self(unsafe {
+                    let $mask = $native_mask;
+                    $load
+                })
+            }
+
+            #[inline(always)]
+            unsafe fn store_masked(self, $at: *mut $item, $mask: u32) {
+                // SAFETY: likewise, for those that are written.
+                unsafe {
+                    let ($mask, $value) = ($native_mask, self.0);
+                    $store
+                }
             }
         }
     )+};
 }
 
 registers! {
-    F32x16(__m512) of f32: _mm512_set1_ps _mm512_add_ps _mm512_fmadd_ps,
+    F32x16(__m512) of f32: _mm512_set1_ps _mm512_add_ps _mm512_mul_ps _mm512_fmadd_ps,
         |a, b| {
             let even = _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
             let odd = _mm512_add_epi32(even, _mm512_set1_epi32(1));
             [_mm512_permutex2var_ps(a, even, b), _mm512_permutex2var_ps(a, odd, b)]
         },
-        |from, mask| _mm512_maskz_loadu_ps(mask as u16, from);
-    F64x8(__m512d) of f64: _mm512_set1_pd _mm512_add_pd _mm512_fmadd_pd,
+        |mask| mask as u16,
+        |at, value| _mm512_maskz_loadu_ps(mask, at), _mm512_mask_storeu_ps(at, mask, value);
+    F64x8(__m512d) of f64: _mm512_set1_pd _mm512_add_pd _mm512_mul_pd _mm512_fmadd_pd,
         |a, b| {
             let even = _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14);
             let odd = _mm512_add_epi64(even, _mm512_set1_epi64(1));
             [_mm512_permutex2var_pd(a, even, b), _mm512_permutex2var_pd(a, odd, b)]
         },
-        |from, mask| _mm512_maskz_loadu_pd(mask as u8, from);
+        |mask| mask as u8,
+        |at, value| _mm512_maskz_loadu_pd(mask, at), _mm512_mask_storeu_pd(at, mask, value);
     // AVX2 shuffles within halves, and takes each lane's mask from its sign bit.
-    F32x8(__m256) of f32: _mm256_set1_ps _mm256_add_ps _mm256_fmadd_ps,
+    F32x8(__m256) of f32: _mm256_set1_ps _mm256_add_ps _mm256_mul_ps _mm256_fmadd_ps,
         |a, b| {
             let (low, high) = (_mm256_permute2f128_ps::<0x20>(a, b), _mm256_permute2f128_ps::<0x31>(a, b));
             [_mm256_shuffle_ps::<0x88>(low, high), _mm256_shuffle_ps::<0xdd>(low, high)]
         },
-        |from, mask| {
-            let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
-            _mm256_maskload_ps(from, _mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), to_sign))
-        };
-    F64x4(__m256d) of f64: _mm256_set1_pd _mm256_add_pd _mm256_fmadd_pd,
+        |mask| _mm256_sllv_epi32(_mm256_set1_epi32(mask as i32), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24)),
+        |at, value| _mm256_maskload_ps(at, mask), _mm256_maskstore_ps(at, mask, value);
+    F64x4(__m256d) of f64: _mm256_set1_pd _mm256_add_pd _mm256_mul_pd _mm256_fmadd_pd,
         |a, b| {
             let (low, high) = (_mm256_permute2f128_pd::<0x20>(a, b), _mm256_permute2f128_pd::<0x31>(a, b));
             [_mm256_unpacklo_pd(low, high), _mm256_unpackhi_pd(low, high)]
         },
-        |from, mask| {
-            let to_sign = _mm256_setr_epi64x(63, 62, 61, 60);
-            _mm256_maskload_pd(from, _mm256_sllv_epi64(_mm256_set1_epi64x(mask.into()), to_sign))
-        };
+        |mask| _mm256_sllv_epi64(_mm256_set1_epi64x(mask.into()), _mm256_setr_epi64x(63, 62, 61, 60)),
+        |at, value| _mm256_maskload_pd(at, mask), _mm256_maskstore_pd(at, mask, value);
 }

@@ -123,8 +123,8 @@ pub unsafe trait Backend: Any + Send + Sync {
         kept: usize,
     ) -> Result<()>;
 
-    /// `out = beta * out + alpha * a * b` for each of a batch: the views are 3-D, and each matrix is
-    /// row-major or column-major. With `beta` 0, `out` is not read.
+    /// `out = beta * out + alpha * a * b` for each of a batch: the views are 3-D, or on the host maybe 2-D,
+    /// and each matrix is row-major or column-major. With `beta` 0, `out` is not read.
     fn gemm(&self, out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()>;
 
     /// Gives the error that [`Self::gemm`] would, for want of a library or an element type, while the call is at hand.

@@ -5,7 +5,6 @@ use super::{Recorder, copy, mapped, sum};
 use crate::exec::{Kernel, ReadSlot, Views, WriteSlot};
 use crate::program::Program;
 use crate::{Device, Layout, Result, Shape, Tensor, ensure};
-use std::borrow::Cow;
 
 /// Row-major or column-major, with the leading dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,9 +14,10 @@ pub enum MatrixOrder {
 }
 
 impl MatrixOrder {
-    /// For the last two of three dimensions, if BLAS can address them.
-    pub fn of(batch: &Layout) -> Option<Self> {
-        let (&[_, rows, columns], &[_, down, across]) = (batch.sizes(), batch.strides()) else { return None };
+    /// For the last two dimensions, if BLAS can address them.
+    #[inline]
+    pub fn of(layout: &Layout) -> Option<Self> {
+        let (&[rows, columns], &[down, across]) = (layout.sizes().last_chunk()?, layout.strides().last_chunk()?);
         let step = |lines: usize, between: usize, len: usize, within: usize| {
             let between = if lines == 1 { len } else { between };
             ((within == 1 || len == 1) && between >= len).then_some(between)
@@ -54,7 +54,6 @@ impl Kernel for Gemm {
 
 /// [`gemm`], in two parts along the longest of its four sizes.
 fn gemm_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
-    let (a, b) = (a.apart_from(out)?, b.apart_from(out)?);
     // Each size, with the dimension that it is in `out`, `a` and `b`.
     let sizes = [
         (a.sizes()[0], [Some(0), Some(0), Some(0)]),
@@ -66,8 +65,17 @@ fn gemm_by_halves(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -
     [(0, size / 2), (size / 2, size - size / 2)].into_iter().try_for_each(|(start, len)| {
         let part = |x: &Tensor, dim: Option<usize>| dim.map_or(Ok(x.clone()), |dim| x.narrow(dim, start, len));
         let beta = if start > 0 && dims[0].is_none() { 1.0 } else { beta };
-        gemm(&part(out, dims[0])?, beta, alpha, &part(&a, dims[1])?, &part(&b, dims[2])?)
+        gemm(&part(out, dims[0])?, beta, alpha, &part(a, dims[1])?, &part(b, dims[2])?)
     })
+}
+
+/// `[batch, rows, columns]` of a batch of matrices, or of a lone one.
+pub(crate) fn batch_sizes(x: &Layout) -> Option<[usize; 3]> {
+    match *x.sizes() {
+        [rows, columns] => Some([1, rows, columns]),
+        [batch, rows, columns] => Some([batch, rows, columns]),
+        _ => None,
+    }
 }
 
 /// `out = beta * out + alpha * a * b` over batches of matrices that have their sizes already.
@@ -75,8 +83,12 @@ pub fn gemm(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Resu
     let fits = matches!((out.sizes(), a.sizes(), b.sizes()), (&[h, m, n], &[i, rows, k], &[j, inner, columns])
         if (h, h, m, n, k) == (i, j, rows, columns, inner));
     ensure!(fits, "size mismatch, cannot multiply {} by {} into {}", a.shape(), b.shape(), out.shape());
+    multiply(out.device_with([a, b])?, out, beta, alpha, &*a.apart_from(out)?, &*b.apart_from(out)?)
+}
+
+/// [`gemm`], once sizes and devices agree and no factor overlaps the result. On the host they may be lone matrices.
+fn multiply(device: Device, out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
     ensure!(a.kind() == out.kind() && b.kind() == out.kind(), "expected every tensor to be a {}Tensor", out.kind());
-    let device = out.device_with([a, b])?;
     let longest = if out.kind().cuda { LONGEST_ON_GPU } else { usize::MAX };
     if [a, b].iter().any(|factor| factor.sizes().iter().any(|&size| size > longest)) {
         return gemm_by_halves(out, beta, alpha, a, b);
@@ -84,18 +96,24 @@ pub fn gemm(out: &Tensor, beta: f64, alpha: f64, a: &Tensor, b: &Tensor) -> Resu
     let unfit = |x: &Tensor| {
         MatrixOrder::of(x).is_none_or(|(MatrixOrder::Rows(step) | MatrixOrder::Columns(step))| step > longest)
     };
-    device.check_gemm(out.dtype(), [out.sizes()[0], out.sizes()[1], out.sizes()[2], a.sizes()[2]])?;
-    let (a, b) = (a.copied_if(unfit(a) || a.may_overlap(out))?, b.copied_if(unfit(b) || b.may_overlap(out))?);
-    let target = out.copied_if(unfit(out) || out.sizes()[0] > 1 && out.may_repeat())?;
-    if out.kind().cuda {
-        let (mut op, multiplies) = (Recorder::new(device), out.len().saturating_mul(a.sizes()[2]));
-        let (a, b) = (op.read(&a)?, op.read(&b)?);
-        let out = if beta == 0.0 { op.overwrite(&target) } else { op.update(&target) }?;
-        op.run(multiplies, Gemm { device, out, beta, alpha, a, b })?;
-    } else {
-        device.gemm(&target.write()?, beta, alpha, &a.read()?, &b.read()?)?;
+    if unfit(a) {
+        return multiply(device, out, beta, alpha, &a.duplicate()?, b);
     }
-    if let Cow::Owned(result) = target { copy(out, &result) } else { Ok(()) }
+    if unfit(b) {
+        return multiply(device, out, beta, alpha, a, &b.duplicate()?);
+    }
+    if unfit(out) || out.rank() == 3 && out.sizes()[0] > 1 && out.may_repeat() {
+        let target = out.duplicate()?;
+        return multiply(device, &target, beta, alpha, a, b).and_then(|()| copy(out, &target));
+    }
+    if !out.kind().cuda {
+        return device.gemm(&out.write()?, beta, alpha, &a.read()?, &b.read()?);
+    }
+    device.check_gemm(out.dtype(), [out.sizes()[0], out.sizes()[1], out.sizes()[2], a.sizes()[2]])?;
+    let (mut op, multiplies) = (Recorder::new(device), out.len().saturating_mul(a.sizes()[2]));
+    let (a, b) = (op.read(a)?, op.read(b)?);
+    let out = if beta == 0.0 { op.overwrite(out) } else { op.update(out) }?;
+    op.run(multiplies, Gemm { device, out, beta, alpha, a, b })
 }
 
 #[derive(Clone, Copy)]
@@ -134,8 +152,12 @@ impl Product {
             ranks.0,
             ranks.1
         );
-        let (left, right) = (a.with_units(in_a), b.with_units(in_b));
-        let (l, r) = (left.sizes(), right.sizes());
+        // The host takes matrices as they are, which saves a small product a tenth of its time.
+        let is_lone = matches!(self, Self::MatrixMatrix) && !out.kind().cuda;
+        let grown = |x: &Tensor, units| (!is_lone).then(|| x.with_units(units));
+        let (left, right) = (grown(a, in_a), grown(b, in_b));
+        let (left, right) = (left.as_ref().unwrap_or(a), right.as_ref().unwrap_or(b));
+        let (l, r) = (batch_sizes(left).expect("ranks were checked"), batch_sizes(right).expect("ranks were checked"));
         ensure!(
             (l[0], l[2]) == (r[0], r[1]),
             "size mismatch, expected inner sizes to agree, got {shape_a} and {shape_b}"
@@ -153,20 +175,22 @@ impl Product {
                 Shape(sizes)
             );
         }
-        out.resize_on(a.device_with([b])?, sizes)?;
+        let device = a.device_with([b])?;
+        out.resize_on(device, sizes)?;
         let (left, right) = (left.apart_from(out)?, right.apart_from(out)?);
         let mut beta = 0.0;
         if let Some((scale, start)) = addend.filter(|addend| addend.0 != 0.0) {
             copy(out, start)?;
             beta = scale;
         }
-        let out = out.with_units(in_out);
+        let grown = grown(out, in_out);
+        let out = grown.as_ref().unwrap_or(out);
         if let (Self::BatchSum, &[batch, m, k]) = (self, left.sizes()) {
             // The matrices of one factor side by side, times those of the other in a stack.
             let wide = left.transpose(0, 1)?.contiguous()?.view(&[1, m, batch * k])?;
-            return gemm(&out, beta, alpha, &wide, &right.contiguous()?.view(&[1, batch * k, out.sizes()[2]])?);
+            return gemm(out, beta, alpha, &wide, &right.contiguous()?.view(&[1, batch * k, out.sizes()[2]])?);
         }
-        gemm(&out, beta, alpha, &left, &right)
+        multiply(device, out, beta, alpha, &left, &right)
     }
 }
 

@@ -256,7 +256,7 @@ impl Sparse for Layers {
         let (depth, room) = (source.sizes()[0], rounded_up(entries.values.len()));
         ensure!(depth.max(height) <= i32::MAX as usize, "cuSPARSE takes sizes below 2^31, got {height}x{depth}");
         // cuSPARSE reads a tall source slowly unless it lies by rows, so the rows that are needed are picked out.
-        let major = |matrix: &Tensor| MatrixOrder::of(&*matrix.unsqueeze(0).ok()?).filter(|_| matrix.dtype() == dtype);
+        let major = |matrix: &Tensor| MatrixOrder::of(matrix).filter(|_| matrix.dtype() == dtype);
         let gathers = depth > room && !matches!(major(source), Some(MatrixOrder::Rows(_)));
         let source = if gathers || major(source).is_some() { source.clone() } else { source.converted(dtype, gpu)? };
 

@@ -8,13 +8,12 @@ mod subpixel;
 mod sweep;
 
 use crate::convolution::{Geometry, Pass, Problem};
-use patch::{Span, Tiling, evenly};
-use std::cell::Cell;
+use patch::{Span, Tiling};
 use std::ops::Range;
 use std::slice::Chunks;
 use sweep::Sweep;
 use th::cpu::gemm::{
-    self, COLUMNS, Finish, Footprint, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room, pitch_for, scatter,
+    self, COLUMNS, Finish, Footprint, MULTIPLIES_PER_OP, Terms, evenly, for_each_block, panel_room, pitch_for, scatter,
 };
 use th::cpu::threads;
 use th::ops::formulas::CADD;
@@ -119,9 +118,10 @@ impl<T: Lane> Correlation<T> {
                         0 => None,
                         _ => Some(runs.footprint(&source[(first + groups) * plane..], plane, depth.min(rest))),
                     };
+                    let group_strides = [group_stride, pitch];
                     let terms =
-                        Terms { a, row_stride, groups, group_strides: [group_stride, pitch], offsets, peels, next };
-                    let finish = Finish { store: &mut store, target: target.as_ref() };
+                        Terms { a, row_stride, groups, group_strides, offsets, peels, next, ..Terms::default() };
+                    let finish = Finish { store: &mut store, epilogue: None, target: target.as_ref() };
                     block.multiply(rows.len(), tile.stretch(), &terms, (rest == 0).then_some(finish));
                 }
             }
@@ -205,7 +205,7 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Opti
             let starts =
                 (0..channels.len()).flat_map(|channel| stretches.iter().map(move |tap| channel * patch_pitch + tap[1]));
             let starts: Vec<_> = starts.skip(first % taps).take(columns.len()).collect();
-            let patches = ReadCell::from_cells(Cell::from_mut(patches).as_slice_of_cells());
+            let patches = ReadCell::from_mut(patches);
             gemm::transpose(block.panel.reserve(tile.stretch() * pitch), pitch, patches, &starts, tile.stretch());
 
             let spans = tile.spans([0; 3], outputs);
@@ -214,9 +214,8 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Opti
                 offsets.extend((0..span.len).map(|at| [span.offset - corner + at, (span.column + at) * pitch]));
             }
             let a = &gradient.cells()[rows.start * row_stride + corner..];
-            let terms =
-                Terms { a, row_stride, groups: 1, group_strides: [0, 0], offsets: &offsets, peels: false, next: None };
-            let finish = Finish { store: &mut store, target: Some(&target) };
+            let terms = Terms { a, row_stride, groups: 1, offsets: &offsets, ..Terms::default() };
+            let finish = Finish { store: &mut store, epilogue: None, target: Some(&target) };
             block.multiply(rows.len(), columns.len(), &terms, (index + 1 == own.end).then_some(finish));
         }
     });

@@ -6,7 +6,7 @@
 
 use super::sweep::{Sweep, Tap};
 use std::ops::Range;
-use th::cpu::gemm::{Runs, pitch_for};
+use th::cpu::gemm::{Runs, evenly, pitch_for};
 use th::simd::{Lane, MOST_LANES};
 
 /// The copies along one axis.
@@ -34,11 +34,6 @@ impl Copies {
         }
         copies
     }
-}
-
-/// The size of equal parts of `len`, which are at most `most`.
-pub fn evenly(len: usize, most: usize) -> usize {
-    len.div_ceil(len.div_ceil(most.max(1)))
 }
 
 pub struct Tiling<'a> {

@@ -2,17 +2,29 @@
 #![allow(unsafe_code)]
 #![allow(clippy::needless_range_loop)] // These loops are unrolled, and their arrays become registers.
 
+use super::epilogue::Epilogue;
 use crate::Number;
 use crate::simd::{Kernel, Lane, Vector, prefetch_far};
 use std::slice::Chunks;
 
-/// The most terms that a register sums, and the most such chains that are added in their own type. A term thus meets at most 128 + 32 roundings,
-/// which in floats is 9.6e-6 of its magnitude.
+/// The most terms that a register sums, and the most such chains that are added in their own type. A term thus meets at
+/// most 128 + 32 roundings, which in floats is 9.6e-6 of its magnitude.
 pub const CHAIN: usize = 128;
 pub const MOST_CHAINS: usize = 32;
-/// The terms in a turn of the unrolled loop. With nine, each load of a 3x3 convolution has a constant stride, which the
-/// processor's prefetcher follows.
-const UNROLL: usize = 9;
+/// The terms in a turn of the unrolled loop. A chain is whole turns.
+const UNROLL: usize = 8;
+
+/// Does something with each sum of a `ROWS` x `WIDE` tile. A closure would not be compiled for the widest vectors.
+macro_rules! each_register {
+    ($row:ident, $column:ident => $action:expr) => {
+        for $row in 0..ROWS {
+            for $column in 0..WIDE {
+                $action;
+            }
+        }
+    };
+}
+pub(super) use each_register;
 
 /// One step of the sums: where its factors lie from the start of a row of `a`, and from the first column of `b`.
 #[derive(Clone, Copy)]
@@ -73,6 +85,8 @@ pub struct Band<'a, T> {
     pub pitch: usize,
     /// Whether the sums are added to `c`, or else replace it.
     pub adds: bool,
+    /// If there is one, the final sums go there and not to `c`.
+    pub epilogue: Option<Epilogue<'a, T>>,
     /// Addresses to prefetch, a chunk in each turn.
     pub ahead: Chunks<'a, usize>,
 }
@@ -80,7 +94,7 @@ pub struct Band<'a, T> {
 impl<T: Lane> Band<'_, T> {
     /// # Safety
     /// There are terms, and each names an element of every row of `a`, and `width` elements of `b`.
-    /// `c` has room for full strips.
+    /// `c` has room for full strips. An epilogue has every row, and a column in each vector.
     pub unsafe fn multiply(&self) {
         T::dispatch(Checked(self));
     }
@@ -125,22 +139,31 @@ impl<T: Lane> Checked<'_, T> {
         first: usize,
         ahead: &mut Chunks<usize>,
     ) -> usize {
-        let Band { a, row_stride, rows, b, terms, c, pitch, adds, .. } = *self.0;
+        let Band { a, row_stride, rows, b, terms, c, pitch, adds, epilogue, .. } = *self.0;
+        let mut offsets = [0; ROWS];
+        for row in 0..ROWS {
+            offsets[row] = row.min(rows - 1) * row_stride;
+        }
         for (index, chain) in terms.chunks(CHAIN).enumerate() {
+            let epilogue = epilogue.filter(|_| (index + 1) * CHAIN >= terms.len());
             for top in (0..rows).step_by(ROWS) {
                 let mut starts = [a; ROWS];
                 for row in 0..ROWS {
-                    starts[row] = a.wrapping_add((top + row).min(rows - 1) * row_stride);
+                    starts[row] = a.wrapping_add(top * row_stride + offsets[row]);
                 }
                 // SAFETY: the tile is part of the band, for which the caller of `multiply` vouches.
                 unsafe {
-                    let sums = tile::<V, ROWS, WIDE>(starts, b.add(first * V::LANES), chain, ahead);
-                    for row in 0..ROWS {
-                        for column in 0..WIDE {
-                            let (sum, place) =
-                                (sums[row][column], c.add((top + row) * pitch + (first + column) * V::LANES));
-                            if adds || index > 0 { sum.plus(V::load(place)) } else { sum }.store(place);
-                        }
+                    let mut sums = tile::<V, ROWS, WIDE>(starts, b.add(first * V::LANES), chain, ahead);
+                    let corner = c.add(top * pitch + first * V::LANES);
+                    let place = |row: usize, column: usize| corner.add(row * pitch + column * V::LANES);
+                    if adds || index > 0 {
+                        each_register!(row, column => {
+                            sums[row][column] = sums[row][column].plus(V::load(place(row, column)));
+                        });
+                    }
+                    match epilogue {
+                        Some(epilogue) => epilogue.store([top, first * V::LANES], sums),
+                        None => each_register!(row, column => sums[row][column].store(place(row, column))),
                     }
                 }
             }
@@ -170,7 +193,7 @@ unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize>(
                 unsafe { $(add_term(&mut sums, a, b, $term);)+ }
             };
         }
-        unrolled!(t0 t1 t2 t3 t4 t5 t6 t7 t8);
+        unrolled!(t0 t1 t2 t3 t4 t5 t6 t7);
     }
     prefetch(ahead);
     for term in rest {

@@ -1,19 +1,25 @@
 //! The product of two matrices of floats or doubles.
 
-use super::block::{Block, Finish, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+use super::block::{Block, Finish, MULTIPLIES_PER_OP, evenly, for_each_block, panel_room};
+use super::epilogue::Epilogue;
 use super::operands::Product;
 use super::pack::{Runs, pitch_for, transpose};
 use super::prefetch::Footprint;
+use super::terms::Terms;
 use super::vector;
 use crate::ReadCell;
 use crate::cpu::threads;
-use crate::simd::{Lane, MOST_LANES, vectorised};
+use crate::simd::{LINE, Lane, MOST_LANES, is_amd, vectorised};
 use std::cell::Cell;
 use std::ops::Range;
 use std::slice::Chunks;
 
 /// The columns of a panel. Fewer, and `a` is read too often; more, and a strip leaves the first-level cache.
 pub const COLUMNS: Range<usize> = 240..960;
+/// The smallest first-level cache of a current processor.
+const FIRST_LEVEL_BYTES: usize = 32 << 10;
+/// So much of `a` and `c` stays in the third-level cache, from which AMD's cores fetch rows in time by themselves.
+const NEAR_BYTES_ON_AMD: usize = 16 << 20;
 
 impl<T: Lane> Product<'_, T> {
     fn transposed(self) -> Self {
@@ -45,35 +51,43 @@ impl<T: Lane> Product<'_, T> {
 
     fn by_blocks(&self) {
         let ([m, n], k, room) = (self.c.sizes, self.a.sizes[1], panel_room::<T>());
-        let depth = k.div_ceil(k.div_ceil(room / COLUMNS.start));
+        let depth = evenly(k, room / COLUMNS.start);
         let threads = threads::worth(m * n, k.div_ceil(MULTIPLIES_PER_OP));
         let most = (room / depth).min(COLUMNS.end).min(n.div_ceil(threads).max(m / 2).max(COLUMNS.start / 2));
-        let width = n.div_ceil(n.div_ceil(most)).next_multiple_of(MOST_LANES);
+        let width = evenly(n, most).next_multiple_of(MOST_LANES);
         for_each_block(n.div_ceil(width), m, width.min(n) * k, |block, panel, rows| {
-            let columns = panel * width..n.min((panel + 1) * width);
-            let [down, across] = self.c.strides;
-            // A small result is likely to be in the cache.
-            let target = (across == 1 && m * n > room / 8).then(|| {
-                Footprint::new(self.c.at::<T>(rows.start, columns.start), rows.len(), down, Some(0..columns.len()))
-            });
-            for first in (0..k).step_by(depth) {
-                let groups = depth.min(k - first);
-                let (pitch, [row_stride, along]) = (self.pack(block, first..first + groups, &columns), self.a.strides);
-                let a = self.a.at(rows.start, first);
-                let terms = Terms {
-                    a,
-                    row_stride,
-                    groups,
-                    group_strides: [along, pitch],
-                    offsets: &[[0, 0]],
-                    peels: false,
-                    next: None,
-                };
-                let mut store = |first: usize, sums: Chunks<T>| self.store(rows.start + first, columns.clone(), sums);
-                let finish = (first + groups == k).then_some(Finish { store: &mut store, target: target.as_ref() });
-                block.multiply(rows.len(), columns.len(), &terms, finish);
-            }
+            self.block(block, rows, panel * width..n.min((panel + 1) * width), depth);
         });
+    }
+
+    /// Computes these rows and columns of `c`, `depth` terms at a time.
+    fn block(&self, block: &mut Block<T>, rows: Range<usize>, columns: Range<usize>, depth: usize) {
+        let ([m, n], k, Self { beta, alpha, .. }) = (self.c.sizes, self.a.sizes[1], *self);
+        let (c, [down, across], [row_stride, along]) =
+            (self.c.at(rows.start, columns.start), self.c.strides, self.a.strides);
+        // A small result is likely to be in the cache. A large one is slow to read a tile at a time.
+        let is_small = m * n <= panel_room::<T>() / 8;
+        let epilogue = Epilogue { c, row_stride: down, columns: columns.len(), beta, alpha };
+        let epilogue = (across == 1 && (is_small || beta == T::ZERO)).then_some(epilogue);
+        let is_a_near = along == 1 && is_amd() && m * (k + n) * size_of::<T>() <= NEAR_BYTES_ON_AMD;
+        let is_c_near = is_small || is_a_near && epilogue.is_some();
+        let target = (across == 1 && !is_c_near).then(|| Footprint::new(c, rows.len(), down, Some(0..columns.len())));
+        for first in (0..k).step_by(depth) {
+            let groups = depth.min(k - first);
+            let b = self.is_b_a_panel().then(|| self.b.at(first, columns.start));
+            let pitch = if b.is_some() { self.b.strides[0] } else { self.pack(block, first..first + groups, &columns) };
+            let (a, group_strides, offsets) = (self.a.at(rows.start, first), [along, pitch], &[[0, 0]]);
+            let terms = Terms { a, row_stride, is_a_near, b, groups, group_strides, offsets, ..Terms::default() };
+            let mut store = |first: usize, sums: Chunks<T>| self.store(rows.start + first, columns.clone(), sums);
+            let finish = Finish { store: &mut store, epilogue, target: target.as_ref() };
+            block.multiply(rows.len(), columns.len(), &terms, (first + groups == k).then_some(finish));
+        }
+    }
+
+    /// Whether packing would gain nothing: the rows of `b` are whole vectors, and all fit the first-level cache.
+    fn is_b_a_panel(&self) -> bool {
+        let ([k, n], [down, across]) = (self.b.sizes, self.b.strides);
+        across == 1 && n.is_multiple_of(LINE / size_of::<T>()) && k * down * size_of::<T>() <= FIRST_LEVEL_BYTES
     }
 
     /// Copies part of `b` to the panel, and returns the distance between its rows there.

@@ -3,19 +3,23 @@
 //! A BLAS would not do for floats: the rounding error of its sums grows with their length, and here it is bounded.
 
 mod block;
+mod epilogue;
 mod kernel;
 mod matrix;
 mod operands;
 mod pack;
 mod prefetch;
+mod terms;
 mod vector;
 
-pub use block::{Block, Finish, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room};
+pub use block::{Block, Finish, MULTIPLIES_PER_OP, evenly, for_each_block, panel_room};
 pub use matrix::{COLUMNS, scatter};
 pub use pack::{Runs, pitch_for, transpose};
 pub use prefetch::Footprint;
+pub use terms::Terms;
 
 use super::threads;
+use crate::ops::batch_sizes;
 use crate::{DType, Element, Number, Result, View, ViewMut, with_dtype};
 use operands::{Matrix, Product};
 
@@ -23,8 +27,8 @@ use operands::{Matrix, Product};
 type Operands<'a> = (Matrix<&'a ViewMut>, [Matrix<&'a View>; 2]);
 
 pub(super) fn gemm(out: &ViewMut, beta: f64, alpha: f64, a: &View, b: &View) -> Result<()> {
-    let (&[batch, m, n], &[_, _, k]) = (out.sizes(), a.sizes()) else { unreachable!("the views are 3-D") };
-    assert!(a.sizes() == [batch, m, k] && b.sizes() == [batch, k, n]);
+    let (Some([batch, m, n]), Some(&k)) = (batch_sizes(out), a.sizes().last()) else { unreachable!("not matrices") };
+    assert!(batch_sizes(a) == Some([batch, m, k]) && batch_sizes(b) == Some([batch, k, n]));
     let multiply: fn(Operands, f64, f64) = match out.dtype() {
         DType::Float => |operands, beta, alpha| product::<f32>(operands, beta, alpha).run(),
         DType::Double => |operands, beta, alpha| product::<f64>(operands, beta, alpha).run(),

@@ -16,8 +16,8 @@ pub(super) struct Matrix<V> {
 impl<'a, V: Borrow<View>> Matrix<&'a V> {
     pub fn of(view: &'a V, index: usize) -> Self {
         let batch: &View = view.borrow();
-        let sizes = [batch.sizes()[1], batch.sizes()[2]];
-        let strides = [0, 1].map(|dim| if sizes[dim] == 1 { 1 } else { batch.strides()[dim + 1] });
+        let [sizes, strides] = [batch.sizes(), batch.strides()].map(|all| *all.last_chunk().expect("a matrix"));
+        let strides = [0, 1].map(|dim| if sizes[dim] == 1 { 1 } else { strides[dim] });
         Self { view, start: index * batch.strides()[0], sizes, strides }
     }
 

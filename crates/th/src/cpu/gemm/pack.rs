@@ -3,7 +3,7 @@
 
 use super::kernel::Registers;
 use super::prefetch::Footprint;
-use crate::simd::{Kernel, Lane, MOST_LANES, Vector, prefetch_far};
+use crate::simd::{Kernel, Lane, MOST_LANES, Vector, mask_of, prefetch_far};
 use crate::{Number, ReadCell};
 use std::marker::PhantomData;
 use std::ops::Range;
@@ -11,16 +11,34 @@ use std::ops::Range;
 /// How far ahead of a copy its source is prefetched.
 const MOVES_AHEAD: usize = 64;
 
-/// Bits `range` of a mask.
-fn bits(range: Range<usize>) -> u32 {
-    ((1u64 << range.end) - (1u64 << range.start)) as u32
-}
-
 /// The distance between rows of `len` elements in a buffer: an odd number of cache lines, so that the elements of a
 /// column fall in different sets of the cache.
 pub fn pitch_for<T>(len: usize) -> usize {
     let line = 64 / size_of::<T>();
     (len.div_ceil(line) | 1) * line
+}
+
+/// Memory that starts on a cache line, and only grows.
+#[derive(Default)]
+pub struct Buffer<T>(Vec<T>);
+
+impl<T: Lane> Buffer<T> {
+    /// `len` elements with any values, and a vector's worth more.
+    pub fn reserve(&mut self, len: usize) -> &mut [T] {
+        if self.0.len() < len + 2 * MOST_LANES {
+            self.0 = vec![T::ZERO; len + 2 * MOST_LANES];
+        }
+        &mut self.aligned()[..len + MOST_LANES]
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(super) fn aligned(&mut self) -> &mut [T] {
+        let skipped = self.0.as_ptr().align_offset(64).min(self.0.len());
+        &mut self.0[skipped..]
+    }
 }
 
 /// A copy that is planned once, and done for many planes. It fills a plane's buffer from the start, one run after another.
@@ -70,7 +88,8 @@ impl<T: Lane> Runs<T> {
         for first in (0..len).step_by(self.lanes) {
             let lane = |at: usize| at.saturating_sub(first).min(self.lanes);
             let lanes = lane(enters)..lane(leaves.max(enters));
-            let mask = if self.step == 2 { bits(2 * lanes.start..2 * lanes.end) & 0x5555_5555 } else { bits(lanes) };
+            let mask =
+                if self.step == 2 { mask_of(2 * lanes.start..2 * lanes.end) & 0x5555_5555 } else { mask_of(lanes) };
             self.moves.push(Move { to: self.len + first, from: start + (first * self.step) as isize, mask });
         }
         self.len += len;
@@ -167,7 +186,7 @@ impl<T: Lane> Kernel<T> for Transposing<'_, T> {
                 let mut square = [V::splat(<T as Number>::ZERO); MOST_LANES];
                 for lane in 0..V::LANES {
                     // SAFETY: `transpose` checked that each line has `len` elements.
-                    square[lane] = unsafe { V::load_masked(lines[lane].add(first), bits(0..count)) };
+                    square[lane] = unsafe { V::load_masked(lines[lane].add(first), mask_of(0..count)) };
                 }
                 // Each round rotates the bits of an element's index by one, so that in the end row and column have swapped.
                 for _ in 0..V::LANES.ilog2() {
