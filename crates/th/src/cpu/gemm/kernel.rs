@@ -4,15 +4,17 @@
 
 use super::epilogue::Epilogue;
 use crate::Number;
-use crate::simd::{Kernel, Lane, Vector, prefetch_far};
+use crate::simd::{Kernel, Lane, Vector, is_amd, prefetch_far};
 use std::slice::Chunks;
 
 /// The most terms that a register sums, and the most such chains that are added in their own type. A term thus meets at
 /// most 128 + 32 roundings, which in floats is 9.6e-6 of its magnitude.
 pub const CHAIN: usize = 128;
 pub const MOST_CHAINS: usize = 32;
-/// The terms in a turn of the unrolled loop. A chain is whole turns.
-const UNROLL: usize = 8;
+/// The terms in a turn of the unrolled loop. With nine, each load of a 3x3 convolution has a constant stride, which
+/// Intel's prefetcher follows. AMD's cores gain more from a chain that is whole turns.
+const UNROLL: usize = 9;
+const UNROLL_ON_AMD: usize = 8;
 
 /// Does something with each sum of a `ROWS` x `WIDE` tile. A closure would not be compiled for the widest vectors.
 macro_rules! each_register {
@@ -60,7 +62,8 @@ impl Registers {
 
     /// About how many turns of its loop the microkernel takes for a band.
     pub fn turns(self, rows: usize, width: usize, terms: usize) -> usize {
-        rows.div_ceil(self.rows) * width.div_ceil(self.wide * self.lanes) * terms.div_ceil(UNROLL)
+        let in_tile = terms.div_ceil(if is_amd() { UNROLL_ON_AMD } else { UNROLL });
+        rows.div_ceil(self.rows) * width.div_ceil(self.wide * self.lanes) * in_tile
     }
 }
 
@@ -96,13 +99,13 @@ impl<T: Lane> Band<'_, T> {
     /// There are terms, and each names an element of every row of `a`, and `width` elements of `b`.
     /// `c` has room for full strips. An epilogue has every row, and a column in each vector.
     pub unsafe fn multiply(&self) {
-        T::dispatch(Checked(self));
+        if is_amd() { T::dispatch(Checked::<T, UNROLL_ON_AMD>(self)) } else { T::dispatch(Checked::<T, UNROLL>(self)) }
     }
 }
 
-struct Checked<'a, T>(&'a Band<'a, T>);
+struct Checked<'a, T, const TURN: usize>(&'a Band<'a, T>);
 
-impl<T: Lane> Kernel<T> for Checked<'_, T> {
+impl<T: Lane, const TURN: usize> Kernel<T> for Checked<'_, T, TURN> {
     type Output = ();
 
     #[inline(always)]
@@ -118,7 +121,7 @@ impl<T: Lane> Kernel<T> for Checked<'_, T> {
     }
 }
 
-impl<T: Lane> Checked<'_, T> {
+impl<T: Lane, const TURN: usize> Checked<'_, T, TURN> {
     #[inline(always)]
     fn across<V: Vector<Item = T>, const ROWS: usize, const WIDE: usize>(&self) {
         let (vectors, mut done, ahead) = (self.0.width / V::LANES, 0, &mut self.0.ahead.clone());
@@ -153,7 +156,7 @@ impl<T: Lane> Checked<'_, T> {
                 }
                 // SAFETY: the tile is part of the band, for which the caller of `multiply` vouches.
                 unsafe {
-                    let mut sums = tile::<V, ROWS, WIDE>(starts, b.add(first * V::LANES), chain, ahead);
+                    let mut sums = tile::<V, ROWS, WIDE, TURN>(starts, b.add(first * V::LANES), chain, ahead);
                     let corner = c.add(top * pitch + first * V::LANES);
                     let place = |row: usize, column: usize| corner.add(row * pitch + column * V::LANES);
                     if adds || index > 0 {
@@ -175,25 +178,27 @@ impl<T: Lane> Checked<'_, T> {
 /// # Safety
 /// Each term names an element of each row of `a`, and `WIDE` vectors of `b`.
 #[inline(always)]
-unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize>(
+unsafe fn tile<V: Vector, const ROWS: usize, const WIDE: usize, const TURN: usize>(
     a: [*const V::Item; ROWS],
     b: *const V::Item,
     terms: &[Term],
     ahead: &mut Chunks<usize>,
 ) -> [[V; WIDE]; ROWS] {
     let mut sums = [[V::splat(Number::ZERO); WIDE]; ROWS];
-    let (turns, rest) = terms.as_chunks::<UNROLL>();
+    let (turns, rest) = terms.as_chunks::<TURN>();
     for turn in turns {
         prefetch(ahead);
         // The compiler would not unroll a body this long.
         macro_rules! unrolled {
-            ($($term:ident)+) => {
-                let [$($term),+] = turn;
-                // SAFETY: passed on from the caller.
-                unsafe { $(add_term(&mut sums, a, b, $term);)+ }
-            };
+            ($($index:literal)+) => {$(
+                if let Some(term) = turn.get($index) {
+                    // SAFETY: passed on from the caller.
+                    unsafe { add_term(&mut sums, a, b, term) };
+                }
+            )+};
         }
-        unrolled!(t0 t1 t2 t3 t4 t5 t6 t7);
+        const { assert!(TURN <= 9) };
+        unrolled!(0 1 2 3 4 5 6 7 8);
     }
     prefetch(ahead);
     for term in rest {
