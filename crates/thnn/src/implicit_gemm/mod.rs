@@ -234,6 +234,7 @@ fn weight_gradient<T: Lane>(Problem { geometry, x, w, y }: &Problem, scale: Opti
 mod tests {
     use super::*;
     use crate::convolution::{Axis, im2col_gemm};
+    use std::cell::Cell;
     use th::DType;
 
     /// Small whole numbers have exact sums, so the two must agree to the bit.
