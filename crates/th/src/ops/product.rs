@@ -5,6 +5,7 @@ use super::{Recorder, copy, mapped, sum};
 use crate::exec::{Kernel, ReadSlot, Views, WriteSlot};
 use crate::program::Program;
 use crate::{Device, Layout, Result, Shape, Tensor, ensure};
+use std::borrow::Cow;
 
 /// Row-major or column-major, with the leading dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,6 +142,15 @@ impl Product {
         }
     }
 
+    /// With the dimensions that it lacks. The host takes matrices as they are, which spares a small product some time.
+    #[inline(always)]
+    fn operand<'a>(self, x: &'a Tensor, missing: &[usize]) -> Cow<'a, Tensor> {
+        match self {
+            Self::MatrixMatrix if !x.kind().cuda => Cow::Borrowed(x),
+            _ => Cow::Owned(x.with_units(missing)),
+        }
+    }
+
     /// `out = addend + alpha * a * b`.
     pub fn run(self, out: &mut Tensor, addend: Addend, alpha: f64, a: &Tensor, b: &Tensor) -> Result<()> {
         let [in_out, in_a, in_b] = self.missing();
@@ -152,12 +162,8 @@ impl Product {
             ranks.0,
             ranks.1
         );
-        // The host takes matrices as they are, which saves a small product a tenth of its time.
-        let is_lone = matches!(self, Self::MatrixMatrix) && !out.kind().cuda;
-        let grown = |x: &Tensor, units| (!is_lone).then(|| x.with_units(units));
-        let (left, right) = (grown(a, in_a), grown(b, in_b));
-        let (left, right) = (left.as_ref().unwrap_or(a), right.as_ref().unwrap_or(b));
-        let (l, r) = (batch_sizes(left).expect("ranks were checked"), batch_sizes(right).expect("ranks were checked"));
+        let (left, right) = (self.operand(a, in_a), self.operand(b, in_b));
+        let [l, r] = [&left, &right].map(|factor| batch_sizes(factor).expect("ranks were checked"));
         ensure!(
             (l[0], l[2]) == (r[0], r[1]),
             "size mismatch, expected inner sizes to agree, got {shape_a} and {shape_b}"
@@ -183,8 +189,7 @@ impl Product {
             copy(out, start)?;
             beta = scale;
         }
-        let grown = grown(out, in_out);
-        let out = grown.as_ref().unwrap_or(out);
+        let out = &*self.operand(out, in_out);
         if let (Self::BatchSum, &[batch, m, k]) = (self, left.sizes()) {
             // The matrices of one factor side by side, times those of the other in a stack.
             let wide = left.transpose(0, 1)?.contiguous()?.view(&[1, m, batch * k])?;

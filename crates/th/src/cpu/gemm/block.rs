@@ -40,7 +40,7 @@ pub const fn panel_room<T>() -> usize {
 /// The size of equal parts of `len`, which are at most `most`.
 #[inline]
 pub fn evenly(len: usize, most: usize) -> usize {
-    if len <= most { len } else { len.div_ceil(len.div_ceil(most.max(1))) }
+    len.div_ceil(len.div_ceil(most.max(1)))
 }
 
 /// Shares out the `rows` of each of `panels`, where a row costs `multiplies`. A thread starts with as few panels as it
@@ -54,13 +54,11 @@ pub fn for_each_block<T: Lane>(
     let tall = Registers::of::<T>().rows;
     let strips = rows.div_ceil(tall);
     let threads = threads::worth(panels * strips, multiplies.saturating_mul(tall) / MULTIPLIES_PER_OP);
-    if threads == 1 && panels == 1 && rows <= MOST_ROWS {
-        return Block::with(false, |block| work(block, 0, 0..rows));
-    }
     let to_edge = |left: Range<usize>| left.len().min(strips - left.start % strips).min(MOST_ROWS / tall);
     threads::in_pieces(panels * strips, threads, &to_edge, &|piece, is_last| {
         let (panel, first) = (piece.start / strips, piece.start % strips);
-        Block::with(!is_last && piece.end.is_multiple_of(strips), |block| {
+        Block::with(|block| {
+            block.goes_on = !is_last && piece.end.is_multiple_of(strips);
             work(block, panel, first * tall..rows.min((first + piece.len()) * tall));
         });
     });
@@ -97,10 +95,9 @@ pub struct Block<T> {
 }
 
 impl<T: Lane> Block<T> {
-    fn with(goes_on: bool, work: impl FnOnce(&mut Self)) {
+    fn with(work: impl FnOnce(&mut Self)) {
         thread_local!(static KEPT: Cell<Option<Box<dyn Any>>> = const { Cell::new(None) });
         let mut block: Box<Self> = KEPT.take().and_then(|kept| kept.downcast().ok()).unwrap_or_default();
-        block.goes_on = goes_on;
         work(&mut block);
         // Only a huge kernel needs more.
         if block.panel.capacity().max(block.spare.capacity()).max(block.table.capacity()) <= 4 * panel_room::<T>() {
@@ -113,8 +110,7 @@ impl<T: Lane> Block<T> {
         let registers @ Registers { rows: tall, lanes, .. } = Registers::of::<T>();
         let Terms { a, row_stride, groups, group_strides: [group_stride, b_stride], offsets, peels, .. } = *terms;
         let b = terms.b.unwrap_or_else(|| ReadCell::from_mut(self.panel.aligned()));
-        // Lanes are a power of two, which the compiler cannot see.
-        let (len, rest, pitch) = (groups * offsets.len(), columns & (lanes - 1), (columns + lanes - 1) & !(lanes - 1));
+        let (len, rest, pitch) = (groups * offsets.len(), columns % lanes, columns.next_multiple_of(lanes));
         let [within_a, within_b] = [0, 1].map(|side| offsets.iter().map(|term| term[side]).max().expect("a term"));
         assert!((rows - 1) * row_stride + (groups - 1) * group_stride + within_a < a.len());
         assert!((groups - 1) * b_stride + within_b + pitch <= b.len());
@@ -161,16 +157,11 @@ impl<T: Lane> Block<T> {
         let sums = self.sums.reserve(rows * row_pitch + band * pitch);
         let (b, mut first) = (b.as_ptr().cast(), 0);
         while first < rows {
-            let rows = match rows - first {
-                left if left >= band => band,
-                left if left >= tall => left / tall * tall,
-                left => left,
-            };
+            let rows = if rows - first < tall { rows - first } else { band.min((rows - first) / tall * tall) };
             let (source, mut a) = (&a[first * row_stride..], a[first * row_stride..].as_ptr().cast::<T>());
-            let turns = |terms: usize| registers.turns(rows, width, terms);
-            lookahead.list(first..first + rows, || turns(len), &mut self.queue);
-            let mut queue = &self.queue[..];
-            let burst = if queue.is_empty() { 1 } else { queue.len().div_ceil(turns(len).max(1)) };
+            let turns = registers.turns(rows, width, len);
+            lookahead.list(first..first + rows, turns, &mut self.queue);
+            let (burst, mut queue) = (self.queue.len().div_ceil(turns.max(1)).max(1), &self.queue[..]);
             if let Some(pitch) = packed_pitch {
                 let (mut runs, packed) = (Runs::new(1), self.packed.reserve(groups * pitch));
                 runs.push(0, (rows - 1) * row_stride + within_a + 1, 0..source.len());
@@ -187,7 +178,7 @@ impl<T: Lane> Block<T> {
                     self.chains = 0;
                 }
                 let (c, adds) = (sums.as_mut_ptr(), self.chains > 0);
-                let own = if queue.is_empty() { 0 } else { queue.len().min(burst * turns(terms.len())) };
+                let own = queue.len().min(burst * registers.turns(rows, width, terms.len()));
                 let ahead = queue.split_off(..own).unwrap_or_default().chunks(burst);
                 // SAFETY: the reach of the terms was checked above, and a packed band has all that its rows reach.
                 unsafe { Band { a, row_stride, rows, ahead, b, terms, c, width, pitch, adds, epilogue }.multiply() };

@@ -64,7 +64,7 @@ pub(super) struct Lookahead<'a> {
 
 impl Lookahead<'_> {
     /// Lists the lines to prefetch during a band: its results, the next band's `a`, and some of the source.
-    pub fn list(&mut self, band: Range<usize>, turns: impl Fn() -> usize, queue: &mut Vec<usize>) {
+    pub fn list(&mut self, band: Range<usize>, turns: usize, queue: &mut Vec<usize>) {
         queue.clear();
         if let Some(results) = self.results {
             results.list(band.clone(), queue);
@@ -75,7 +75,7 @@ impl Lookahead<'_> {
         if let Some(source) = self.source {
             // The source comes as late as a line for each turn allows, lest the results and `a` evict it again.
             let later = self.rows - band.end;
-            let can_wait = later * turns() / band.len() / source.lines.len().max(1);
+            let can_wait = later * turns / band.len() / source.lines.len().max(1);
             let due = source.planes.saturating_sub(can_wait.max(later * source.planes / self.rows)).max(self.listed);
             source.list(self.listed..due, queue);
             self.listed = due;
