@@ -72,3 +72,9 @@ pub fn reserved<T>(len: usize) -> Result<Vec<T>> {
     items.try_reserve_exact(len).or(Err(Error::OutOfMemory { place: Place::Host, wanted, free: None }))?;
     Ok(items)
 }
+
+/// The size of equal parts of `len`, which are at most `most`.
+#[inline]
+pub fn evenly(len: usize, most: usize) -> usize {
+    len.div_ceil(len.div_ceil(most.max(1)))
+}

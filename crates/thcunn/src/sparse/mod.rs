@@ -12,7 +12,7 @@ use cusparse::{Matrix, Task};
 use std::borrow::Borrow;
 use th::device::Scan;
 use th::ops::{self, MatrixOrder, Ranked};
-use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure};
+use th::{Backend, DType, Result, Tensor, View, ViewMut, ensure, evenly};
 use thc::arguments::{Argument, Pointer, Ptr, PtrMut, Words};
 use thc::fault::Fault;
 use thc::kernel::{Module, THREADS};
@@ -264,7 +264,7 @@ impl Sparse for Layers {
         let (rows, inner) = (room.min(height), if gathers { room } else { depth });
         let all_rows = rows + room.div_ceil(depth);
         let most = (self.scratch_limit() / ((all_rows + if gathers { room } else { 0 }) * dtype.width())).max(1);
-        let columns = width.div_ceil(width.div_ceil(most));
+        let columns = evenly(width, most);
         let dense = if gathers { Tensor::new(dtype, gpu, &[room, columns])? } else { source.narrow(1, 0, columns)? };
         let lie = if gathers { MatrixOrder::Rows(columns) } else { major(&source).expect("a copy is contiguous") };
         let task = Task { dtype, room, rows, all_rows, inner, columns, dense: lie };

@@ -6,7 +6,7 @@
 use super::{Axis, Geometry, Pass, Problem};
 use crate::Kernels;
 use std::ops::Range;
-use th::{Result, Tensor, ops};
+use th::{Result, Tensor, evenly, ops};
 
 /// How many input channels a layer has for each output channel, to be [`mirrored`].
 const THIN: usize = 4;
@@ -21,7 +21,7 @@ pub struct Piece {
 
 fn chunks(len: usize, most: usize) -> impl Iterator<Item = Range<usize>> {
     // Equal chunks, so that the last is not a sliver.
-    let size = len.div_ceil(len.div_ceil(most));
+    let size = evenly(len, most);
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
 

@@ -13,12 +13,12 @@ use std::ops::Range;
 use std::slice::Chunks;
 use sweep::Sweep;
 use th::cpu::gemm::{
-    self, COLUMNS, Finish, Footprint, MULTIPLIES_PER_OP, Terms, evenly, for_each_block, panel_room, pitch_for, scatter,
+    self, COLUMNS, Finish, Footprint, MULTIPLIES_PER_OP, Terms, for_each_block, panel_room, pitch_for, scatter,
 };
 use th::cpu::threads;
 use th::ops::formulas::CADD;
 use th::simd::{Lane, MOST_LANES, vectorised};
-use th::{ReadCell, Result, Tensor, View, ViewMut, ops, with_dtype};
+use th::{ReadCell, Result, Tensor, View, ViewMut, evenly, ops, with_dtype};
 
 /// On contiguous floats or doubles. `bias` has a number for each channel of the result.
 pub fn convolve(pass: Pass, problem: &Problem, bias: Option<&Tensor>) -> Result<()> {

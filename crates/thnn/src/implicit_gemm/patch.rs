@@ -6,7 +6,8 @@
 
 use super::sweep::{Sweep, Tap};
 use std::ops::Range;
-use th::cpu::gemm::{Runs, evenly, pitch_for};
+use th::cpu::gemm::{Runs, pitch_for};
+use th::evenly;
 use th::simd::{Lane, MOST_LANES};
 
 /// The copies along one axis.

@@ -37,12 +37,6 @@ pub const fn panel_room<T>() -> usize {
     (512 << 10) / size_of::<T>()
 }
 
-/// The size of equal parts of `len`, which are at most `most`.
-#[inline]
-pub fn evenly(len: usize, most: usize) -> usize {
-    len.div_ceil(len.div_ceil(most.max(1)))
-}
-
 /// Shares out the `rows` of each of `panels`, where a row costs `multiplies`. A thread starts with as few panels as it
 /// can, and one that is done steals from the others, since cores that share their units run at different speeds.
 pub fn for_each_block<T: Lane>(

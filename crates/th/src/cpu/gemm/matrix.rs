@@ -1,15 +1,15 @@
 //! The product of two matrices of floats or doubles.
 
-use super::block::{Block, Finish, MULTIPLIES_PER_OP, evenly, for_each_block, panel_room};
+use super::block::{Block, Finish, MULTIPLIES_PER_OP, for_each_block, panel_room};
 use super::epilogue::Epilogue;
 use super::operands::Product;
 use super::pack::{Runs, pitch_for, transpose};
 use super::prefetch::Footprint;
 use super::terms::Terms;
 use super::vector;
-use crate::ReadCell;
 use crate::cpu::threads;
 use crate::simd::{LINE, Lane, MOST_LANES, is_amd, vectorised};
+use crate::{ReadCell, evenly};
 use std::cell::Cell;
 use std::ops::Range;
 use std::slice::Chunks;

@@ -12,7 +12,7 @@ mod prefetch;
 mod terms;
 mod vector;
 
-pub use block::{Block, Finish, MULTIPLIES_PER_OP, evenly, for_each_block, panel_room};
+pub use block::{Block, Finish, MULTIPLIES_PER_OP, for_each_block, panel_room};
 pub use matrix::{COLUMNS, scatter};
 pub use pack::{Runs, pitch_for, transpose};
 pub use prefetch::Footprint;
